@@ -1,0 +1,68 @@
+"""Whether a run is running, waiting, held or over."""
+
+import msgspec
+
+from runs.core.events import REPORTED, approval_id
+from runs.core.records import Record
+
+STATUSES = ("running", "waiting", "paused", "halted", "completed", "failed")
+ENDINGS = ("run.completed", "run.failed")
+CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale"))
+
+_PHASES = {"run.started": "running", "run.interrupted": "waiting", "run.completed": "completed", "run.failed": "failed"}
+_HOLDS = {"console.paused": "paused", "console.halted": "halted", "console.resumed": ""}
+
+
+class Holds(msgspec.Struct):
+    """What keeps a run from going on. Second-hand records have their own, and never touch the real ones."""
+
+    hold: str = ""
+    pending: set[str] = set()
+
+    def step(self, name: str, record: Record) -> None:
+        if name in _HOLDS:
+            if not (self.hold == "halted" and name == "console.paused"):
+                self.hold = _HOLDS[name]
+        elif name == "approval.requested":
+            self.pending.add(record.id or "")
+        elif name in CLOSINGS:
+            self.pending.discard(approval_id(record) or record.correlation_id or "")
+
+
+class Lifecycle(msgspec.Struct):
+    phase: str = "running"
+    phase_time: int = 0
+    real: Holds = msgspec.field(default_factory=Holds)
+    reported: Holds = msgspec.field(default_factory=Holds)
+
+    @property
+    def status(self) -> str:
+        waiting = "waiting" if self.real.pending or self.reported.pending else ""
+        return self.real.hold or self.reported.hold or waiting or self.phase
+
+    @property
+    def control(self) -> str:
+        return {"paused": "pause", "halted": "halt"}.get(self.real.hold, "continue")
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("completed", "failed")
+
+    def step(self, record: Record, span_time: int | None) -> None:
+        name = record.type
+        if name in _PHASES:
+            # Spans arrive in any order, so among them the latest by its own time stands.
+            if span_time is None or span_time >= self.phase_time:
+                self.phase, self.phase_time = _PHASES[name], span_time or 0
+            if name in ENDINGS:
+                self.reported.pending.clear()
+        elif name == "console.forked":
+            self.reported = Holds()
+        elif name.startswith(REPORTED):
+            if name == "reported.console.forked":
+                self.reported = Holds()
+            self.reported.step(name.removeprefix(REPORTED), record)
+        elif name.startswith(("approval.", "console.")):
+            self.real.step(name, record)
+            if name == "console.resumed":
+                self.reported.hold = ""

@@ -1,0 +1,76 @@
+"""Joins each result to the call, model request or step that it ends."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from runs.core.records import Record
+from runs.core.values import JsonObject
+
+OPENERS = {"tool.called": "tool", "model.requested": "model", "step.started": "step"}
+CLOSERS = {"tool.result": "tool", "model.responded": "model", "step.finished": "step"}
+
+
+class Work(msgspec.Struct, gc=False):
+    """A call, model request or step that has begun."""
+
+    kind: str
+    seq: int
+    time: int
+    name: str
+    actor: str | None
+    ref: str | None
+    call: int | None = None  # Its place in the view's `calls`.
+    signature: str = ""  # Of the tool and its arguments.
+    idempotency_key: str | None = None
+    approval: str | None = None
+    is_copy: bool = False
+    rejected: bool = False
+
+
+class Pairing(msgspec.Struct):
+    open: dict[str, list[Work]] = {}
+    # Each actor's open work by seq, oldest first.
+    by_actor: dict[str, dict[int, str | None]] = {}
+
+    def begin(self, work: Work) -> None:
+        self.open.setdefault(f"{work.kind}:{work.ref or ''}", []).append(work)
+        if work.actor:
+            self.by_actor.setdefault(work.actor, {})[work.seq] = work.ref
+
+    def finish(self, kind: str, record: Record) -> Work | None:
+        """Take the latest open work with this id, else the latest without one."""
+        key = f"{kind}:{record.correlation_id or ''}"
+        if key not in self.open:
+            key = f"{kind}:"
+        stack = self.open.get(key)
+        if not stack:
+            return None
+        position = len(stack) - 1
+        if kind == "step" and key == "step:":
+            # Parallel steps often have no ids, but they do have names.
+            name = record.data.get("name")
+            position = next((at for at in range(position, -1, -1) if stack[at].name == name), position)
+        work = stack.pop(position)
+        if not stack:
+            del self.open[key]
+        if work.actor:
+            self.by_actor[work.actor].pop(work.seq, None)
+        return work
+
+    def call_with(self, ref: str | None) -> Work | None:
+        stack = self.open.get(f"tool:{ref}") if ref else None
+        return stack[-1] if stack else None
+
+    def unfinished(self, kind: str) -> Iterator[Work]:
+        return (work for stack in self.open.values() for work in stack if work.kind == kind)
+
+
+def outcome_of(data: JsonObject) -> str:
+    """How a result says that its work ended: `ok`, `failed` or `rejected`."""
+    ok = data.get("ok")
+    if ok is None:
+        ok = not data.get("error") and data.get("rejected") is not True
+    if ok and ok != "false":
+        return "ok"
+    return "rejected" if data.get("rejected") is True else "failed"

@@ -1,0 +1,102 @@
+"""One line for what a record is, and one for what it changed."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from runs.core import pointers
+from runs.core.diff import Change
+from runs.core.events import REPORTED
+from runs.core.pairing import outcome_of
+from runs.core.records import Record
+from runs.core.values import Json, as_text, dumps
+
+WIDTH = 110
+
+_HEADLINES = {
+    "run.started": ("name",),
+    "run.completed": ("result",),
+    "run.failed": ("error",),
+    "model.requested": ("model",),
+    "model.responded": ("content", "model"),
+    "step.started": ("name",),
+    "step.finished": ("name",),
+    "checkpoint": ("label",),
+    "state.changed": ("label",),
+    "approval.requested": ("summary", "tool"),
+}
+_FALLBACK = ("reason", "message", "summary", "name", "title", "text", "content", "label", "tool")
+
+
+def clip(text: str, width: int = WIDTH) -> str:
+    """One line of at most `width` characters, which any database column can hold."""
+    line = text[: width * 2]
+    if not line.isprintable():
+        line = " ".join(line.replace("\0", "␀").split())
+    return line if len(line) <= width and len(text) <= width * 2 else line[: width - 1] + "…"
+
+
+def brief(value: Json, width: int = 60) -> str:
+    """The start of a value as JSON, at a cost that does not grow with the value."""
+    return clip(dumps(_start(value, width, 3)).decode(), width)
+
+
+def _start(value: Json, width: int, levels: int) -> Json:
+    if isinstance(value, str):
+        return value[: width + 1]
+    if not isinstance(value, dict | list) or not value:
+        return value
+    if not levels:
+        return "…"
+    most = width // 2 + 1
+    if isinstance(value, list):
+        return [_start(item, width, levels - 1) for item in value[:most]]
+    return {key[:width]: _start(item, width, levels - 1) for key, item in islice(value.items(), most)}
+
+
+def text_of(content: Json) -> str:
+    """The words of a message, whose content may be a list of parts."""
+    if isinstance(content, list):
+        parts = [part.get("text") or part.get("content") if isinstance(part, dict) else part for part in content]
+        if words := [part for part in parts if isinstance(part, str)]:
+            return "\n".join(words)
+    return as_text(content)
+
+
+def title_of(record: Record) -> str:
+    name, data = record.type.removeprefix(REPORTED), record.data
+    if name == "tool.called":
+        return _words(data.get("args") or None)
+    if name == "tool.result":
+        failed = outcome_of(data) != "ok" and data.get("error")
+        return _words(failed or data.get("result"))
+    if name == "message":
+        return _words(data.get("content"))
+    for key in _HEADLINES.get(name, _FALLBACK):
+        if data.get(key):
+            return _words(data[key])
+    return ""
+
+
+def _words(value: Json) -> str:
+    if isinstance(value, dict):
+        return clip(dumps(value)[: WIDTH * 4].decode(errors="ignore"))
+    return clip(text_of(value))
+
+
+def dotted(path: str) -> str:
+    """`/order/items/0` as `order.items[0]`."""
+    keys = pointers.split(path)
+    return "".join(f"[{key}]" if key.isdigit() else f".{key}" for key in keys).removeprefix(".") or "state"
+
+
+def describe(changes: Sequence[Change]) -> str:
+    """The first change in full and the count of the rest: `order.status "paid" → "refunded" and 2 more`."""
+    if not changes:
+        return ""
+    first = changes[0]
+    if first.op == "replace":
+        what = f"{brief(first.before, 24)} → {brief(first.after, 24)}"
+    else:
+        what = f"+ {brief(first.after, 40)}" if first.op == "add" else f"− {brief(first.before, 40)}"
+    rest = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
+    return f"{clip(dotted(first.path), 50)} {what}{rest}"

@@ -1,0 +1,67 @@
+"""Times as logs spell them, and as records store them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from runs.core.problems import Problem
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NUMBER = re.compile(r"-?[0-9]{1,22}(\.[0-9]{1,30})?")
+_DATE_TIME = re.compile(
+    r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(?:[.,](\d+))? ?([Zz]|UTC|[+-]\d\d(?::?\d\d)?)?", re.ASCII
+)
+
+
+def normalise(value: object) -> str:
+    """RFC 3339 in UTC, to the nanosecond, from RFC 3339, `YYYY-MM-DD HH:MM:SS` or an epoch number."""
+    try:
+        if isinstance(value, str) and (match := _DATE_TIME.fullmatch(value.strip())):
+            day, minute, second, fraction, zone = match.groups()
+            zone = zone if zone and zone[0] in "+-" else ""
+            moment = datetime.fromisoformat(f"{day}T{minute}:{'59' if second == '60' else second}{zone}")
+            if zone:
+                moment = moment.astimezone(UTC)
+            return _spell(moment, fraction or "")
+        if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+            number = Decimal(str(value))
+            # Each unit covers 1973 to 5138, so the size of the number tells which one it is.
+            power = 9 if abs(number) < 1e11 else 6 if abs(number) < 1e14 else 3 if abs(number) < 1e17 else 0
+            return from_nanoseconds(int(number.scaleb(power)))
+    except (ValueError, ArithmeticError):
+        pass
+    raise Problem(
+        "bad_time",
+        f"{str(value)[:60]!r} is not a time. Use RFC 3339, such as 2026-03-01T09:30:00Z, or epoch seconds.",
+    )
+
+
+def from_nanoseconds(nanoseconds: int) -> str:
+    seconds, fraction = divmod(nanoseconds, 10**9)
+    return _spell(_EPOCH + timedelta(seconds=seconds), f"{fraction:09d}")
+
+
+def _spell(moment: datetime, fraction: str) -> str:
+    fraction = fraction[:9].rstrip("0")
+    whole = moment.isoformat()[:19]
+    # Three, six or nine digits: the lengths that every parser takes.
+    return f"{whole}.{fraction.ljust(-(-len(fraction) // 3) * 3, '0')}Z" if fraction else f"{whole}Z"
+
+
+def stamp(moment: datetime) -> str:
+    """The server's own times have one width, so that they sort as text."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:26] + "Z"
+
+
+def parse(stored: str) -> datetime:
+    return datetime.fromisoformat(stored)
+
+
+def micros(moment: str | datetime) -> int:
+    """Microseconds since 1970: how projections hold a time, in any database and time zone."""
+    return ((datetime.fromisoformat(moment) if isinstance(moment, str) else moment) - _EPOCH) // _MICROSECOND
+
+
+def from_micros(count: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=count)

@@ -1,0 +1,1 @@
+"""Readers for the logs that runtimes write: bytes in, events out, no Django."""

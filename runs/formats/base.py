@@ -1,0 +1,37 @@
+"""What a format reader is. A reader is a module with `NAME`, `TITLE`, `sniff` and `read`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from runs.core.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from runs.formats.source import Source
+
+
+class Row(NamedTuple):
+    """One record of a file, and the line that it starts on."""
+
+    line: int
+    value: Json
+
+
+class Item(NamedTuple):
+    """One event for one run. A reader yields each run's events oldest first."""
+
+    event: JsonObject  # As the events route takes it. With no `id`, it gets its position in the run.
+    run: str | None = None  # The source's own name for the run, in any spelling; None if it has none.
+    line: int | None = None
+    # The source may tell this event again in other words, now or once it has grown. The first telling stands.
+    retold: bool = False
+
+
+class Format(Protocol):
+    NAME: str  # For `--format`.
+    TITLE: str  # For people.
+
+    def sniff(self, source: "Source") -> int:
+        """How sure the reader is that the file is its own: 0 for not at all, 100 for certain."""
+
+    def read(self, source: "Source") -> Iterator[Item]:
+        """Yield the events, or raise `Problem` with the line and the cause."""
