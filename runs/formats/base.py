@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from runs.core.problems import Problem
 from runs.core.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -24,6 +25,15 @@ class Item(NamedTuple):
     line: int | None = None
     # The source may tell this event again in other words, now or once it has grown. The first telling stands.
     retold: bool = False
+    origin: JsonObject | None = None  # The record that it is a copy of, in an export of ours.
+
+
+class CutShort(Problem):
+    """The file ends in the middle of a record, as after a crash."""
+
+    def __init__(self, line: int) -> None:
+        detail = "The file ends in the middle of this record. Save or copy it again."
+        super().__init__("cut_short", detail, status=400, line=line)
 
 
 class Format(Protocol):

@@ -1,0 +1,108 @@
+"""From what a reader yields to checked events, each with a run and an id that stay the same when the file grows."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+from runs.core import events
+from runs.core.events import Event
+from runs.core.problems import Problem
+from runs.core.values import JsonObject, fingerprint, too_deep
+from runs.formats.base import Format, Item
+from runs.formats.source import Source
+from runs.formats.spelling import exact_case
+
+logger = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    """An event that is ready to store."""
+
+    run: str
+    event: Event
+    line: int | None
+    retold: bool
+    origin: JsonObject | None
+
+
+class Reading:
+    """One pass over a file. `run` takes the place of the id of the file's only run."""
+
+    def __init__(self, source: Source, reader: Format, run: str | None = None) -> None:
+        self.source = source
+        self.reader = reader
+        self.override = None if run is None else events.check_run_id(run)
+        self.names: dict[str, str] = {}  # What the file calls each run, where that is not its id.
+        self.counts: Counter[str] = Counter()
+        self._ids: dict[str | None, str] = {}
+
+    def __iter__(self) -> Iterator[Entry]:
+        for item in self._items():
+            try:
+                event = events.normalise(exact_case(item.event) if self.source.any_case else item.event)
+            except Problem as problem:
+                self.source.bad(problem.at(item.line))
+            except RecursionError:
+                self.source.bad(too_deep().at(item.line))
+            else:
+                yield self._entry(item, events.second_hand(event))
+        if not self.counts:
+            raise Problem("empty_file", f"The file holds no events when read as {self.reader.TITLE}. Check its format.")
+
+    def _items(self) -> Iterator[Item]:
+        """Whatever a reader trips over, the user is told where."""
+        try:
+            yield from self.reader.read(self.source)
+        except Problem as problem:
+            raise problem.at(self.source.line) from None
+        except RecursionError:
+            raise too_deep().at(self.source.line) from None
+        except Exception as error:
+            logger.debug("%s failed on %s.", self.reader.NAME, self.source.name, exc_info=True)
+            raise Problem(
+                "bad_record",
+                f"A record here or just before does not have the shape that {self.reader.TITLE} gives it "
+                f"({type(error).__name__}: {str(error)[:100]}). Correct it, or import the file in the generic format.",
+                line=self.source.line,
+            ) from error
+
+    def _entry(self, item: Item, event: Event) -> Entry:
+        run = self._ids.get(item.run) or self._open(item, event)
+        self.counts[run] += 1
+        if item.origin is None:
+            if event.id is None:
+                event.id = f"#{self.counts[run]}"
+            elif event.id[0] == "~":  # Such ids are the server's.
+                event.id = f"#{event.id}"
+            if event.type == "run.started":
+                event.data = self._with_names(event.data, run)
+        return Entry(run, event, item.line, item.retold, item.origin)
+
+    def _open(self, item: Item, first: Event) -> str:
+        name = None if item.run in (None, "") else str(item.run)
+        if self.override and self._ids:
+            raise Problem(
+                "several_runs", "The file holds several runs, so one id cannot name them. Leave it out.", line=item.line
+            )
+        run = self._ids[item.run] = self.override or (events.to_run_id(name) if name else self._made_up_id(first))
+        if name != run and not self.override and (name := name or self._stem):
+            self.names[run] = name
+        return run
+
+    @property
+    def _stem(self) -> str:
+        return re.sub(r"(\.[A-Za-z]\w{0,5})?(\.gz)?$", "", PureWindowsPath(self.source.name).name, count=1)
+
+    def _made_up_id(self, first: Event) -> str:
+        digest = fingerprint([first.id, first.type, first.time, first.data, first.change])[:10]
+        return events.to_run_id(f"{self._stem[:100] or self.reader.NAME}-{digest}")
+
+    def _with_names(self, data: JsonObject, run: str) -> JsonObject:
+        if run in self.names and not data.get("name"):
+            data = {**data, "name": self.names[run]}
+        if isinstance(parent := data.get("parent_run"), str) and parent:
+            data = {**data, "parent_run": events.to_run_id(parent)}
+        return data

@@ -1,0 +1,84 @@
+"""The readers that are installed, and which of them a file belongs to."""
+
+import logging
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import cast
+
+from runs.core.problems import Problem
+from runs.formats.base import Format
+from runs.formats.source import Source
+
+BUILT_IN: tuple[str, ...] = (
+    # Modules of this package, one a line.
+)
+ENTRY_POINTS = "foldline.formats"
+SURE = 50  # A lower score is a guess, and gives way to a match in another letter case.
+
+logger = logging.getLogger(__name__)
+
+
+@cache
+def readers() -> dict[str, Format]:
+    found = [cast(Format, import_module(f"runs.formats.{module}")) for module in BUILT_IN]
+    by_name = {reader.NAME: reader for reader in found}
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            reader = entry.load()
+            by_name.setdefault(reader.NAME, reader)
+        except Exception:
+            logger.exception("The format reader %s could not be loaded.", entry.value)
+    return by_name
+
+
+def named(name: str) -> Format:
+    for reader in readers().values():
+        if reader.NAME.replace("_", "-") == name.lower().replace("_", "-"):
+            return reader
+    raise Problem("unknown_format", f"There is no format {name[:60]!r}. Choose from: {', '.join(readers())}.")
+
+
+def detect(source: Source, name: str | None = None) -> Format:
+    """The reader of that name, else the one that is surest. Also settles whether keys match in any case."""
+    if not source.start.strip():
+        raise Problem("empty_file", "The file is empty. Check that the run wrote its log there.")
+    candidates = [named(name)] if name else list(readers().values())
+    score, best = _surest(source, candidates, any_case=False)
+    if score < SURE:
+        other_score, others = _surest(source, candidates, any_case=True)
+        source.any_case = other_score > score
+        if source.any_case:
+            score, best = other_score, others
+    if not name and score <= 0:
+        raise _unknown(source)
+    if len(best) > 1:
+        choices = " or ".join(reader.NAME for reader in best)
+        raise Problem("ambiguous_format", f"This could be {choices}. Name the format, as with --format {best[0].NAME}.")
+    return best[0]
+
+
+def _surest(source: Source, candidates: list[Format], *, any_case: bool) -> tuple[int, list[Format]]:
+    source.any_case = any_case
+    scores = [_sniff(reader, source) for reader in candidates]
+    top = max(scores, default=0)
+    return top, [reader for reader, score in zip(candidates, scores, strict=True) if score == top]
+
+
+def _sniff(reader: Format, source: Source) -> int:
+    try:
+        return reader.sniff(source)
+    except Exception:  # A file that trips one reader may well be another's.
+        logger.debug("%s failed to sniff %s.", reader.NAME, source.name, exc_info=True)
+        return 0
+
+
+def _unknown(source: Source) -> Problem:
+    if source.layout != "text" and not source.head:
+        next(source.rows(), None)  # Broken JSON says more than "unknown" would.
+        return Problem("empty_file", "The file holds no records. Check that the run wrote its log there.")
+    return Problem(
+        "unknown_format",
+        "This is not a log that Foldline can read. Save it as JSON Lines with one object for each event, "
+        f"or as CSV with a header, or name its format: {', '.join(readers())}.",
+    )

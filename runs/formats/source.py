@@ -1,0 +1,194 @@
+"""A file as readers see it: rows, lines or bytes, the same however it was saved."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO, Literal
+
+from runs.core import limits
+from runs.core.problems import Problem, too_large
+from runs.core.values import JsonObject
+from runs.formats import decoding, documents, tables
+from runs.formats.base import CutShort, Row
+from runs.formats.dates import read_time
+from runs.formats.spelling import any_case
+
+HEAD_ROWS = 20
+MOST_WARNINGS = 100
+_JSON_START = re.compile(r'\A\s*[{\[]|^[{\[]\s*["{\[]', re.MULTILINE)
+
+Layout = Literal["documents", "array", "table", "text"]
+
+
+class Source:
+    def __init__(
+        self,
+        content: Path | bytes,
+        name: str = "",
+        *,
+        mapping: JsonObject | None = None,
+        skip_bad: bool = False,
+        limit: int | None = None,
+    ) -> None:
+        """`limit` is the most bytes that the content may unpack to."""
+        self._content = content
+        self.path = content if isinstance(content, Path) else None
+        self.name = name or (self.path.name if self.path else "")
+        self.mapping = mapping or {}
+        self.skip_bad = skip_bad
+        self.any_case = False  # Set by detection, when the file's keys are in another case than its format's.
+        self.guesses: dict[str, str] = {}  # What a reader took each of our fields from, where it had to guess.
+        self.line: int | None = None  # Of the row or line given out last.
+        self._warnings: dict[str, None] = {}
+        self._unlisted = 0
+        self._file: IO[bytes] | None = None
+        if limit is not None:
+            self._check_size(limit)
+
+    @property
+    def head(self) -> list[Row]:
+        """The first rows that parse, for sniffing. Never raises. Treat them as read-only."""
+        return self._any_case_head if self.any_case else self._head
+
+    @cached_property
+    def start(self) -> str:
+        """The first 64,000 characters, for sniffing what is neither JSON nor CSV."""
+        with self._text() as text:
+            return text.read(64_000)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """`documents` is JSON values one after another, or a single one; the rows of an `array` are its items."""
+        if not _JSON_START.search(self.start[:2000]):
+            return "table" if self._header else "text"
+        with self._text() as text:
+            return "array" if documents.is_one_array(text) else "documents"
+
+    def rows(self) -> Iterator[Row]:
+        """Stream the file's records. Each call starts again from the top."""
+        self._note_encoding()
+        self.line = None
+        for row in self._rows(self._report):
+            self.line = row.line
+            yield Row(row.line, any_case(row.value)) if self.any_case else row
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Stream each line's number and its text, without the line ending."""
+        self._note_encoding()
+        with self._text() as text:
+            for self.line, line in enumerate(text, 1):
+                yield self.line, line.removesuffix("\n")
+
+    def binary(self, most: int = -1) -> bytes:
+        """The bytes, unpacked. Ask for only the first few to sniff."""
+        with self._bytes() as stream:
+            return stream.read(most)
+
+    def time(self, value: object) -> str | None:
+        """A time in any spelling, as it is stored. None, with a warning, for one that is unclear."""
+        try:
+            return read_time(value, self.mapping.get("dates"))
+        except Problem as problem:
+            if not any(problem.detail.partition(". ")[2] in warning for warning in self._warnings):
+                self.warn(f"{problem.at(self.line)} Such events are imported without a time.")
+            return None
+
+    def warn(self, text: str) -> None:
+        if len(self._warnings) < MOST_WARNINGS:
+            self._warnings[text] = None
+        elif text not in self._warnings:
+            self._unlisted += 1
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._warnings, *([f"There are {self._unlisted:,} more warnings."] if self._unlisted else [])]
+
+    def bad(self, problem: Problem) -> None:
+        """Refuse the file for one bad record, or list the record and go on if that was asked for."""
+        problem.at(self.line)
+        if not self.skip_bad:
+            raise problem
+        self.warn(f"Skipped line {problem.line}: {problem.detail}" if problem.line else f"Skipped: {problem.detail}")
+
+    @property
+    def progress(self) -> float:
+        """How much of the file the current pass has read, from 0 to 1."""
+        if self._file is None or self._file.closed:
+            return 1.0
+        size = self._content.stat().st_size if isinstance(self._content, Path) else len(self._content)
+        return self._file.tell() / max(size, 1)
+
+    def _report(self, problem: Problem) -> None:
+        if isinstance(problem, CutShort) and self.line is not None:
+            self.warn(f"The file is cut short at line {problem.line}. Everything before that was read.")
+        else:
+            self.bad(problem)
+
+    def _rows(self, report: documents.Report) -> Iterator[Row]:
+        layout = self.layout
+        with self._text() as text:
+            if layout == "table" and self._header:
+                yield from tables.table_rows(text, self._header, report)
+            else:
+                yield from (documents.array_items if layout == "array" else documents.documents)(text, report)
+
+    @cached_property
+    def _header(self) -> tables.Header | None:
+        return tables.find_header(self.start)
+
+    @cached_property
+    def _head(self) -> list[Row]:
+        rows: list[Row] = []
+        faults = iter(range(HEAD_ROWS))
+
+        def tolerate(problem: Problem) -> None:
+            if next(faults, None) is None:
+                raise problem
+
+        with suppress(Problem):
+            if self.layout != "text":
+                rows.extend(islice(self._rows(tolerate), HEAD_ROWS))
+        return rows
+
+    @cached_property
+    def _any_case_head(self) -> list[Row]:
+        try:
+            return [Row(line, any_case(value)) for line, value in self._head]
+        except RecursionError:
+            return []
+
+    @cached_property
+    def _has_stray_bytes(self) -> bool:
+        with self._bytes() as stream:
+            return decoding.has_stray_bytes(stream)
+
+    def _note_encoding(self) -> None:
+        if self._has_stray_bytes:
+            self.warn("The file is not all UTF-8, so the rest was read as Windows-1252. Check its accented letters.")
+
+    def _check_size(self, limit: int) -> None:
+        with self._bytes() as stream:
+            stream.seek(limit)
+            if stream.read(1):
+                raise too_large(
+                    f"The file unpacks to over {limit // limits.MIB} MiB. Use `foldline import`, which has no limit."
+                )
+
+    @contextmanager
+    def _bytes(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content) as file:
+                self._file = file
+                with decoding.unpacked(file) as stream:
+                    yield stream
+        except OSError as error:
+            raise Problem("unreadable", f"The file cannot be read: {error.strerror or error}.") from None
+
+    @contextmanager
+    def _text(self) -> Iterator[IO[str]]:
+        with self._bytes() as stream, closing(decoding.as_text(stream)) as text:
+            yield text

@@ -1,0 +1,52 @@
+"""Finds a key whatever its letter case, without renaming it: a payload's keys are stored as they were written."""
+
+from functools import lru_cache
+from typing import Any
+
+from runs.core.values import Json
+
+_SEPARATORS = str.maketrans("", "", "_- ")
+
+
+@lru_cache(maxsize=4096)
+def squash(key: str) -> str:
+    """What `runId`, `RUN_ID` and `Run Id` have in common."""
+    return key.lower().translate(_SEPARATORS)
+
+
+class AnyCase(dict[str, Any]):
+    """A dict whose lookups fall back to a key that differs only in case and separators."""
+
+    def _own(self, key: Any) -> Any:
+        if not isinstance(key, str) or super().__contains__(key):
+            return key
+        wanted = squash(key)
+        return next((own for own in self if squash(own) == wanted), key)
+
+    def __getitem__(self, key: str) -> Any:
+        return super().__getitem__(self._own(key))
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(self._own(key))
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return super().get(self._own(key), default)
+
+    def pop(self, key: str, /, *default: Any) -> Any:
+        return super().pop(self._own(key), *default)
+
+    def copy(self) -> "AnyCase":
+        return AnyCase(self)
+
+
+def any_case(value: Json) -> Json:
+    if isinstance(value, dict):
+        return AnyCase({key: any_case(item) for key, item in value.items()})
+    return [any_case(item) for item in value] if isinstance(value, list) else value
+
+
+def exact_case(value: Json) -> Json:
+    """Undo `any_case`, for a payload that is about to be compared or stored."""
+    if isinstance(value, dict):
+        return {key: exact_case(item) for key, item in value.items()}
+    return [exact_case(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,61 @@
+"""Reads a file as the importer does, with no database."""
+
+from runs.core import records
+from runs.core.fold import Replay
+from runs.core.values import dumps
+from runs.formats import registry
+from runs.formats.pipeline import Reading
+from runs.formats.source import Source
+
+
+class Runs(dict):
+    """Each run's events by its id, and what else the import would report."""
+
+    format = ""
+    warnings = ()
+    guesses = None
+    names = None
+
+    @property
+    def only(self):
+        (events,) = self.values()
+        return events
+
+
+def read(content, name="", format=None, *, run=None, **options):
+    """`content` is a Path, bytes or text. `options` are `mapping` and `skip_bad`."""
+    source = Source(content.encode() if isinstance(content, str) else content, name, **options)
+    reading = Reading(source, registry.detect(source, format), run)
+    runs, seen = Runs(), {}
+    for entry in reading:
+        key = (entry.run, records.key_of(entry.event) or object())
+        if key not in seen:
+            seen[key] = entry.event
+            runs.setdefault(entry.run, []).append(entry.event)
+        elif not entry.retold:
+            assert records.content_of(seen[key]) == records.content_of(entry.event), f"two events share the id {key}"
+    runs.format, runs.warnings, runs.guesses = reading.reader.NAME, source.warnings, source.guesses
+    runs.names = reading.names
+    return runs
+
+
+def fold(events):
+    """Fold events as they would be stored. `.view`, `.states` and `.findings` tell the result."""
+    stored = {"v": 1, "project": "default", "run": "r", "by": "cli", "via": "test", "prev": records.GENESIS}
+    stored["recorded_at"] = "2026-01-01T00:00:00.000000Z"
+    return Replay(
+        records.decode(dumps({**records.content_of(event), "time": event.time, **stored, "seq": seq}))
+        for seq, event in enumerate(events, 1)
+    )
+
+
+def jsonl(*values):
+    return b"".join(dumps(value) + b"\n" for value in values)
+
+
+def assert_grows(earlier, later):
+    """Two results of `read`: importing the later file after the earlier one meets no conflict."""
+    for run, events in earlier.items():
+        grown = {records.key_of(event): event for event in later[run]}
+        for event in events:
+            assert grown[records.key_of(event)] == event
