@@ -17,6 +17,7 @@ from runs.core.findings import Notes, Watch
 from runs.core.lifecycle import Lifecycle
 from runs.core.pairing import CLOSERS, OPENERS, Pairing, Work, outcome_of
 from runs.core.records import Record
+from runs.core.sightings import Sighting, Sightings, weight_of
 from runs.core.usage import Usage, span_of
 from runs.core.values import JsonObject, as_text, fingerprint
 
@@ -30,6 +31,7 @@ class Memory(msgspec.Struct):
     last_reply: str = ""
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
     pairing: Pairing = msgspec.field(default_factory=Pairing)
+    sightings: Sightings = msgspec.field(default_factory=Sightings)
     usage: Usage = msgspec.field(default_factory=Usage)
     meter: Meter = msgspec.field(default_factory=Meter)
     watch: Watch = msgspec.field(default_factory=Watch)
@@ -55,6 +57,7 @@ class Effect(msgspec.Struct, gc=False):
     call: int | None = None  # and of the call that it opened or ended.
     began: Work | None = None
     ended: Work | None = None
+    retells: bool = False  # It only repeats what another span has told, so it needs no row of its own.
 
 
 class Fold:
@@ -101,6 +104,8 @@ class Fold:
             self._say(record, effect)
         elif name != "state.changed":
             self._steer(record, effect)
+        if effect.span and name == "model.responded":
+            memory.lifecycle.went_on(effect.time)
         memory.usage.step(record, effect.span)
         if record.change is not None:
             memory.watch.changed(record, effect.changes, effect.failure, effect.ended, memory.pairing, effect.notes)
@@ -108,6 +113,11 @@ class Fold:
 
     def _begin(self, record: Record, effect: Effect) -> None:
         memory, data, kind = self.memory, record.data, OPENERS[record.type]
+        if kind == "tool" and effect.span and (known := memory.sightings.same_call(record, effect.span, effect.time)):
+            effect.retells = True
+            if data.get("seen_in") == "request":  # It has the call's id and the names of its arguments.
+                effect.call = known.call
+            return
         name = as_text(data.get("name" if kind == "step" else kind))[:200]
         work = effect.began = Work(kind, record.seq, effect.time, name, record.actor, record.correlation_id)
         memory.pairing.begin(work)
@@ -120,9 +130,14 @@ class Fold:
             work.call = effect.call = self._next_call()
             streak = memory.watch.called(record, work, effect.span is not None, effect.notes)
             memory.meter.repeats = max(memory.meter.repeats, streak)
+            if effect.span:
+                memory.sightings.add(record, effect.span, work)
 
     def _finish(self, record: Record, effect: Effect) -> None:
         memory, kind = self.memory, CLOSERS[record.type]
+        if kind == "tool" and effect.span and (known := memory.sightings.call_ended_by(record)):
+            self._finish_sighted(record, effect, known)
+            return
         work = effect.ended = memory.pairing.finish(kind, record)
         if work is None and kind != "step":
             memory.meter.steps += 1
@@ -136,6 +151,16 @@ class Fold:
             elif not work.rejected:  # Else the runtime only confirms what the rejection said.
                 effect.call = work.call
 
+    def _finish_sighted(self, record: Record, effect: Effect, known: Sighting) -> None:
+        """Of the spans that tell how a call ended, the best informed one stands."""
+        if weight_of(record) <= known.weight:
+            effect.retells = True
+            return
+        known.weight = weight_of(record)
+        work = self.memory.pairing.take("tool", known.ref, known.seq) or known.as_work(as_text(record.data.get("tool")))
+        effect.ended, effect.call = work, known.call
+        self.memory.watch.returned(record, work, outcome_of(record.data), effect.notes)
+
     def _next_call(self) -> int:
         self.memory.calls += 1
         return self.memory.calls - 1
@@ -143,6 +168,9 @@ class Fold:
     def _say(self, record: Record, effect: Effect) -> None:
         """Add a message, unless it only repeats the model's reply just before it."""
         memory, is_reply = self.memory, record.type != "message"
+        if effect.span and not memory.sightings.is_new_reply(record):
+            effect.retells = not is_reply
+            return
         may_repeat = memory.last_reply and record.data.get("role") == "assistant"
         said = fingerprint(record.data.get("content")) if is_reply or may_repeat else None
         if is_reply or said != memory.last_reply:

@@ -31,7 +31,8 @@ class Holds(msgspec.Struct):
 
 class Lifecycle(msgspec.Struct):
     phase: str = "running"
-    phase_time: int = 0
+    span_times: dict[str, int] = {}  # When spans last put the run in each phase,
+    model_time: int = 0  # and last asked a model.
     real: Holds = msgspec.field(default_factory=Holds)
     reported: Holds = msgspec.field(default_factory=Holds)
 
@@ -48,12 +49,30 @@ class Lifecycle(msgspec.Struct):
     def ended(self) -> bool:
         return self.phase in ("completed", "failed")
 
+    def went_on(self, span_time: int) -> None:
+        """A model was asked, so any pause before that time is over."""
+        self.model_time = max(self.model_time, span_time)
+        if "waiting" in self.span_times:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Spans arrive in any order, so the latest by its own time stands."""
+        latest = {"running": 0, **self.span_times}
+        paused = latest.pop("waiting", 0)
+        self.phase = max(latest, key=lambda phase: (latest[phase], STATUSES.index(phase)))
+        # The span around a pause ends after it, and as a success.
+        has_failed_since = latest.get("failed", 0) >= paused
+        if paused and paused >= latest["running"] and paused > self.model_time and not has_failed_since:
+            self.phase = "waiting"
+
     def step(self, record: Record, span_time: int | None) -> None:
         name = record.type
         if name in _PHASES:
-            # Spans arrive in any order, so among them the latest by its own time stands.
-            if span_time is None or span_time >= self.phase_time:
-                self.phase, self.phase_time = _PHASES[name], span_time or 0
+            if span_time is None:
+                self.phase, self.span_times = _PHASES[name], {}
+            else:
+                self.span_times[_PHASES[name]] = max(span_time, self.span_times.get(_PHASES[name], 0))
+                self._settle()
             if name in ENDINGS:
                 self.reported.pending.clear()
         elif name == "console.forked":

@@ -51,6 +51,16 @@ class Pairing(msgspec.Struct):
             # Parallel steps often have no ids, but they do have names.
             name = record.data.get("name")
             position = next((at for at in range(position, -1, -1) if stack[at].name == name), position)
+        return self._close(key, position)
+
+    def take(self, kind: str, ref: str | None, seq: int) -> Work | None:
+        """Take the work that began at `seq`, if it is still open."""
+        key = f"{kind}:{ref or ''}"
+        position = next((at for at, work in enumerate(self.open.get(key, ())) if work.seq == seq), None)
+        return None if position is None else self._close(key, position)
+
+    def _close(self, key: str, position: int) -> Work:
+        stack = self.open[key]
         work = stack.pop(position)
         if not stack:
             del self.open[key]

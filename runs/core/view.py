@@ -37,7 +37,12 @@ def call_after(call: JsonObject | None, record: Record) -> JsonObject:
             "args": data.get("args", {}),
             "status": "pending",
         }
+    if record.type == "tool.called" and data.get("seen_in") == "request":
+        return {**call, "id": record.correlation_id, "args": data.get("args", {})}
     if record.type == "tool.result":
+        if "span" in data:  # It may correct an earlier account, and it knows the arguments that the tool ran with.
+            args = data["args"] if isinstance(data.get("args"), dict) else call["args"]
+            call = {"id": call["id"], "tool": call["tool"], "args": args}
         return {**call, "status": outcome_of(data), **{key: data[key] for key in ("result", "error") if key in data}}
     if record.type.endswith("approval.rejected"):
         return {**call, "status": "rejected", "error": data.get("reason")}

@@ -36,6 +36,8 @@ class Watch(msgspec.Struct):
         work.signature, work.is_copy = signature_of(record.data), record.is_copy
         work.idempotency_key = as_text(record.data.get("idempotency_key")) or None
         self.gates.called(record, work, notes)
+        if is_span and record.data.get("seen_in") == "request":
+            self.doubted.add(work.seq)  # A model asked for it. Had it run, it would have a span of its own.
         is_retry = (amount(record.data.get("attempt")) or 1) > 1
         return 0 if is_retry else self.loops.called(work, is_span, notes)
 
