@@ -25,6 +25,7 @@ class Item(NamedTuple):
     line: int | None = None
     # The source may tell this event again in other words, now or once it has grown. The first telling stands.
     retold: bool = False
+    id_may_repeat: bool = False  # The id is only a guess: other content under the same id is another event.
     origin: JsonObject | None = None  # The record that it is a copy of, in an export of ours.
 
 

@@ -1,6 +1,7 @@
 """Times as people and other programs spell them. What could mean two moments is never guessed."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ ORDERS = ("day-first", "month-first")
 
 _DOT_NET = re.compile(r"/Date\((-?\d+)(?:[+-]\d{4})?\)/")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
+_WITH_CLOCK = re.compile(_DAY_AND_MONTH.pattern + r",? \d\d?:\d\d")
 _DECORATION = re.compile(r"\s*(?:\([^)]*\)|\[[^\]]*\])$|(?:GMT|UTC) ?(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$")
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
@@ -31,17 +33,19 @@ def read_time(value: object, order: str | None = None) -> str | None:
     raise Problem("bad_time", f"{str(value)[:60]!r} is not a time. Write times like 2026-03-01T09:30:00Z.")
 
 
-def order_shown_by(value: object) -> str | None:
-    """The order that a date such as 25/12/2026 proves for its whole file."""
-    match = _DAY_AND_MONTH.search(value) if isinstance(value, str) else None
-    if match is None or max(int(match[1]), int(match[3])) <= 12:
-        return None
-    return ORDERS[0] if int(match[1]) > 12 else ORDERS[1]
+def order_shown_by(lines: Iterable[str]) -> str | None:
+    """The order that times such as 25/12/2026 10:00 prove for their whole file, if they agree."""
+    shown = {_order_of(match) for line in lines for match in _WITH_CLOCK.finditer(line)} - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _order_of(match: re.Match[str]) -> str | None:
+    return ORDERS[0] if int(match[1]) > 12 else ORDERS[1] if int(match[3]) > 12 else None
 
 
 def _parse(text: str, order: str | None) -> datetime:
-    match = _DAY_AND_MONTH.search(text)
-    order = order_shown_by(text) or order
+    if match := _DAY_AND_MONTH.search(text):
+        order = _order_of(match) or order or (ORDERS[0] if match[2] == "." else None)  # Dots are always day first.
     if match and order is None and int(match[1]) != int(match[3]):
         raise Problem(
             "ambiguous_time",

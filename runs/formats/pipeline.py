@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     line: int | None
     retold: bool
     origin: JsonObject | None
+    id_may_repeat: bool = False
 
 
 class Reading:
@@ -79,7 +80,7 @@ class Reading:
                 event.id = f"#{event.id}"
             if event.type == "run.started":
                 event.data = self._with_names(event.data, run)
-        return Entry(run, event, item.line, item.retold, item.origin)
+        return Entry(run, event, item.line, item.retold, item.origin, item.id_may_repeat)
 
     def _open(self, item: Item, first: Event) -> str:
         name = None if item.run in (None, "") else str(item.run)

@@ -12,6 +12,11 @@ from runs.formats.source import Source
 
 BUILT_IN: tuple[str, ...] = (
     # Modules of this package, one a line.
+    "native",
+    "export",
+    "checkpoints",
+    "generic",
+    "langgraph",
 )
 ENTRY_POINTS = "foldline.formats"
 SURE = 50  # A lower score is a guess, and gives way to a match in another letter case.

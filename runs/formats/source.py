@@ -12,9 +12,8 @@ from typing import IO, Literal
 from runs.core import limits
 from runs.core.problems import Problem, too_large
 from runs.core.values import JsonObject
-from runs.formats import decoding, documents, tables
+from runs.formats import dates, decoding, documents, tables
 from runs.formats.base import CutShort, Row
-from runs.formats.dates import read_time
 from runs.formats.spelling import any_case
 
 HEAD_ROWS = 20
@@ -88,10 +87,19 @@ class Source:
         with self._bytes() as stream:
             return stream.read(most)
 
-    def time(self, value: object) -> str | None:
-        """A time in any spelling, as it is stored. None, with a warning, for one that is unclear."""
+    def exact_time(self, value: object) -> str | None:
+        """A time in any spelling, as it is stored. Raises Problem for one that is unclear."""
         try:
-            return read_time(value, self.mapping.get("dates"))
+            return dates.read_time(value, self.mapping.get("dates"))
+        except Problem as problem:
+            if problem.code != "ambiguous_time":
+                raise
+            return dates.read_time(value, self._date_order)
+
+    def time(self, value: object) -> str | None:
+        """As `exact_time`, but None with a warning for a time that is unclear."""
+        try:
+            return self.exact_time(value)
         except Problem as problem:
             if not any(problem.detail.partition(". ")[2] in warning for warning in self._warnings):
                 self.warn(f"{problem.at(self.line)} Such events are imported without a time.")
@@ -162,6 +170,11 @@ class Source:
             return []
 
     @cached_property
+    def _date_order(self) -> str | None:
+        with self._text() as text:
+            return dates.order_shown_by(text)
+
+    @cached_property
     def _has_stray_bytes(self) -> bool:
         with self._bytes() as stream:
             return decoding.has_stray_bytes(stream)
@@ -180,6 +193,7 @@ class Source:
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
+        outer = self._file
         try:
             with self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content) as file:
                 self._file = file
@@ -187,6 +201,8 @@ class Source:
                     yield stream
         except OSError as error:
             raise Problem("unreadable", f"The file cannot be read: {error.strerror or error}.") from None
+        finally:
+            self._file = outer
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:

@@ -6,6 +6,7 @@ from runs.core.values import dumps
 from runs.formats import registry
 from runs.formats.pipeline import Reading
 from runs.formats.source import Source
+from runs.formats.staging import Staging
 
 
 class Runs(dict):
@@ -26,14 +27,9 @@ def read(content, name="", format=None, *, run=None, **options):
     """`content` is a Path, bytes or text. `options` are `mapping` and `skip_bad`."""
     source = Source(content.encode() if isinstance(content, str) else content, name, **options)
     reading = Reading(source, registry.detect(source, format), run)
-    runs, seen = Runs(), {}
-    for entry in reading:
-        key = (entry.run, records.key_of(entry.event) or object())
-        if key not in seen:
-            seen[key] = entry.event
-            runs.setdefault(entry.run, []).append(entry.event)
-        elif not entry.retold:
-            assert records.content_of(seen[key]) == records.content_of(entry.event), f"two events share the id {key}"
+    with Staging() as staging:
+        staging.fill(reading)
+        runs = Runs({run: [entry.event for batch in staging.batches(run) for entry in batch] for run in staging.counts})
     runs.format, runs.warnings, runs.guesses = reading.reader.NAME, source.warnings, source.guesses
     runs.names = reading.names
     return runs

@@ -1,0 +1,141 @@
+"""Home-grown JSON Lines, JSON arrays, CSV and CloudEvents, read by guessing what each field is."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from runs.core import times
+from runs.core.problems import Problem
+from runs.core.values import JsonObject
+from runs.formats import listings, mapping
+from runs.formats.base import Item, Row
+from runs.formats.generic.fields import Fields, is_label
+from runs.formats.generic.kinds import kind_of
+from runs.formats.generic.telling import Teller
+from runs.formats.source import Source
+
+NAME = "generic"
+TITLE = "a home-grown log"
+
+_SIGNS = ("type", "time", "run", "tool", "args", "content", "role", "state")
+
+
+def sniff(source: Source) -> int:
+    head = listings.head_of(source)
+    if head and mapping.describes_records(source.mapping):
+        return 98
+    signs = {sign for record in head for sign in _SIGNS if _fields(record, source).has(sign)}
+    if len(head) > 1 and "type" in signs:
+        return 10
+    return 10 if len(signs) > 1 and signs != {"type", "tool"} else 0  # Many a settings file has a type and a name.
+
+
+def read(source: Source) -> Iterator[Item]:
+    tellers: dict[str | None, Teller] = {}
+    wrapper: JsonObject = {}
+    found: set[str] = set()
+    outer_run = None
+    run = next(filter(None, (_label(_fields(record, source), "run") for record in listings.head_of(source))), None)
+
+    def beside(rest: JsonObject) -> None:
+        nonlocal wrapper, outer_run
+        wrapper, outer_run = rest, _label(_fields(rest, source), "run")
+
+    for line, record in _oldest_first(source, listings.records_of(source, beside)):
+        fields = _fields(record, source, source.guesses)
+        found.update(field for field in fields.mapped.keys() - found if fields.has(field))
+        # A record that names no run belongs to the run of the one before it.
+        run = _label(fields, "run") or outer_run or run
+        teller = tellers.get(run) or tellers.setdefault(run, Teller())
+        try:
+            yield from [Item(event, run, line, id_may_repeat=True) for event in _events(fields, teller, source)]
+        except Problem as problem:
+            source.bad(problem.at(line))
+    if wrapper and tellers:
+        yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
+    for field, path in source.mapping.get("fields", {}).items():
+        if path and field not in found:
+            source.warn(f"No record has {path!r}, which the mapping gives for {field}. Check its spelling.")
+
+
+def _fields(record: JsonObject, source: Source, guesses: dict[str, str] | None = None) -> Fields:
+    return Fields(record, source.mapping.get("fields", {}), {} if guesses is None else guesses)
+
+
+def _label(fields: Fields, field: str) -> str | None:
+    value = fields.take(field, is_label)
+    return None if value is None else str(value)
+
+
+def _events(fields: Fields, teller: Teller, source: Source) -> Iterator[JsonObject]:
+    spelled = _label(fields, "type")
+    name = source.mapping.get("types", {}).get(spelled, spelled)
+    own_id, parent = _label(fields, "id"), _label(fields, "parent")
+    common = {"time": _time(fields, source), "actor": _label(fields, "actor"), "step": _label(fields, "step")}
+    change = teller.change(fields)
+    kind = kind_of(name) if name else _kind_by_shape(fields, change)
+    if kind == "tool.start" and name and name.lower() == "action" and not fields.has("tool"):
+        kind = None
+    told = list(teller.tell(kind, fields, own_id, parent)) or [(name or "record", {}, _label(fields, "call"))]
+    for position, (our_type, ours, call) in enumerate(told):
+        yield {
+            "id": f"{own_id}:result" if own_id and position else own_id,
+            "type": our_type,
+            **common,
+            "correlation_id": call,
+            "parent_id": parent,
+            "data": {key: value for key, value in ours.items() if value is not None}
+            if position
+            else fields.data({**ours, "source_type": None if spelled == our_type else spelled}),
+            "change": change if position == len(told) - 1 else None,
+        }
+
+
+def _kind_by_shape(fields: Fields, change: JsonObject | None) -> str | None:
+    """For a record that does not say what it is."""
+    if fields.has("role") and fields.has("content"):
+        return "message"
+    if fields.has("tool") and (fields.has("args") or (fields.find("tool") or "").lower() not in ("name", "action")):
+        return "tool.start" if fields.has("args") or not fields.has("result") else "tool.end"
+    if fields.has("model") and fields.has("result"):
+        return "model.end"
+    return "state.changed" if change else None
+
+
+def _time(fields: Fields, source: Source) -> str | None:
+    """The time leaves the record only once it is understood."""
+    value = fields.take("time", is_label, keep=True)
+    if "time" not in fields.mapped and type(value) in (int, float) and value < 10**8:
+        return None  # A count from the start of the run, not a date.
+    try:
+        time = source.exact_time(value)
+    except Problem as problem:
+        if problem.code == "ambiguous_time" or "time" in fields.mapped:
+            raise
+        return source.time(value)
+    fields.take("time", is_label)
+    return time
+
+
+def _oldest_first(source: Source, rows: Iterator[Row]) -> Iterator[Row]:
+    """Turn round a file whose times only ever fall, as those of a database export often do."""
+    if _only_falls(iter(listings.head_of(source)), source) and _only_falls(_values(source), source):
+        source.warn("The file lists its newest record first, so it was read from the end.")
+        return listings.in_order(((-position, 0, 0), row) for position, row in enumerate(rows))
+    return rows
+
+
+def _values(source: Source) -> Iterator[JsonObject]:
+    return (row.value for row in listings.records_of(source))
+
+
+def _only_falls(records: Iterator[JsonObject], source: Source) -> bool:
+    values = (_fields(record, source).take("time", is_label) for record in records)
+    fell = False
+    try:
+        for earlier, later in pairwise(times.micros(time) for value in values if (time := source.exact_time(value))):
+            if later > earlier:
+                return False
+            fell |= later < earlier
+    except Problem:
+        return False
+    return fell

@@ -1,0 +1,127 @@
+"""Foldline's own events, in every spelling that the events route takes."""
+
+from collections.abc import Iterator
+
+from runs.core import events
+from runs.core.changes import KINDS
+from runs.core.problems import Problem
+from runs.core.values import Json, JsonObject
+from runs.formats import listings
+from runs.formats.base import Item
+from runs.formats.generic.fields import NAMES, Fields, is_label
+from runs.formats.generic.kinds import kind_of
+from runs.formats.source import Source
+from runs.formats.spelling import squash
+
+NAME = "native"
+TITLE = "Foldline events"
+
+_FIELDS = (*events.Event.__struct_fields__, "call_id", "ts", "timestamp", "run", "run_id")
+_DATA = (
+    *("name", "tags", "metadata", "parent_run", "budget", "result", "partial", "error", "reason", "role", "content"),
+    *("model", "usage", "tool", "args", "idempotency_key", "approval", "ok", "message", "label", "state_sha256"),
+)
+# The fields that give each type its meaning. Under other names, they mark somebody else's log.
+_MEANT = {
+    "tool.called": ("tool", "args"),
+    "tool.result": ("ok", "result"),
+    "message": ("role", "content"),
+    "model.responded": ("content", "input_tokens"),
+    "checkpoint": ("state",),
+    "state.changed": ("state", "delta"),
+}
+
+
+def sniff(source: Source) -> int:
+    head = [_respell(record) if source.any_case else record for record in listings.head_of(source)]
+    typed = [record for record in head if isinstance(record.get("type"), str)]
+    if source.layout == "table" or len(typed) * 2 < len(head) or not typed:
+        return 0
+    if any(_has_change(record) for record in typed):
+        return 58
+    is_known = any(_stored_type(record) in events.RUNTIME_TYPES for record in typed)
+    is_bare = all(record.keys() <= set(_FIELDS) for record in typed)
+    return 55 if (is_known or is_bare) and not any(map(_is_foreign, typed)) else 0
+
+
+def read(source: Source) -> Iterator[Item]:
+    wrapper: JsonObject = {}
+    run = next(filter(None, (_take_run(record.copy()) for record in listings.head_of(source))), None)
+    for line, record in listings.records_of(source, wrapper.update):
+        event = _respell(record) if source.any_case else record
+        # An event that names no run belongs to the run of the one before it.
+        run = _take_run(event) or _take_run(dict(wrapper)) or run
+        try:
+            for key in ("time", "ts", "timestamp"):
+                if event.get(key) is not None:
+                    event[key] = source.exact_time(event[key])
+                    break
+        except Problem as problem:
+            source.bad(problem.at(line))
+        else:
+            yield Item(event, run, line)
+    if wrapper.keys() - {"run", "run_id"}:
+        yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
+
+
+def _take_run(event: JsonObject) -> str | None:
+    for key in ("run", "run_id"):
+        if is_label(event.get(key)):
+            return str(event.pop(key))
+    return None
+
+
+def _stored_type(record: JsonObject) -> str:
+    return events.normalise({"type": record["type"].strip() or "none"}).type
+
+
+def _has_change(record: JsonObject) -> bool:
+    change = record.get("change")
+    return isinstance(change, dict) and len(change) == 1 and next(iter(change)) in KINDS
+
+
+def _is_foreign(record: JsonObject) -> bool:
+    """Whether the record means more than the events route would make of it."""
+    name, fields = _stored_type(record), Fields(record, {}, {})
+    is_bare = record.keys() <= set(_FIELDS)
+    if fields.payload not in ("", "data") and not isinstance(record.get("data"), dict):
+        return True
+    if name not in events.RUNTIME_TYPES:
+        return "specversion" in record or (kind_of(name) is not None and not is_bare)
+    if is_bare and name == record["type"]:
+        return False
+    for field in ("run", "time", "call"):
+        keys = [key for key in record if squash(key) in NAMES[field]]
+        if keys and set(keys).isdisjoint(_FIELDS):
+            return True
+    return any(fields.has(field) and not _is_as_ours(field, fields) for field in _MEANT.get(name, ()))
+
+
+def _is_as_ours(field: str, fields: Fields) -> bool:
+    if field == "input_tokens":
+        return isinstance(usage := fields.rest.get("usage"), dict) and field in usage
+    return field in _DATA and field in fields.rest
+
+
+def _respell(record: JsonObject) -> JsonObject:
+    """Our own keys in our own case. The values of `args`, `result` and the state stay as they are."""
+    event = _with_keys(record, (*_FIELDS, *_DATA))
+    if "data" in event:
+        event["data"] = _with_keys(event["data"], _DATA)
+    for holder in (event, event.get("data")):
+        if isinstance(holder, dict) and "usage" in holder:
+            holder["usage"] = _with_keys(holder["usage"], ("input_tokens", "output_tokens", "cost"))
+    if isinstance(change := _with_keys(event.get("change"), KINDS), dict):
+        event["change"] = change
+        if isinstance(change.get("patch"), list):
+            change["patch"] = [_with_keys(operation, ("op", "path", "value", "from")) for operation in change["patch"]]
+        if "edit" in change:
+            change["edit"] = _with_keys(change["edit"], ("path", "old", "new"))
+    return dict(event)
+
+
+def _with_keys(value: Json, names: tuple[str, ...]) -> Json:
+    if not isinstance(value, dict):
+        return value
+    unused = {squash(name): name for name in names if not dict.__contains__(value, name)}
+    return {unused.pop(squash(key), key): item for key, item in value.items()}
