@@ -27,6 +27,8 @@ class Item(NamedTuple):
     retold: bool = False
     id_may_repeat: bool = False  # The id is only a guess: other content under the same id is another event.
     origin: JsonObject | None = None  # The record that it is a copy of, in an export of ours.
+    # Wanted only if an earlier import stored the event with this id: it takes back what the file's end then implied.
+    only_after: str | None = None
 
 
 class CutShort(Problem):

@@ -127,7 +127,10 @@ def objects(value: Json) -> list[JsonObject]:
 
 def rest(record: JsonObject, *used: str) -> JsonObject:
     """The members of a record that are not `used` and not empty."""
-    return {key: value for key, value in record.items() if key not in used and value not in (None, "", [], {})}
+    left = record.copy()
+    for key in used:
+        left.pop(key, None)
+    return {key: value for key, value in left.items() if value not in (None, "", [], {})}
 
 
 def keep(event: JsonObject, extra: JsonObject) -> JsonObject:
@@ -135,6 +138,11 @@ def keep(event: JsonObject, extra: JsonObject) -> JsonObject:
     if extra:
         event["data"]["extra"] = event["data"].get("extra", {}) | extra
     return event
+
+
+def label(event: JsonObject, **fields: Json) -> JsonObject:
+    """The event with those of `id`, `time`, `actor`, `change` and so on that are known."""
+    return event | {name: value for name, value in fields.items() if value is not None}
 
 
 def _is_text(part: Json) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -39,9 +39,12 @@ class Reading:
         self.names: dict[str, str] = {}  # What the file calls each run, where that is not its id.
         self.counts: Counter[str] = Counter()
         self._ids: dict[str | None, str] = {}
+        self.is_stored: Callable[[str, str], bool] = lambda run, event_id: False  # The importer knows better.
 
     def __iter__(self) -> Iterator[Entry]:
         for item in self._items():
+            if item.only_after and not (item.run in self._ids and self.is_stored(self._ids[item.run], item.only_after)):
+                continue
             try:
                 event = events.normalise(exact_case(item.event) if self.source.any_case else item.event)
             except Problem as problem:
@@ -72,7 +75,7 @@ class Reading:
 
     def _entry(self, item: Item, event: Event) -> Entry:
         run = self._ids.get(item.run) or self._open(item, event)
-        self.counts[run] += 1
+        self.counts[run] += not item.only_after  # Positions must not depend on earlier imports.
         if item.origin is None:
             if event.id is None:
                 event.id = f"#{self.counts[run]}"

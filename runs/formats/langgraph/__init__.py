@@ -1,0 +1,22 @@
+"""LangGraph: what `graph.stream` yields, or `graph.get_state_history`."""
+
+from collections.abc import Iterator
+
+from runs.formats.base import Item
+from runs.formats.langgraph import chunks, history, stream
+from runs.formats.source import Source
+
+NAME = "langgraph"
+TITLE = "LangGraph"
+
+
+def sniff(source: Source) -> int:
+    values = [row.value for row in source.head]
+    if any(chunks.snapshot_of(value) or chunks.labelled(value) for value in values):
+        return 90
+    return chunks.sniff_bare(values)
+
+
+def read(source: Source) -> Iterator[Item]:
+    is_history = any(chunks.snapshot_of(row.value) for row in source.head[:1])
+    return history.read(source) if is_history else stream.read(source)
