@@ -15,9 +15,13 @@ _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text")
 _CALL_PARTS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
 _SOUNDS_FAILED = re.compile(
-    r"\s*(?:(?:Error|ERROR|error)(?::| executing| invoking)|Traceback \(|\w+(?:Error|Exception):)"
+    r"\s*(?:(?:Error|ERROR|error)(?::| executing| invoking)|Traceback \(|\w+(?:Error|Exception):"
+    r"|An error occurred while running the tool)"
 )
-_SOUNDS_REJECTED = re.compile(r"User rejected the tool call|The user doesn't want to (?:proceed|take this action)")
+_SOUNDS_REJECTED = re.compile(
+    r"User rejected the tool call|The user doesn't want to (?:proceed|take this action)"
+    r"|Tool execution was not approved|The tool call was denied"
+)
 
 
 def flatten(value: Json) -> Json:
@@ -178,11 +182,11 @@ def _call_part(part: JsonObject) -> JsonObject:
 def _result_part(part: JsonObject) -> JsonObject:
     output = plain(part.get("content"))
     failed = part.get("is_error") is True or as_text(mapping(output).get("type")).endswith("_error")
-    event = result(part.get("tool_use_id"), output, ok=not failed, rejected=failed and _sounds_rejected(output))
+    event = result(part.get("tool_use_id"), output, ok=not failed, rejected=failed and sounds_rejected(output))
     return keep(event, rest(part, "type", "tool_use_id", "content", "is_error"))
 
 
-def _sounds_rejected(output: Json) -> bool:
+def sounds_rejected(output: Json) -> bool:
     return isinstance(output, str) and _SOUNDS_REJECTED.match(output) is not None
 
 
@@ -218,7 +222,7 @@ def _tool_message(message: JsonObject) -> JsonObject:
     output, status = decoded(plain(message.get("content"))), message.get("status")
     failed = message.get("is_error") is True or (status == "error" if status else sounds_failed(output))
     decision = mapping(mapping(message.get("additional_kwargs")).get("lc_data")).get("decision")
-    rejected = decision == "reject" or (failed and _sounds_rejected(output))
+    rejected = decision == "reject" or (failed and sounds_rejected(output))
     event = result(message.get("tool_call_id"), output, ok=not failed, rejected=rejected, tool=message.get("name"))
     return keep(event, rest(message, "role", "type", "content", "tool_call_id", "name", "status", "is_error"))
 
