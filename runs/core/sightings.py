@@ -56,7 +56,8 @@ class Sightings(msgspec.Struct):
     def add(self, record: Record, span: JsonObject, work: Work) -> None:
         assert work.call is not None
         self.calls[work.call] = Sighting(work.call, work.seq, work.time, work.ref)
-        self.places[_key(record)] = work.call
+        # A model may be given a result with nothing but the call's id.
+        self.places[_key(record)] = self.places[f":{work.ref}"] = work.call
         if _is_request(record) or record.correlation_id == span["id"]:
             self.unmatched.setdefault(_match_key(record, of_request=_is_request(record)), []).append(work.call)
         if len(self.calls) > 2 * _KEPT:

@@ -17,6 +17,7 @@ BUILT_IN: tuple[str, ...] = (
     "checkpoints",
     "generic",
     "langgraph",
+    "otlp",
 )
 ENTRY_POINTS = "foldline.formats"
 SURE = 50  # A lower score is a guess, and gives way to a match in another letter case.
