@@ -1,0 +1,45 @@
+"""Record an agent's run in Foldline, resume it after a crash, and put its risky calls before a person."""
+
+from .approvals import Approval
+from .budget import Budget
+from .errors import (
+    BudgetSpent,
+    ConfigurationError,
+    FoldlineError,
+    Halted,
+    InDoubt,
+    NoAnswer,
+    NotApproved,
+    Rejected,
+    ServerError,
+    StepDrift,
+    StepFailed,
+    StepTimeout,
+    Stopped,
+    Unavailable,
+    Unrestorable,
+    ValidationFailed,
+)
+from .run import Run
+
+__all__ = [
+    "Approval",
+    "Budget",
+    "BudgetSpent",
+    "ConfigurationError",
+    "FoldlineError",
+    "Halted",
+    "InDoubt",
+    "NoAnswer",
+    "NotApproved",
+    "Rejected",
+    "Run",
+    "ServerError",
+    "StepDrift",
+    "StepFailed",
+    "StepTimeout",
+    "Stopped",
+    "Unavailable",
+    "Unrestorable",
+    "ValidationFailed",
+]

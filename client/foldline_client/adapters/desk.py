@@ -1,0 +1,159 @@
+"""What the adapters share: putting a framework's paused calls to reviewers, and recording its calls."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ..approvals import STILL_OPEN, Approval, Request
+from ..calls import refused_call
+from ..errors import NotApproved
+from ..run import Run
+from ..values import Json, present, same, to_json
+from ..waiting import Patience
+
+_asked: WeakKeyDictionary[Run, Counter[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to one request. `args` are the ones to run, and `reason` is the reviewer's."""
+
+    approved: bool
+    args: Any
+    edited: bool = False
+    reason: str = ""
+
+
+class Desk:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._approvals = run.journal.link.approvals
+        self._lock = threading.Lock()
+        self._granted: list[tuple[Request, Approval]] = []
+        self._open: dict[str, tuple[str, Any]] = {}
+        self._paused: set[str] = set()
+        self._declined: set[str] = set()
+
+    def request(self, tool: str, args: Any, call_id: str, **details: Any) -> Request:
+        """The same paused call gives the same request after a restart, so its card and its answer carry over."""
+        name = self.name(tool, args, call_id)
+        asked = _asked.setdefault(self.run, Counter())
+        asked[name] += 1  # Some models give every call the same id.
+        return Request(tool, to_json(args), f"call-{name}-{asked[name]}", present(correlation_id=call_id, **details))
+
+    def name(self, *parts: Any) -> str:
+        return self.run.journal.link.connection.fingerprint(to_json(parts))
+
+    def answers(self, requests: Sequence[Request]) -> list[Approval | NotApproved]:
+        """Put every request up at once, then wait for each. Nothing is claimed yet."""
+        self.run.journal.ready(None)
+        patience = Patience(self.run.timeout)
+        submitted = [self._approvals.submit(request, patience) for request in requests]
+        return [self._wait(request, first, patience) for request, first in zip(requests, submitted, strict=True)]
+
+    def settle(self, request: Request, answer: Approval | NotApproved, *, tool_hears: bool = False) -> Decision:
+        """Claim a yes, or record a no. With `tool_hears`, a paused tool is started again even for a no."""
+        try:
+            if isinstance(answer, NotApproved):
+                raise answer
+            self.run.obey()
+            self._approvals.claim(request, answer, Patience(self.run.timeout))
+        except NotApproved as refusal:
+            if refusal.status in STILL_OPEN:
+                self.withdraw(request)
+            self._record_refusal(request, refusal, tool_hears)
+            if refusal.status in ("cancelled", "halted"):
+                self.run.obey()
+            return Decision(False, request.args, reason=refusal.reason)
+        with self._lock:
+            self._granted.append((request, answer))
+        return Decision(True, answer.args, answer.edited, answer.reason)
+
+    def withdraw(self, request: Request) -> None:
+        self._approvals.withdraw(request)
+
+    def called(self, tool: str, args: Any, call_id: str, **fields: Any) -> None:
+        """Record that a call begins, under the approval that was granted for it, if any."""
+        args = to_json(args)
+        approval = self._take_grant(tool, args, call_id)
+        if call_id in self._paused:
+            self._paused.remove(call_id)
+            if same(self._open[call_id][1], args):
+                return
+            replaced = {"ok": False, "rejected": True, "error": "The reviewer changed its arguments."}
+            self.run.event("tool.result", replaced, correlation_id=call_id)
+        self._open[call_id] = (tool, args)
+        data = present(tool=tool, args=args, approval=approval)
+        self.run.event("tool.called", data, correlation_id=call_id, **present(**fields))
+
+    def returned(self, call_id: str, result: Any = None, error: str | None = None, **fields: Any) -> None:
+        data: Json = {"ok": True, "result": result} if error is None else {"ok": False, "error": error}
+        if call_id in self._declined:
+            self._declined.remove(call_id)
+            data |= {"ok": False, "rejected": True}
+        self._open.pop(call_id, None)
+        self.run.event("tool.result", data, correlation_id=call_id, **present(**fields))
+
+    def paused(self, call_id: str) -> str:
+        """A tool has stopped midway to ask. Its call stays open, for the framework starts it again. Gives its name."""
+        self._paused.add(call_id)
+        return self._open[call_id][0]
+
+    def model_asked(self, model: str, call_id: str, **fields: Any) -> None:
+        self.run.event("model.requested", {"model": model}, correlation_id=call_id, **present(**fields))
+
+    def model_answered(self, model: str, call_id: str, content: str, usage: Json, **fields: Any) -> None:
+        data = {"model": model, "content": content, "usage": usage}
+        self.run.event("model.responded", data, correlation_id=call_id, **present(**fields))
+
+    def _wait(self, request: Request, first: Json, patience: Patience) -> Approval | NotApproved:
+        try:
+            if first["status"] == "pending" and not patience.left:
+                # An earlier request of the batch used the time up, but this one may have its answer.
+                first = self._approvals.submit(request, patience)
+            return self._approvals.wait(request, first, patience)
+        except NotApproved as refusal:
+            return refusal
+
+    def _record_refusal(self, request: Request, refusal: NotApproved, tool_hears: bool) -> None:
+        call_id = request.details.get("correlation_id", request.id)
+        events = refused_call(request.tool or "", request.args, request.id, str(refusal))
+        if call_id in self._paused and tool_hears:
+            self._declined.add(call_id)
+            return
+        if call_id in self._paused:
+            self._paused.remove(call_id)
+            events = events[1:]
+        for type, data in events:
+            self.run.event(type, data, correlation_id=call_id)
+
+    def _take_grant(self, tool: str, args: Any, call_id: str) -> str | None:
+        with self._lock:
+            grants = [grant for grant in self._granted if grant[0].tool == tool]
+            by_id = [grant for grant in grants if grant[0].details.get("correlation_id") == call_id]
+            for grant in by_id or [grant for grant in grants if same(grant[1].args, args)]:
+                self._granted.remove(grant)
+                return grant[1].id
+        return None
+
+
+def parsed_args(text: str | None) -> Any:
+    """A model's arguments. What is not a JSON object is still shown, as `input`."""
+    try:
+        args = json.loads(text or "{}")
+    except ValueError:
+        args = text
+    return args if isinstance(args, dict) else {"input": args}
+
+
+def edit_notice(tool: str, args: Any) -> str:
+    return (
+        f"{tool} did not run. The reviewer wants other arguments: {json.dumps(args, ensure_ascii=False)}. "
+        "Call it again with exactly those."
+    )

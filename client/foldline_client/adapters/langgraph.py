@@ -1,0 +1,105 @@
+"""LangGraph: runs a graph, records each step's state, and answers its interrupts from the console."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from ..drivers import off_loop
+from ..errors import ConfigurationError
+from ..run import Run
+from ..values import Json
+from .desk import Decision, Desk
+from .langgraph_interrupts import Interrupts
+from .langgraph_recorder import Recorder
+
+__all__ = ["Decision", "ainvoke", "invoke"]
+
+INPUT_MARK = "foldline_input"
+Graph = Pregel[Any, Any, Any, Any]
+
+
+def invoke(
+    run: Run,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    answer: Callable[[Decision], Any] | None = None,
+    **options: Any,
+) -> Any:
+    """`graph.invoke`, to the end. `answer` makes what a plain `interrupt()` returns: by default, True or False."""
+    turn = _Turn(run, graph, input, config, answer)
+    if graph.checkpointer:
+        turn.take_up(graph.get_state(turn.config))
+    while True:
+        if turn.interrupts.pending:
+            turn.input = turn.resume()
+        for chunk in graph.stream(turn.input, turn.config, **turn.streaming, **options):
+            turn.recorder.chunk(*chunk)
+        if not turn.is_interrupted():
+            return turn.recorder.values
+
+
+async def ainvoke(
+    run: Run,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    answer: Callable[[Decision], Any] | None = None,
+    **options: Any,
+) -> Any:
+    turn = _Turn(run, graph, input, config, answer)
+    if graph.checkpointer:
+        turn.take_up(await graph.aget_state(turn.config))
+    while True:
+        if turn.interrupts.pending:
+            turn.input = await off_loop(turn.resume)
+        async for chunk in graph.astream(turn.input, turn.config, **turn.streaming, **options):
+            turn.recorder.chunk(*chunk)
+        if not turn.is_interrupted():
+            return turn.recorder.values
+
+
+class _Turn:
+    def __init__(
+        self,
+        run: Run,
+        graph: Graph,
+        input: Any,
+        config: RunnableConfig | None,
+        answer: Callable[[Decision], Any] | None,
+    ) -> None:
+        desk = Desk(run)
+        self.input = input
+        self.recorder = Recorder(desk)
+        self.interrupts = Interrupts(desk, self.recorder, answer)
+        self.streaming: Json = {"stream_mode": ["values", "tasks"], "subgraphs": True}
+        self._graph = graph
+        self._mark = desk.name(input)
+        ours: RunnableConfig = {"callbacks": [self.recorder], "metadata": {INPUT_MARK: self._mark}}
+        self.config = merge_configs({"configurable": {"thread_id": run.id}}, config, ours)
+
+    def take_up(self, snapshot: Any) -> None:
+        """A thread that waits on this very input belongs to an earlier start: go on from its interrupts."""
+        self.recorder.skip_messages(snapshot.values)
+        if snapshot.interrupts and (snapshot.metadata or {}).get(INPUT_MARK) == self._mark:
+            self.input = None
+
+    def is_interrupted(self) -> bool:
+        found = self.recorder.take_interrupts()
+        if found and not self._graph.checkpointer:
+            raise ConfigurationError("The graph was interrupted, but cannot resume. Compile it with a checkpointer.")
+        self.interrupts.update(found)
+        return bool(found)
+
+    def resume(self) -> Command[Any]:
+        # A checkpoint given for time travel was the place to start from, not the place to resume.
+        self.config["configurable"].pop("checkpoint_id", None)
+        return Command(resume=self.interrupts.next_answers())

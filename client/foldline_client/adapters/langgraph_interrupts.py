@@ -1,0 +1,126 @@
+"""Turns LangGraph's interrupts into requests, and decisions into the values that resume them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..approvals import Approval, Request
+from ..drivers import in_thread
+from ..errors import NotApproved
+from ..values import Json, present, to_json
+from ..waiting import Patience
+from .desk import Decision, Desk, edit_notice
+from .langgraph_recorder import Raised, Recorder
+
+
+@dataclass
+class Pause:
+    """One interrupt. `allowed` has the middleware's decision types for each request; a plain one has none."""
+
+    raised: Raised
+    requests: list[Request]
+    allowed: list[list[str]] = field(default_factory=list)
+    batched: bool = False
+
+
+class Interrupts:
+    def __init__(self, desk: Desk, recorder: Recorder, answer: Callable[[Decision], Any] | None) -> None:
+        self._desk = desk
+        self._recorder = recorder
+        self._answer = answer
+        self.pending: dict[str, Pause] = {}
+
+    def update(self, found: dict[str, Raised]) -> None:
+        """A node that is still unanswered runs again and interrupts again: it keeps its request."""
+        before, self.pending = self.pending, {}
+        for id, raised in found.items():
+            pause = self._read(id, raised)
+            if id in before and before[id].requests == pause.requests:
+                del before[id]
+            self.pending[id] = pause
+        for pause in before.values():
+            for request in pause.requests:
+                self._desk.withdraw(request)
+
+    def next_answers(self) -> Json:
+        """Wait until some interrupt is wholly decided. Its branch then goes on, while the others wait."""
+        gone, patience = threading.Event(), Patience()
+        waits = {id: self._wait(pause, gone) for id, pause in self.pending.items()}
+        try:
+            while not wait(waits.values(), min(patience.left, 0.05)).done:
+                pass
+        finally:
+            decided = {id: future for id, future in waits.items() if future.done()}
+            gone.set()
+        return {id: self._resume_value(self.pending.pop(id), future.result()) for id, future in decided.items()}
+
+    def _wait(self, pause: Pause, gone: threading.Event) -> Future[list[Approval | NotApproved]]:
+        return in_thread(lambda: self._desk.answers(pause.requests), gone)
+
+    def _read(self, id: str, raised: Raised) -> Pause:
+        def request(index: int, tool: str, args: Any, summary: Any, call_id: str | None = None) -> Request:
+            details = present(summary=summary if isinstance(summary, str) else None, correlation_id=call_id)
+            return Request(tool, args, f"interrupt-{self._desk.name(id, index, tool, args, details)}", details)
+
+        value = to_json(raised.value)
+        fields = value if isinstance(value, dict) else {"value": value}
+        if "action_requests" in fields and "review_configs" in fields:
+            actions = enumerate(fields["action_requests"])
+            requests = [request(at, each["name"], each["args"], each.get("description")) for at, each in actions]
+            allowed = [config["allowed_decisions"] for config in fields["review_configs"]]
+            return Pause(raised, requests, allowed, batched=True)
+        if fields.get("type") == "tool_approval":
+            only = request(0, fields["name"], fields["args"], fields.get("description"), fields["tool_call_id"])
+            return Pause(raised, [only], [_allowed_decisions(raised.schema)])
+        summary = value if isinstance(value, str) else fields.get("summary") or fields.get("question")
+        tool = next((fields[name] for name in ("tool", "action") if isinstance(fields.get(name), str)), raised.source)
+        # Whatever else the interrupt holds is part of what is approved, so it must be on the card.
+        is_call = isinstance(fields.get("args"), dict) and fields.keys() <= {"tool", "action", "args", "summary"}
+        return Pause(raised, [request(0, tool, fields["args"] if is_call else fields, summary, raised.call_id)])
+
+    def _resume_value(self, pause: Pause, answers: list[Approval | NotApproved]) -> Any:
+        if not pause.allowed:
+            return self._plain_value(pause, answers[0])
+        # Exactly one decision for each request, in their order: any other number wedges the thread.
+        decisions = [self._decision(*each) for each in zip(pause.requests, answers, pause.allowed, strict=True)]
+        return {"decisions": decisions} if pause.batched else decisions[0]
+
+    def _plain_value(self, pause: Pause, answer: Approval | NotApproved) -> Any:
+        (request,) = pause.requests
+        if self._answer is None and isinstance(answer, Approval) and answer.edited:
+            # True would run what the reviewer changed as it was.
+            answer = NotApproved("The request was edited, but this interrupt takes only a yes or a no.", "mismatch")
+        decision = self._desk.settle(request, answer, tool_hears=True)
+        if decision.approved and pause.raised.call_id is None:
+            self._recorder.begin_action(pause.raised.source, request, decision.args)
+        return self._answer(decision) if self._answer else decision.approved
+
+    def _decision(self, request: Request, answer: Approval | NotApproved, allowed: list[str]) -> Json:
+        if isinstance(answer, Approval) and answer.edited and "edit" not in allowed:
+            answer = NotApproved(edit_notice(request.tool or "", answer.args), "mismatch")
+        decision = self._desk.settle(request, answer)
+        if decision.approved and (decision.edited or "approve" not in allowed) and "edit" in allowed:
+            return {"type": "edit", "edited_action": {"name": request.tool, "args": decision.args}}
+        if decision.approved and "approve" in allowed:
+            return {"type": "approve"}
+        if not decision.approved and "reject" in allowed:
+            return {"type": "reject", "message": decision.reason}
+        if "respond" in allowed:
+            return {"type": "respond", "message": decision.reason}
+        # The middleware would save an answer that it does not allow, and then fail on it for ever.
+        raise NotApproved(
+            f"{request.tool} was not approved, and its allowed_decisions have no 'reject': {decision.reason}",
+            "rejected",
+            decision.reason,
+        )
+
+
+def _allowed_decisions(schema: Json) -> list[str]:
+    """A per-call interrupt names its decision types only in its JSON Schema."""
+    shapes = [schema, *schema.get("$defs", {}).values()]
+    named = [shape.get("properties", {}).get("type", {}).get("const") for shape in shapes]
+    return [name for name in ("approve", "edit", "reject", "respond") if name in named]

@@ -1,0 +1,153 @@
+"""Records a graph's nodes and state from its stream, and its model and tool calls from callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+
+from ..approvals import Request
+from ..values import Json, describe, present
+from .desk import Desk
+
+ROLES = {"human": "user", "system": "system"}
+
+
+class Raised(NamedTuple):
+    """An interrupt, and the node that raised it; or the tool, and then its call's id too."""
+
+    source: str
+    value: Any
+    schema: Any
+    call_id: str | None = None
+
+
+class Recorder(BaseCallbackHandler):
+    # A halt is raised from a callback, and has to reach the caller.
+    raise_error = True
+
+    def __init__(self, desk: Desk) -> None:
+        self.values: Any = None
+        self._desk = desk
+        self._run = desk.run
+        self._open: dict[UUID, tuple[str, Json]] = {}
+        self._writers: list[str] = []
+        self._said: set[str | None] = set()
+        self._interrupts: dict[str, Raised] = {}
+        self._raised_in: dict[str, tuple[str, str]] = {}
+        self._actions: dict[str, list[str]] = {}
+
+    # The stream
+
+    def chunk(self, namespace: tuple[str, ...], mode: str, payload: Any) -> None:
+        if mode == "values" and not namespace:
+            self._record_state(payload)
+        elif mode == "tasks" and "input" in payload:
+            self._run.event("step.started", {"name": payload["name"]}, **_task_fields(namespace, payload))
+        elif mode == "tasks":
+            self._finish_task(namespace, payload)
+
+    def skip_messages(self, values: Any) -> None:
+        """These were there before this turn, and were recorded with their own."""
+        self._said.update(message.id for message in _messages(values))
+
+    def take_interrupts(self) -> dict[str, Raised]:
+        found, self._interrupts = self._interrupts, {}
+        return found
+
+    def begin_action(self, node: str, request: Request, args: Any) -> None:
+        """A plain interrupt has no tool call of its own: the rest of its node is what was approved."""
+        self._desk.called(request.tool or node, args, request.id, actor=node)
+        self._actions.setdefault(node, []).append(request.id)
+
+    def _record_state(self, values: Any) -> None:
+        if isinstance(values, dict) and "__interrupt__" in values:
+            return
+        self.values = values
+        for message in _messages(values):
+            if message.id not in self._said and message.type in ROLES:
+                self._run.message(ROLES[message.type], message.content)
+            self._said.add(message.id)
+        writers = ", ".join(dict.fromkeys(self._writers))
+        self._run.journal.set_state(values, **present(actor=writers or None, step=writers or None))
+        self._writers.clear()
+
+    def _finish_task(self, namespace: tuple[str, ...], task: Json) -> None:
+        name, error = task["name"], task["error"] and describe(task["error"])
+        for interrupt in task["interrupts"]:
+            # A subgraph's interrupt comes up through each enclosing node; the first to report it raised it.
+            where, call_id = self._raised_in.get(interrupt["id"], (name, None))
+            raised = Raised(where, interrupt["value"], interrupt.get("response_schema"), call_id)
+            self._interrupts.setdefault(interrupt["id"], raised)
+        for call_id in self._actions.pop(name, []):
+            self._desk.returned(call_id, task["result"], error, actor=name)
+        if task["result"] and not namespace:
+            self._writers.append(name)
+        data = present(name=name, ok=not error, error=error, interrupted=bool(task["interrupts"]) or None)
+        self._run.event("step.finished", data, **_task_fields(namespace, task))
+
+    # Callbacks
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, tags: list[str] | None = None, **kwargs: Any) -> None:
+        if any(tag.startswith("graph:step:") for tag in tags or ()):
+            self._run.obey()
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: Any, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any
+    ) -> None:
+        model = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
+        self._open[run_id] = (model, _node_fields(metadata))
+        self._desk.model_asked(model, run_id.hex, **_node_fields(metadata))
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if run_id not in self._open:
+            return
+        model, fields = self._open.pop(run_id)
+        replies = [generation for batch in response.generations for generation in batch[:1]]
+        counts = [getattr(getattr(reply, "message", None), "usage_metadata", None) or {} for reply in replies]
+        usage = {name: sum(count.get(name, 0) for count in counts) for name in ("input_tokens", "output_tokens")}
+        self._desk.model_answered(model, run_id.hex, "".join(reply.text for reply in replies), usage, **fields)
+
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any
+    ) -> None:
+        call_id, args = kwargs.get("tool_call_id") or run_id.hex, kwargs.get("inputs")
+        self._open[run_id] = (call_id, _node_fields(metadata))
+        name = (serialized or {}).get("name") or "tool"
+        self._desk.called(name, {"input": input_str} if args is None else args, call_id, **_node_fields(metadata))
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        call_id, fields = self._open.pop(run_id)
+        failed = isinstance(output, ToolMessage) and output.status == "error"
+        result = output.content if isinstance(output, ToolMessage) else output
+        self._desk.returned(call_id, result, str(result) if failed else None, **fields)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        call_id, fields = self._open.pop(run_id)
+        if isinstance(error, GraphInterrupt):
+            tool = self._desk.paused(call_id)
+            self._raised_in.update({interrupt.id: (tool, call_id) for interrupt in error.args[0]})
+        elif isinstance(error, GraphBubbleUp):
+            self._desk.returned(call_id, "Handed control to the parent graph.", **fields)
+        else:
+            self._desk.returned(call_id, error=describe(error), **fields)
+
+
+def _task_fields(namespace: tuple[str, ...], task: Json) -> Json:
+    parent = namespace[-1].rpartition(":")[2] if namespace else None
+    return present(actor=task["name"], step=task["name"], correlation_id=task["id"], parent_id=parent)
+
+
+def _node_fields(metadata: Json | None) -> Json:
+    node, namespace = (metadata or {}).get("langgraph_node"), (metadata or {}).get("langgraph_checkpoint_ns", "")
+    return present(actor=node, step=node, parent_id=namespace.rpartition(":")[2] or None)
+
+
+def _messages(values: Any) -> Iterator[BaseMessage]:
+    messages = values.get("messages") if isinstance(values, dict) else None
+    return (each for each in (messages if isinstance(messages, list) else ()) if isinstance(each, BaseMessage))

@@ -1,0 +1,175 @@
+"""The gate itself: ask, wait, claim. Every way out but a granted claim is an error."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from .changes import replaced, value_at
+from .connection import REPLY_TIMEOUT, Connection, checked_id
+from .errors import FoldlineError, InDoubt, NoAnswer, NotApproved, Rejected, ServerError, Unavailable
+from .outbox import Outbox
+from .values import Json, present, to_json
+from .waiting import Patience, log
+
+LONGEST_POLL = 20.0
+PAUSE_POLL = 0.5
+STILL_OPEN = ("timeout", "unavailable", "paused", "mismatch")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reviewer is asked to allow. `details` holds the request's optional fields."""
+
+    tool: str | None
+    args: Any = None
+    id: str = field(default_factory=lambda: uuid4().hex)
+    details: Json = field(default_factory=dict)
+
+    def body(self) -> Json:
+        body: Json = to_json(present(**{**self.details, "id": self.id, "tool": self.tool, "args": self.args}))
+        return body
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A granted request. `args` are the ones to run, with the reviewer's edits."""
+
+    id: str
+    args: Any
+    edited: bool
+    decided_by: str
+    reason: str
+
+
+class Approvals:
+    def __init__(self, connection: Connection, run: str, outbox: Outbox) -> None:
+        self._connection = connection
+        self._run = run
+        self._outbox = outbox
+
+    def obtain(self, request: Request, patience: Patience, vet: Callable[[Any], object] | None = None) -> Approval:
+        """The one right to run what was asked. `vet` may refuse the approved arguments before the claim."""
+        try:
+            approval = self.wait(request, self.submit(request, patience), patience)
+            if vet is not None:
+                vet(approval.args)
+            return self.claim(request, approval, patience)
+        except NotApproved as refusal:
+            if refusal.status in STILL_OPEN:
+                self.withdraw(request)
+            raise
+
+    def submit(self, request: Request, patience: Patience) -> Json:
+        checked_id(request.id, "approval")
+        with _refusing_without_server(request):
+            # The reviewer must see what led here, and the state that the request rests on.
+            self._outbox.flush(patience)
+            return self._post("/approvals", request.body(), patience)
+
+    def wait(self, request: Request, answer: Json, patience: Patience) -> Approval:
+        """Wait for a yes to a submitted request. That is not yet the right to run: see `claim`."""
+        if answer.get("claimed_at"):
+            raise _used_before(request)
+
+        def poll() -> Json:
+            wait = round(min(patience.left, LONGEST_POLL), 3)
+            return self._connection.get(self._run, f"/approvals/{request.id}", wait=wait, timeout=wait + 5)
+
+        if answer["status"] == "pending":
+            log.warning("%s is waiting for a decision at %s/", _subject(request), self._connection.url)
+        with _refusing_without_server(request):
+            while answer["status"] == "pending" and patience.left:
+                answer = patience.retry(poll)
+        if answer["status"] != "approved":
+            raise _refusal(request, answer)
+        return Approval(
+            id=request.id,
+            args=_unmasked_args(request, answer),
+            edited=bool(answer.get("edited")),
+            decided_by=answer.get("decided_by") or "",
+            reason=answer.get("reason") or "",
+        )
+
+    def claim(self, request: Request, approval: Approval, patience: Patience) -> Approval:
+        body = present(claimant=secrets.token_urlsafe(24), args=approval.args)
+        while True:
+            try:
+                with _refusing_without_server(request):
+                    self._post(f"/approvals/{request.id}/claim", body, patience)
+                return approval
+            except ServerError as error:
+                if error.code != "paused" or not patience.left:
+                    raise _claim_refusal(request, error) from None
+            patience.sleep(PAUSE_POLL)
+
+    def withdraw(self, request: Request) -> None:
+        """Take the card off the reviewer's screen. If this fails, the request expires by itself."""
+        with contextlib.suppress(FoldlineError):
+            self._connection.post(self._run, f"/approvals/{request.id}/cancel", {}, timeout=2)
+
+    def _post(self, path: str, body: Json, patience: Patience) -> Json:
+        def attempt() -> Json:
+            return self._connection.post(self._run, path, body, timeout=min(patience.left + 2, REPLY_TIMEOUT))
+
+        return patience.retry(attempt)
+
+
+@contextlib.contextmanager
+def _refusing_without_server(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        raise NoAnswer(f"{_subject(request)} was not approved: {error}", "unavailable") from None
+
+
+def _subject(request: Request) -> str:
+    return request.tool or "The change"
+
+
+def _unmasked_args(request: Request, answer: Json) -> Any:
+    """The approved arguments, with our own value wherever the server shows a mask."""
+    ours = request.body()
+    if not answer.get("edited"):
+        return ours.get("args")
+    approved = {"args": answer["args"]}
+    try:
+        for pointer in answer.get("masked") or ():
+            if pointer == "/args" or pointer.startswith("/args/"):
+                approved = replaced(approved, pointer, value_at(ours, pointer))
+    except LookupError:
+        message = f"{_subject(request)} was not run: the edit holds a masked value that the caller never sent."
+        raise NotApproved(message, "mismatch") from None
+    return approved["args"]
+
+
+def _refusal(request: Request, answer: Json) -> NotApproved:
+    status, reason, by = answer["status"], answer.get("reason") or "", answer.get("decided_by") or ""
+    subject, because = _subject(request), f": {reason}" if reason else "."
+    if status == "rejected":
+        return Rejected(f"{subject} was rejected by {by or 'a reviewer'}{because}", status, reason, by)
+    if status == "pending":
+        return NoAnswer(f"{subject} was not approved: nobody answered in time.", "timeout")
+    if status == "expired":
+        return NoAnswer(f"{subject} was not approved: the request expired.", status)
+    return NotApproved(f"{subject} was not approved: the request is {status}{because}", status, reason, by)
+
+
+def _used_before(request: Request) -> InDoubt:
+    return InDoubt(
+        f"{_subject(request)} was not run: approval {request.id} was used before, so it may have run already. "
+        "Look at its effect, and ask under a new id if it is still needed."
+    )
+
+
+def _claim_refusal(request: Request, error: ServerError) -> FoldlineError:
+    if error.code == "already_claimed":
+        return _used_before(request)
+    if error.status != 409:
+        return error
+    kind = NoAnswer if error.code in ("expired", "paused") else NotApproved
+    return kind(f"{_subject(request)} was not run: {error}", error.code)

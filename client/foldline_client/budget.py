@@ -1,0 +1,38 @@
+"""Limits on a run. The server halts a run that has passed one; the client stops just before."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from .history import History
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    repeats: int | None = None
+
+
+def spent_budget(history: History, now: datetime, new_step: bool) -> str | None:
+    """Says which budget leaves no room for one more step or call."""
+    used = {
+        "steps": max(history.spent["calls"], history.spent["steps"] if new_step else 0),
+        "tokens": history.spent["tokens"],
+        "seconds": (now - _parse_utc(history.began)).total_seconds() if history.began else 0,
+    }
+    for name, amount in used.items():
+        limit = history.budget.get(name)
+        if limit is not None and amount >= limit and name not in history.left_to_server:
+            return f"The budget of {limit} {name} is spent."
+    return None
+
+
+def _parse_utc(text: str) -> datetime:
+    # Python 3.10 reads neither a "Z" nor fractions of any length.
+    fraction = re.search(r"\.\d+", text)
+    seconds = datetime.fromisoformat(text[:19]).replace(tzinfo=timezone.utc).timestamp()
+    return datetime.fromtimestamp(seconds + (float(fraction[0]) if fraction else 0), timezone.utc)

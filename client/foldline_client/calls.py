@@ -1,0 +1,104 @@
+"""The events of a tool call, and a Python call's arguments as a reviewer sees and edits them."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+from collections.abc import Callable
+from datetime import date, time
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from .errors import NotApproved
+from .values import Json, present, same, to_json
+
+KEY_PARAMETER = "idempotency_key"
+
+
+def refused_call(tool: str, args: Any, approval: str, why: str) -> list[tuple[str, Json]]:
+    """The pair of events that shows a call as rejected."""
+    return [
+        ("tool.called", present(tool=tool, args=args, approval=approval)),
+        ("tool.result", {"ok": False, "rejected": True, "error": why}),
+    ]
+
+
+def tool_name(fn: Callable[..., Any]) -> str:
+    return getattr(fn, "__name__", None) or getattr(getattr(fn, "func", None), "__name__", type(fn).__name__)
+
+
+def takes_key(fn: Callable[..., Any]) -> bool:
+    try:
+        return KEY_PARAMETER in inspect.signature(fn).parameters
+    except (TypeError, ValueError):
+        return False
+
+
+class Call:
+    """One call of a function, with every argument under its name."""
+
+    def __init__(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Json) -> None:
+        self._fn = fn
+        self._signature = inspect.signature(fn)
+        given = self._signature.bind_partial(*args, **kwargs).arguments
+        self._needs_key = KEY_PARAMETER in self._signature.parameters and KEY_PARAMETER not in given
+        bound = self._signature.bind(*args, **kwargs, **({KEY_PARAMETER: ""} if self._needs_key else {}))
+        bound.apply_defaults()
+        self._values = bound.arguments
+        self._shown = [name for name in self._values if name not in self._hidden()]
+        self.args: Json = to_json({name: self._values[name] for name in self._shown})
+
+    def prepare(self, approved: Any, key: str) -> Callable[[], Any]:
+        """The call to make. An argument that nobody edited stays the caller's own object."""
+        if not isinstance(approved, dict) or approved.keys() != self.args.keys():
+            raise self._unfit(f"it takes exactly {', '.join(self._shown) or 'no arguments'}")
+        try:
+            values = {name: _edited(self._values[name], approved[name]) for name in self._shown}
+        except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+            raise self._unfit(str(error)) from None
+        values = {**self._values, **values, **({KEY_PARAMETER: key} if self._needs_key else {})}
+        bound = inspect.BoundArguments(self._signature, values)
+        return lambda: self._fn(*bound.args, **bound.kwargs)
+
+    def _hidden(self) -> set[str]:
+        receiver = set(list(self._values)[:1]) & {"self", "cls"}
+        return receiver | ({KEY_PARAMETER} if self._needs_key else set())
+
+    def _unfit(self, why: str) -> NotApproved:
+        return NotApproved(f"{tool_name(self._fn)} was not run: the edited arguments do not fit ({why}).", "mismatch")
+
+
+def _edited(original: Any, approved: Any) -> Any:
+    """The approved value in the original's type: a `Decimal` that a reviewer changed is still one."""
+    if same(to_json(original), approved):
+        return original
+    kind = type(original)
+    if isinstance(original, enum.Enum):
+        return kind(approved)
+    if original is None or approved is None or isinstance(original, (str, int, float)):
+        return approved
+    if isinstance(original, (Decimal, PurePath, UUID)):
+        return kind(str(approved))
+    if isinstance(original, (date, time)):
+        return kind.fromisoformat(approved)
+    if hasattr(kind, "model_validate"):
+        return kind.model_validate(approved)
+    if dataclasses.is_dataclass(original):
+        return kind(**{name: _edited(getattr(original, name), value) for name, value in approved.items()})
+    if isinstance(original, dict):
+        keys = {str(to_json(key)): key for key in original}
+        return {keys.get(key, key): _edited(original.get(keys.get(key)), value) for key, value in approved.items()}
+    if kind in (list, tuple, set, frozenset) and isinstance(approved, list):
+        return kind(_edited_item(list(original), index, value) for index, value in enumerate(approved))
+    raise TypeError(f"a {kind.__name__} cannot be rebuilt from {approved!r}")
+
+
+def _edited_item(originals: list[Any], index: int, approved: Any) -> Any:
+    """Items may have moved or been added, so one that changed takes the type of its nearest original."""
+    for original in originals[index : index + 1] + originals:
+        if same(to_json(original), approved):
+            return original
+    return _edited(originals[min(index, len(originals) - 1)] if originals else None, approved)

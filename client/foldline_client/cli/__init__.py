@@ -1,0 +1,1 @@
+"""The `foldline-client` command: gates that need no code."""

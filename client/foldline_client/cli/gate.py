@@ -1,0 +1,58 @@
+"""What the command-line gates share. They only add to a run, and never read its past."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from ..approvals import Approval, Approvals, Request
+from ..calls import refused_call
+from ..connection import Connection, checked_id
+from ..errors import FoldlineError, NotApproved
+from ..link import BRIEFLY
+from ..outbox import Outbox, new_event
+from ..values import Json, present
+from ..waiting import Patience
+
+
+class CommandGate:
+    def __init__(self, connection: Connection, run: str, actor: str) -> None:
+        self.connection = connection
+        self.run = checked_id(run)
+        self.actor = actor
+        self.outbox = Outbox(connection, run)
+        self.approvals = Approvals(connection, run, self.outbox)
+
+    def name_run(self, name: str) -> None:
+        """Only a new run is started: on one that exists, `run.started` would mark a resume."""
+        with contextlib.suppress(FoldlineError):
+            started = new_event("run.started", {"name": name}, actor=self.actor)
+            self.connection.post(self.run, "/events", started, expect_seq=0, timeout=BRIEFLY)
+
+    def record(self, type: str, data: Json, call_id: str | None = None) -> None:
+        self.outbox.put(new_event(type, data, actor=self.actor, correlation_id=call_id))
+
+    def admit(self, request: Request, patience: Patience, vet: Callable[[Any], object] | None = None) -> Approval:
+        """Obtain the right to run a call, or record it as rejected and raise."""
+        try:
+            return self.approvals.obtain(request, patience, vet)
+        except NotApproved as refusal:
+            self.refused(request, refusal)
+            raise
+
+    def refused(self, request: Request, refusal: NotApproved) -> None:
+        for type, data in refused_call(request.tool or "", request.args, request.id, str(refusal)):
+            self.record(type, data, request.id)
+
+    def called(self, request: Request, approval: Approval, call_id: str | None) -> None:
+        self.record("tool.called", present(tool=request.tool, args=approval.args, approval=approval.id), call_id)
+        self.outbox.settle(BRIEFLY)
+
+    def close(self, seconds: float = 5.0) -> None:
+        self.outbox.close(seconds)
+
+
+def needs_object(args: Any) -> None:
+    if not isinstance(args, dict):
+        raise NotApproved("The call was not run: the edited arguments are not a JSON object.", "mismatch")

@@ -1,0 +1,126 @@
+"""`hook`: gates a coding agent's tool calls.
+
+A host runs the tool when its hook crashes or times out. So every way out of here, before a tool
+runs, is an explicit answer, and all but a granted claim are a denial.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+from ..approvals import Request
+from ..connection import Connection, as_id
+from ..drivers import in_thread
+from ..errors import FoldlineError
+from ..values import Json, describe, present
+from ..waiting import Patience, log
+from .gate import CommandGate, needs_object
+from .hosts import HOSTS, Host, Reply
+from .previews import preview_of
+
+# With its grace, this is under the 60 s after which the least patient host gives up by default.
+DEFAULT_TIMEOUT = 45.0
+SETTINGS_TIMEOUT = 540.0
+GRACE = 8.0
+LONGEST_OUTAGE = 15.0
+
+
+def main(options: argparse.Namespace) -> int:
+    host = HOSTS[options.host]
+    if options.print_settings:
+        return _print_settings(host, options)
+    log.setLevel(logging.ERROR)  # Hosts show stderr to the model as the reason.
+    hook = _Hook(host, options)
+    try:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # In a thread, so that nothing it blocks on, stdin included, can outlast the deadline.
+        reply = in_thread(hook.answer).result(hook.timeout + GRACE)
+    except BaseException as error:
+        reply = hook.failed(error)
+    for text, stream in ((reply.stdout, sys.stdout), (reply.stderr, sys.stderr)):
+        if text:
+            print(text, file=stream, flush=True)
+    return reply.code
+
+
+class _Hook:
+    def __init__(self, host: Host, options: argparse.Namespace) -> None:
+        self.timeout: float = DEFAULT_TIMEOUT if options.timeout is None else options.timeout
+        self._patience = Patience(self.timeout, LONGEST_OUTAGE)
+        self._host = host
+        self._options = options
+        self._only_records = False
+
+    def answer(self) -> Reply:
+        event = json.loads(b"".join(iter(lambda: os.read(0, 1 << 16), b"")))
+        name = event.get("hook_event_name") or (self._host.after[0] if "tool_response" in event else self._host.before)
+        # Another host's name for it still comes before a tool, and must not pass in silence.
+        self._only_records = name not in {host.before for host in HOSTS.values()}
+        if self._only_records and name not in (*self._host.after, self._host.prompt):
+            return Reply()
+        run = self._options.run or as_id(f"{self._options.host}-{event.get('session_id') or 'session'}")
+        gate = CommandGate(Connection(), run, self._options.host)
+        try:
+            gate.name_run(f"{self._options.host} in {Path(event.get('cwd') or Path.cwd()).name}")
+            if not self._only_records:
+                return self._before(gate, event)
+            if name == self._host.prompt:
+                gate.record("message", {"role": "user", "content": event.get("prompt")})
+            else:
+                gate.record("tool.result", self._host.outcome(event), _call_id(gate, event))
+            return Reply()
+        finally:
+            gate.close(2.0)
+
+    def failed(self, error: BaseException) -> Reply:
+        why = (
+            str(error) if isinstance(error, FoldlineError) else f"The hook could not get an answer ({describe(error)})."
+        )
+        if self._only_records:
+            return Reply(stderr=f"Foldline did not record this: {why}")
+        return self._host.deny(f"Foldline did not allow this call. {why}")
+
+    def _before(self, gate: CommandGate, event: Json) -> Reply:
+        tool, args = event["tool_name"], event.get("tool_input", {})
+        args = args if isinstance(args, dict) else {"input": args}
+        details = present(
+            preview=preview_of(tool, args, Path(event.get("cwd") or ".")),
+            # The card's countdown is then the real one, and a hook that is killed leaves no live card.
+            expires_in=int(self.timeout) + 2,
+            actor=gate.actor,
+        )
+        request = Request(tool, args, details=details)
+
+        def vet(approved: Json) -> None:
+            needs_object(approved)
+            self._host.vet(tool, args, approved)
+
+        approval = gate.admit(request, self._patience, vet)
+        # A call with no id of its own is joined by its arguments. After an edit those are not certain.
+        unnamed_edit = approval.edited and "tool_use_id" not in event
+        gate.called(request, approval, None if unnamed_edit else _call_id(gate, event))
+        reason = f"Approved in Foldline by {approval.decided_by}."
+        return self._host.allow(reason, approval.args if approval.edited else None)
+
+
+def _call_id(gate: CommandGate, event: Json) -> str:
+    return event.get("tool_use_id") or gate.connection.fingerprint(event.get("tool_name"), event.get("tool_input"))
+
+
+def _print_settings(host: Host, options: argparse.Namespace) -> int:
+    timeout = SETTINGS_TIMEOUT if options.timeout is None else options.timeout
+    # A full path: a command that the host cannot find is a hook that failed, and the tool would run.
+    command = [sys.executable, "-m", "foldline_client", "hook", options.host, "--timeout", f"{timeout:g}"]
+    if Path(sys.argv[0]).stem == "foldline-client":
+        command[:3] = [str(Path(sys.argv[0]).absolute())]
+    command += ["--run", options.run] if options.run else []
+    print(json.dumps(host.settings(shlex.join(command), timeout), indent=2))
+    print(f"Merge this into {host.settings_file}, and set FOLDLINE_URL and FOLDLINE_KEY for the host.", file=sys.stderr)
+    return 0

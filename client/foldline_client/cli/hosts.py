@@ -1,0 +1,105 @@
+"""How each coding agent talks to a hook. No I/O."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from ..adapters.desk import edit_notice
+from ..errors import NotApproved
+from ..values import Json, same
+
+# How much longer than the hook's own deadline the host is told to wait.
+MARGIN_SECONDS = 30
+
+
+class Reply(NamedTuple):
+    code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+
+
+class Host:
+    """Claude Code's protocol, which the others vary."""
+
+    settings_file = ".claude/settings.json"
+    before = "PreToolUse"
+    after: tuple[str, ...] = ("PostToolUse", "PostToolUseFailure")
+    prompt = "UserPromptSubmit"
+    units_a_second = 1
+
+    def vet(self, tool: str, asked: Json, approved: Json) -> None:
+        """Raise if the host cannot be made to run exactly `approved`."""
+
+    def allow(self, reason: str, edited: Json | None) -> Reply:
+        return self._decision("allow", reason, {} if edited is None else {"updatedInput": edited})
+
+    def deny(self, reason: str) -> Reply:
+        return self._decision("deny", reason, {})
+
+    def outcome(self, event: Json) -> Json:
+        if event.get("hook_event_name") == "PostToolUseFailure":
+            return {"ok": False, "error": event.get("error")}
+        return {"ok": True, "result": event.get("tool_response")}
+
+    def settings(self, command: str, timeout: float) -> Json:
+        def entry(seconds: float, **matcher: str) -> list[Json]:
+            handler = {"type": "command", "command": command, "timeout": round(seconds * self.units_a_second)}
+            return [{**matcher, "hooks": [handler]}]
+
+        hooks = {self.before: entry(timeout + MARGIN_SECONDS, matcher=".*")}
+        hooks |= {name: entry(MARGIN_SECONDS, matcher=".*") for name in self.after}
+        return {"hooks": {**hooks, self.prompt: entry(MARGIN_SECONDS)}}
+
+    def _decision(self, decision: str, reason: str, more: Json) -> Reply:
+        output = {"hookEventName": self.before, "permissionDecision": decision, "permissionDecisionReason": reason}
+        return _json_reply({"hookSpecificOutput": {**output, **more}})
+
+
+class Codex(Host):
+    settings_file = ".codex/hooks.json"
+    after = ("PostToolUse",)
+
+    def vet(self, tool: str, asked: Json, approved: Json) -> None:
+        # A release that does not know `updatedInput` counts the hook as failed, and runs the original.
+        if not same(asked, approved):
+            raise NotApproved(edit_notice(tool, approved), "mismatch")
+
+    def allow(self, reason: str, edited: Json | None) -> Reply:
+        return Reply()
+
+    def deny(self, reason: str) -> Reply:
+        return Reply(2, stderr=reason)
+
+
+class Gemini(Host):
+    settings_file = ".gemini/settings.json"
+    before = "BeforeTool"
+    after = ("AfterTool",)
+    prompt = "BeforeAgent"
+    units_a_second = 1000
+
+    def vet(self, tool: str, asked: Json, approved: Json) -> None:
+        # It merges our arguments over the model's, so one that the reviewer took out would stay.
+        if asked.keys() - approved.keys():
+            raise NotApproved(edit_notice(tool, approved), "mismatch")
+
+    def allow(self, reason: str, edited: Json | None) -> Reply:
+        edit = {"hookSpecificOutput": {"hookEventName": self.before, "tool_input": edited}}
+        return _json_reply({"decision": "allow", **({} if edited is None else edit)})
+
+    def deny(self, reason: str) -> Reply:
+        return _json_reply({"decision": "deny", "reason": reason})
+
+    def outcome(self, event: Json) -> Json:
+        response = event.get("tool_response")
+        if isinstance(response, dict) and response.get("error"):
+            return {"ok": False, "error": response["error"]}
+        return {"ok": True, "result": response}
+
+
+def _json_reply(document: Any) -> Reply:
+    return Reply(stdout=json.dumps(document))
+
+
+HOSTS = {"claude-code": Host(), "codex": Codex(), "gemini": Gemini()}

@@ -1,0 +1,227 @@
+"""`mcp`: stands between an MCP client and a stdio server. Only `tools/call` is held; the rest passes through."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, cast
+from uuid import uuid4
+
+from ..approvals import Request
+from ..connection import Connection
+from ..drivers import in_thread
+from ..errors import FoldlineError
+from ..values import Json, describe, parse_strictly, present, same
+from ..waiting import Abandoned, Patience
+from .gate import CommandGate, needs_object
+
+PARSE_ERROR, INVALID_REQUEST = -32700, -32600
+
+
+@dataclass
+class Call:
+    request: Request
+    gone: threading.Event = field(default_factory=threading.Event)
+    approved: Json | None = None
+    # What the server gave when it paused this call to ask its client for input.
+    request_state: Any = None
+
+
+def main(options: argparse.Namespace) -> int:
+    gate = CommandGate(Connection(), options.run or f"mcp-{uuid4().hex[:12]}", "mcp")
+    # The server being gated has no use for the key, and must not write to its own record.
+    environment = {name: value for name, value in os.environ.items() if name != "FOLDLINE_KEY"}
+    server = subprocess.Popen(options.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    signal.signal(signal.SIGTERM, lambda number, frame: server.terminate())
+    proxy = Proxy(gate, server, " ".join(Path(part).name for part in options.command[:3]), options.timeout)
+    try:
+        code = proxy.serve()
+    finally:
+        server.kill()
+        if proxy.named and not options.run:
+            gate.record("run.completed", {})
+        gate.close(1.5)
+    return code
+
+
+class Proxy:
+    def __init__(self, gate: CommandGate, server: subprocess.Popen[bytes], name: str, timeout: float | None) -> None:
+        self.named = False
+        self._gate = gate
+        self._server = server
+        self._name = name
+        self._timeout = timeout
+        self._to_server = _Pipe(cast(IO[bytes], server.stdin))
+        self._to_client = _Pipe(os.fdopen(sys.stdout.fileno(), "wb", closefd=False))
+        self._lock = threading.Lock()
+        self._calls: dict[str, Call] = {}
+        self._awaiting_input: list[Call] = []
+
+    def serve(self) -> int:
+        reading: list[Future[None]] = [in_thread(self._read_client), in_thread(self._read_server)]
+        wait(reading, return_when=FIRST_COMPLETED)
+        for key in list(self._calls):
+            self._withdraw(key)
+        self._to_server.close()
+        try:
+            code = self._server.wait(5)
+        except subprocess.TimeoutExpired:
+            return 0
+        wait(reading[1:], 2)
+        return code if code >= 0 else 128 - code
+
+    def _read_client(self) -> None:
+        # Not sys.stdin: a thread still blocked on that at exit aborts the interpreter.
+        for line in os.fdopen(os.dup(0), "rb"):
+            if not line.strip():
+                continue
+            try:
+                parsed = parse_strictly(line)
+            except ValueError as error:
+                # The server's parser might still find a call in what ours cannot read.
+                self._fail(None, PARSE_ERROR, f"The message is not valid JSON: {error}")
+                continue
+            for message in parsed if isinstance(parsed, list) else [parsed]:
+                self._from_client(message)
+
+    def _from_client(self, message: Any) -> None:
+        if not isinstance(message, dict) or _respells(message, "method"):
+            self._fail(None, INVALID_REQUEST, "The message is not a JSON-RPC object.")
+        elif message.get("method") == "tools/call":
+            self._hold(message)
+        else:
+            if message.get("method") == "notifications/cancelled" and isinstance(message.get("params"), dict):
+                self._withdraw(json.dumps(message["params"].get("requestId")))
+            self._to_server.send(message)
+
+    def _hold(self, message: Json) -> None:
+        params, key = message.get("params"), json.dumps(message.get("id"))
+        if not _is_call(message) or not isinstance(params, dict) or key in self._calls:
+            self._fail(message.get("id"), INVALID_REQUEST, "tools/call needs a new id, a name and arguments.")
+            return
+        tool, args = params["name"], params.get("arguments") or {}
+        if call := self._continued(tool, args, params):
+            self._calls[key] = call
+            self._forward(message, call)
+            return
+        expires_in = None if self._timeout is None else int(self._timeout) + 2
+        call = self._calls[key] = Call(Request(tool, args, details=present(actor="mcp", expires_in=expires_in)))
+        in_thread(lambda: self._admit(message, key, call), call.gone)
+
+    def _continued(self, tool: str, args: Json, params: Json) -> Call | None:
+        """A client that answers the server's question sends the call again. That is still the approved call."""
+        if "inputResponses" not in params and "requestState" not in params:
+            return None
+        for call in self._awaiting_input:
+            if same(
+                [call.request.tool, call.request.args, call.request_state], [tool, args, params.get("requestState")]
+            ):
+                self._awaiting_input.remove(call)
+                return call
+        return None
+
+    def _admit(self, message: Json, key: str, call: Call) -> None:
+        try:
+            if not self.named:
+                self._gate.name_run(f"mcp: {self._name}")
+                self.named = True
+            approval = self._gate.admit(call.request, Patience(self._timeout), needs_object)
+        except Exception as error:
+            self._calls.pop(key, None)
+            if isinstance(error, Abandoned) or call.gone.is_set():
+                self._gate.approvals.withdraw(call.request)
+            else:
+                self._refuse(message["id"], str(error) if isinstance(error, FoldlineError) else describe(error))
+            return
+        self._gate.called(call.request, approval, call.request.id)
+        with self._lock:
+            call.approved = None if call.gone.is_set() else approval.args
+        if call.approved is None:
+            self._gate.record("tool.result", {"ok": False, "error": "Cancelled before it ran."}, call.request.id)
+        else:
+            self._forward(message, call)
+
+    def _forward(self, message: Json, call: Call) -> None:
+        self._to_server.send({**message, "params": {**message["params"], "arguments": call.approved}})
+
+    def _withdraw(self, key: str) -> None:
+        with self._lock:
+            call = self._calls.get(key)
+            if call is None or call.approved is not None:
+                return
+            call.gone.set()
+        self._gate.approvals.withdraw(call.request)
+
+    def _read_server(self) -> None:
+        for line in cast(IO[bytes], self._server.stdout):
+            with contextlib.suppress(ValueError, RecursionError):
+                self._note_reply(json.loads(line))
+            self._to_client.write(line)
+
+    def _note_reply(self, message: Any) -> None:
+        if not isinstance(message, dict) or "method" in message:
+            return
+        key = json.dumps(message.get("id"))
+        if (call := self._calls.get(key)) is None or call.approved is None:
+            return
+        del self._calls[key]
+        result = message.get("result")
+        if not isinstance(result, dict):
+            self._gate.record("tool.result", {"ok": False, "error": message.get("error")}, call.request.id)
+        elif result.get("resultType") == "input_required":
+            call.request_state = result.get("requestState")
+            self._awaiting_input.append(call)
+        else:
+            outcome = {"ok": False, "error": result} if result.get("isError") else {"ok": True, "result": result}
+            self._gate.record("tool.result", outcome, call.request.id)
+
+    def _refuse(self, id: Any, why: str) -> None:
+        """As a tool's error and not the protocol's, so that the model reads the reason."""
+        result = {"content": [{"type": "text", "text": why}], "isError": True, "resultType": "complete"}
+        self._to_client.send({"jsonrpc": "2.0", "id": id, "result": result})
+
+    def _fail(self, id: Any, code: int, why: str) -> None:
+        self._to_client.send({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": why}})
+
+
+def _is_call(message: Json) -> bool:
+    params = message.get("params")
+    if message.get("id") is None or not isinstance(params, dict):
+        return False
+    if _respells(message, "params") or _respells(params, "name") or _respells(params, "arguments"):
+        return False
+    return isinstance(params.get("name"), str) and isinstance(params.get("arguments") or {}, dict)
+
+
+def _respells(document: Json, name: str) -> bool:
+    """Some servers match keys whatever their case, and would read a field that we did not."""
+    return any(key != name and key.casefold() == name for key in document)
+
+
+class _Pipe:
+    """Whole lines, from any thread."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._lock = threading.Lock()
+
+    def send(self, message: Json) -> None:
+        self.write(json.dumps(message).encode() + b"\n")
+
+    def write(self, line: bytes) -> None:
+        with self._lock, contextlib.suppress(OSError, ValueError):
+            self._stream.write(line)
+            self._stream.flush()
+
+    def close(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            self._stream.close()

@@ -1,0 +1,181 @@
+"""`sync`: follows a JSON Lines file of events, and appends each decision to it as one line.
+
+It keeps no cursor. On a restart it reads the file again: the server skips what it has, and the
+decisions already in the file say which requests are done.
+"""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import hashlib
+import json
+import math
+import os
+import re
+import signal
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from ..approvals import STILL_OPEN, Approvals, Request
+from ..connection import Connection, as_id, checked_id
+from ..drivers import in_thread
+from ..errors import ConfigurationError, FoldlineError, InDoubt, NotApproved, ServerError
+from ..outbox import BATCH_EVENTS, Outbox, new_event
+from ..spool import Spool
+from ..values import Json, parse_strictly, present
+from ..waiting import Patience, log
+
+SOURCE = "foldline"
+POLL_SECONDS = 0.1
+
+
+def main(options: argparse.Namespace) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not options.file.exists():
+        if options.once:
+            raise FoldlineError(f"There is no file {options.file}.")
+        log.warning("Waiting for %s to appear.", options.file)
+    run = checked_id(options.run) if options.run else as_id(options.file.stem)
+    follower = Follower(Connection(), run, options.file, options.timeout, options.once)
+    try:
+        while follower.advance() or not options.once:
+            time.sleep(POLL_SECONDS)
+    except KeyboardInterrupt:
+        pass
+    return 0
+
+
+class Follower:
+    def __init__(self, connection: Connection, run: str, path: Path, timeout: float | None, once: bool) -> None:
+        self._file = LogFile(path)
+        self._timeout = timeout
+        self._outage = (timeout or 15.0) if once else math.inf
+        # The file is its own spool.
+        self._outbox = Outbox(connection, run, Spool(None, run))
+        self._approvals = Approvals(connection, run, self._outbox)
+        self._handled: set[str] = set()
+        self._waiting: dict[str, Future[Json]] = {}
+        self._scan = LogFile(path)
+
+    def advance(self) -> bool:
+        """Send the new lines and write back the new decisions. True while a request is unanswered."""
+        for _, line in self._scan.new_lines():
+            if (answered := _answered(line)) is not None:
+                self._handled.add(answered)
+        for count, (number, line) in enumerate(self._file.new_lines(), 1):
+            self._take(number, line)
+            if count % (4 * BATCH_EVENTS) == 0:
+                self._outbox.flush(Patience(outage=self._outage))
+        for name, decision in list(self._waiting.items()):
+            if decision.done() and self._file.append(decision.result()):
+                del self._waiting[name]
+        self._outbox.flush(Patience(outage=self._outage))
+        return bool(self._waiting)
+
+    def _take(self, number: int, line: bytes) -> None:
+        if not line.strip() or _answered(line) is not None:
+            return
+        line_id = f"line-{number}-{hashlib.sha256(line).hexdigest()[:12]}"
+        try:
+            event = json.loads(line)
+            if not isinstance(event, dict):
+                raise ValueError("it is not a JSON object")
+        except (ValueError, RecursionError) as error:
+            log.warning("Line %d is not an event: %s", number, error)
+            data = {"message": f"Line {number} is not an event.", "text": line[:10_000].decode(errors="replace")}
+            self._outbox.put({"id": line_id, "type": "error", "data": {"code": "bad_line", **data}})
+            return
+        if re.sub(r"[._-]", "", str(event.get("type"))).lower() == "approvalrequested":
+            self._ask(event, line)
+        else:
+            self._outbox.put({**event, "id": line_id if event.get("id") is None else event["id"]})
+
+    def _ask(self, event: Json, line: bytes) -> None:
+        data = event.get("data") if isinstance(event.get("data"), dict) else {}
+        fields = {
+            name: value for name, value in event.items() if name not in ("type", "data", "time", "ts", "timestamp")
+        }
+        fields = {**fields, **(data or {})}
+        name = event.get("id", fields.get("id"))
+        if str(name) in self._handled:
+            return
+        self._handled.add(str(name))
+        request = Request(fields.pop("tool", None), fields.pop("args", None), "" if name is None else str(name), fields)
+        try:
+            parse_strictly(line)
+            # Submitted here and not in the thread, so that it takes its place among the file's events.
+            first = self._approvals.submit(request, Patience(outage=self._outage))
+        except (ValueError, ConfigurationError, ServerError) as error:
+            if isinstance(error, ServerError) and error.status not in (400, 409, 413, 422):
+                raise
+            log.warning("Request %s was refused: %s", name, error)
+            refusal = _decision(name, "rejected", status="invalid", reason=str(error))
+            self._waiting[str(name)] = in_thread(lambda: refusal)
+        else:
+            self._waiting[str(name)] = in_thread(lambda: self._decide(name, request, first))
+
+    def _decide(self, name: Any, request: Request, first: Json) -> Json:
+        patience = Patience(self._timeout, self._outage)
+        try:
+            approval = self._approvals.claim(request, self._approvals.wait(request, first, patience), patience)
+        except InDoubt as error:
+            return _decision(name, "rejected", status="in_doubt", reason=str(error))
+        except NotApproved as refusal:
+            if refusal.status in STILL_OPEN:
+                self._approvals.withdraw(request)
+            kind = refusal.status if refusal.status in ("rejected", "expired", "stale") else "cancelled"
+            by = refusal.decided_by or None
+            return _decision(name, kind, status=refusal.status, reason=refusal.reason, decided_by=by)
+        granted = {"args": approval.args, "edited": approval.edited, "decided_by": approval.decided_by}
+        return _decision(name, "approved", status="approved", tool=request.tool, reason=approval.reason, **granted)
+
+
+def _decision(name: Any, kind: str, **data: Any) -> Json:
+    return {**new_event(f"approval.{kind}", {"approval": name, **present(**data)}), "source": SOURCE}
+
+
+def _answered(line: bytes) -> str | None:
+    """The request that this line answers, if it is a line that we wrote."""
+    try:
+        event = json.loads(line) if SOURCE.encode() in line else {}
+        return str(event["data"]["approval"]) if event["source"] == SOURCE else None
+    except (LookupError, RecursionError, TypeError, ValueError):
+        return None
+
+
+class LogFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = self._number = 0
+        self._last = b""
+
+    def new_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Whole lines only: one with no newline yet is still being written."""
+        try:
+            file = self._path.open("rb")
+        except FileNotFoundError:
+            return
+        with file:
+            file.seek(self._offset - len(self._last))
+            if file.read(len(self._last)) != self._last:  # It was cut short or replaced.
+                self._offset, self._number, self._last = file.seek(0), 0, b""
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                self._offset, self._number, self._last = self._offset + len(line), self._number + 1, line
+                yield self._number, line.removeprefix(codecs.BOM_UTF8)
+
+    def append(self, event: Json) -> bool:
+        """False while the other writer is in the middle of a line."""
+        with self._path.open("a+b", buffering=0) as file:
+            if size := file.seek(0, os.SEEK_END):
+                file.seek(size - 1)
+                if file.read(1) != b"\n":
+                    return False
+            file.write(json.dumps(event).encode() + b"\n")
+            os.fsync(file.fileno())
+        return True

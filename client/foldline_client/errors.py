@@ -1,0 +1,82 @@
+"""Every error that the client raises."""
+
+from __future__ import annotations
+
+
+class FoldlineError(Exception):
+    """The base of all the client's errors."""
+
+
+class ConfigurationError(FoldlineError):
+    """The server's address, the key or a run id is missing or malformed."""
+
+
+class Unavailable(FoldlineError):
+    """The server could not be reached, or asked us to come back later."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ServerError(FoldlineError):
+    """The server turned a request down, and would do so again."""
+
+    def __init__(self, detail: str, status: int = 0, code: str = "") -> None:
+        super().__init__(detail)
+        self.status = status
+        self.code = code
+
+
+class NotApproved(FoldlineError):
+    """A gated action did not run. `status` says why, and `reason` is the text that came with it."""
+
+    def __init__(self, message: str, status: str = "", reason: str = "", decided_by: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason or message
+        self.decided_by = decided_by
+
+
+class Rejected(NotApproved):
+    """A reviewer or a policy rule said no."""
+
+
+class NoAnswer(NotApproved):
+    """The request expired, the wait timed out or the server stayed away."""
+
+
+class InDoubt(FoldlineError):
+    """An earlier attempt may have had its effect, and nothing allows another."""
+
+
+class StepDrift(FoldlineError):
+    """The program no longer takes the steps that the run recorded."""
+
+
+class StepFailed(FoldlineError):
+    """A recorded failure whose own exception could not be rebuilt."""
+
+
+class StepTimeout(FoldlineError, TimeoutError):
+    """An attempt outlasted its `timeout`."""
+
+
+class ValidationFailed(FoldlineError):
+    """A step's validator turned its result down."""
+
+
+class Unrestorable(FoldlineError):
+    """The log holds only a masked or approximate copy of a value that the program needs."""
+
+
+class Stopped(FoldlineError):
+    """The run may take no further step."""
+
+
+class Halted(Stopped):
+    """A person halted the run."""
+
+
+class BudgetSpent(Stopped):
+    """The run has used up one of its budgets."""

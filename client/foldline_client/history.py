@@ -1,0 +1,154 @@
+"""What a run's records say about its steps and its state. No I/O."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from .changes import apply_change
+from .values import Json, matches
+
+# A step or a call that runs again on a resume did happen again, so these are never taken for echoes.
+ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.")
+SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale")}
+
+
+@dataclass
+class RecordedStep:
+    """The latest attempt at one position."""
+
+    position: str
+    name: str
+    started: Json
+    started_seq: int
+    finished: Json | None = None
+    finished_seq: int = 0
+    masked: bool = False
+    called: bool = False
+    may_retry: bool = False
+
+    @property
+    def attempt(self) -> int:
+        return int(self.started.get("attempt", 1))
+
+    @property
+    def keyed(self) -> bool:
+        return self.position.startswith("#")
+
+
+@dataclass
+class History:
+    steps: dict[str, RecordedStep] = field(default_factory=dict)
+    spent_approvals: set[str] = field(default_factory=set)
+    spent: Counter[str] = field(default_factory=Counter)
+    budget: Json = field(default_factory=dict)
+    # A person may resume a run that its budget halted, and only the server counts that new allowance.
+    left_to_server: set[str] = field(default_factory=set)
+    began: str = ""
+    last_seq: int = 0
+    last_step_seq: int = 0
+    checkpoint_seq: int | None = None
+    # The program's `set_state` calls outside any step are numbered, and repeat on a resume.
+    writes: int = 0
+    _changes: dict[int, Json] = field(default_factory=dict)
+    _unnumbered: list[int] = field(default_factory=list)
+    _folded: tuple[int, Any] = field(default_factory=lambda: (0, {}))
+    _said: defaultdict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    _latest_failures: list[RecordedStep] = field(default_factory=list)
+
+    def add(self, record: Json, ours: bool = False) -> None:
+        """Take in a stored record. It is `ours` if this very process wrote it."""
+        self.last_seq = record["seq"]
+        data = record.get("data") or {}
+        if "change" in record:
+            self._add_change(record, data)
+        if record["type"] == "run.started":
+            self.start(record)
+        elif record["type"] in ("run.failed", "run.interrupted"):
+            for step in self._latest_failures:
+                step.may_retry = True
+        elif record["type"] in SPENDS_APPROVAL:
+            self.spent_approvals.add(data.get("approval", ""))
+        elif record["type"] == "console.halted" and "budget" in data:
+            self.left_to_server.add(str(data["budget"]))
+        elif record["type"] == "checkpoint":
+            self.checkpoint_seq = record["seq"]
+        if not ours and not record["type"].startswith(ALWAYS_NEW) and "parent_id" not in record:
+            self._said[record["type"]].append(record)
+        self.note(record)
+
+    def start(self, event: Json) -> None:
+        """A later start may tighten a budget, but never raise or reset one."""
+        self.began = self.began or event.get("recorded_at") or event["time"]
+        budget = event.get("data", {}).get("budget")
+        for name, limit in budget.items() if isinstance(budget, dict) else ():
+            if isinstance(limit, (int, float)):
+                self.budget[name] = min(limit, self.budget.get(name, limit))
+
+    def note(self, event: Json) -> None:
+        """Take in what an event says about steps and spending. One of our own has no `seq` yet."""
+        data = event.get("data") or {}
+        if event["type"] == "step.started" and "position" in data:
+            self._start_step(data, event.get("seq", 0))
+        elif event["type"] == "step.finished" and data.get("position") in self.steps:
+            self._finish_step(self.steps[data["position"]], event)
+        elif event["type"] == "tool.called":
+            self.spent["calls"] += 1
+            if data.get("position") in self.steps:
+                self.steps[data["position"]].called = True
+        elif event["type"] == "model.responded":
+            self.spent["calls"] += 1
+            usage = data.get("usage")
+            counts = (usage.get("input_tokens"), usage.get("output_tokens")) if isinstance(usage, dict) else ()
+            self.spent["tokens"] += sum(count for count in counts if isinstance(count, int))
+
+    def take_echo(self, event: Json) -> bool:
+        """Whether an earlier start of this run already recorded the event. A record answers once."""
+        said = [] if "parent_id" in event else self._said.get(event["type"], [])
+        for index, record in enumerate(said):
+            if all(matches(record.get(name) or None, event.get(name)) for name in ("data", "change", "actor")):
+                del said[index]
+                return True
+        return False
+
+    def changed_between(self, after: int, until: int) -> bool:
+        """Whether the state changed in a way that running the program again does not repeat."""
+        return bisect.bisect(self._unnumbered, until) > bisect.bisect(self._unnumbered, after)
+
+    def state_at(self, seq: int) -> Any:
+        start, state = self._folded if self._folded[0] <= seq else (0, {})
+        for at in range(start + 1, seq + 1):
+            if at in self._changes:
+                state = apply_change(state, self._changes[at], self.state_at)
+        self._folded = (seq, state)
+        return state
+
+    def _add_change(self, record: Json, data: Json) -> None:
+        if record["change"].get("revert_to", 0) >= record["seq"]:
+            return
+        self._changes[record["seq"]] = record["change"]
+        if record["type"] == "state.changed" and isinstance(data.get("write"), int):
+            self.writes = max(self.writes, data["write"])
+        else:
+            self._unnumbered.append(record["seq"])
+
+    def _start_step(self, data: Json, seq: int) -> None:
+        step = RecordedStep(data["position"], data["name"], data, seq)
+        if step.position not in self.steps:
+            self.spent["steps"] += 1
+        self.steps[step.position] = step
+        self.last_step_seq = max(self.last_step_seq, seq)
+        # The program went on after those failures, so a resume must meet them again to take the same path.
+        self._latest_failures = [failed for failed in self._latest_failures if failed.keyed]
+
+    def _finish_step(self, step: RecordedStep, event: Json) -> None:
+        step.finished, step.finished_seq = event["data"], event.get("seq", 0)
+        step.masked = any(pointer.startswith("/data/result") for pointer in event.get("masked", ()))
+        if event["data"].get("ok"):
+            return
+        step.may_retry = "seq" not in event
+        for failed in self._latest_failures:
+            failed.may_retry |= failed.position.startswith(f"{step.position}.")
+        self._latest_failures.append(step)

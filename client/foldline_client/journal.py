@@ -1,0 +1,235 @@
+"""A run as this process knows it: its history, its state, and the events added to it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+from .budget import spent_budget
+from .connection import Connection
+from .errors import BudgetSpent, FoldlineError, StepDrift, Unrestorable
+from .history import History
+from .link import BRIEFLY, Link
+from .outbox import new_event
+from .state import StateTracker
+from .values import Json, holds_mask, to_json
+from .waiting import Patience
+
+
+@dataclass
+class Scope:
+    """The run itself or the body of one step. Steps are numbered within their scope."""
+
+    position: str = ""
+    name: str | None = None
+    count: int = 0
+
+    @property
+    def span(self) -> str | None:
+        return f"step-{self.position}" if self.position else None
+
+
+_scopes: ContextVar[dict[Journal, Scope] | None] = ContextVar("foldline_scopes", default=None)
+
+
+class Journal:
+    """Without a connection it is a replay: it reads `history`, and sends nothing."""
+
+    def __init__(self, run: str, connection: Connection | None, actor: str | None, resume: bool) -> None:
+        self.run = run
+        self.actor = actor
+        self.lock = threading.RLock()
+        self.history = History()
+        self.state = StateTracker()
+        self.root = Scope()
+        self._link = Link(connection, run, self._mark_stale, self.state.forget_sent) if connection else None
+        self._resume = resume
+        # Steps that resume nothing get positions that no earlier start has used.
+        self._series = "" if resume else f"{secrets.token_hex(4)}-"
+        self._loaded = False
+        self._resuming = False
+        self._start: Json | None = None
+        self._opened = threading.Event()
+        self._early: list[Callable[[], None]] = []
+
+    @property
+    def replaying(self) -> bool:
+        return self._link is None
+
+    @property
+    def link(self) -> Link:
+        if self._link is None:
+            raise StepDrift("A replay runs nothing, and this call is not a recorded step. Put it in `run.step`.")
+        return self._link
+
+    @property
+    def scope(self) -> Scope:
+        return (_scopes.get() or {}).get(self, self.root)
+
+    @contextlib.contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        token = _scopes.set({**(_scopes.get() or {}), self: scope})
+        try:
+            yield
+        finally:
+            _scopes.reset(token)
+
+    def next_position(self, key: str | None) -> str:
+        """Where a step is in the program: "3", "3.1" for one within it, or "#…" for one with a key."""
+        scope = self.scope
+        if key is not None:
+            return "#" + hashlib.sha256(json.dumps(str(key)).encode()).hexdigest()[:16]
+        with self.lock:
+            scope.count += 1
+            return f"{scope.position}.{scope.count}" if scope.position else f"{self._series}{scope.count}"
+
+    def open(self, start: Json, records: Iterable[Json] | None) -> None:
+        """Read the run's past, unless it is given, in the background: recording must not wait for it."""
+        self._start = start
+        if records is None:
+            threading.Thread(target=self._try_loading, name="foldline-open", daemon=True).start()
+        else:
+            self._take_history(records)
+            self._release()
+
+    def ready(self, patience: Patience | None) -> None:
+        """Wait for the run's past. Without `patience`, only briefly, and go on without it."""
+        if self._start is None:
+            raise FoldlineError("This run has not started. Use it in a `with` block.")
+        if not self._opened.wait(BRIEFLY if patience is None else min(patience.left, 30)):
+            self._release()
+        if patience is not None and not self._loaded:
+            self._take_history(self.link.records(patience))
+
+    def record(self, type: str, data: Json | None = None, **fields: Any) -> None:
+        scope = self.scope
+        event = new_event(type, data, **{"actor": self.actor, "step": scope.name, "parent_id": scope.span, **fields})
+        self._when_open(lambda: self._add(event))
+
+    def commit(self, event: Json, patience: Patience) -> None:
+        self.link.commit(event, patience)
+        with self.lock:
+            self.history.note(event)
+
+    def set_state(self, value: Any, **fields: Any) -> None:
+        scope, value = self.scope, to_json(value)
+        in_step = scope is not self.root
+        event = new_event(
+            "state.changed", **{"actor": self.actor, "step": scope.name, "parent_id": scope.span, **fields}
+        )
+        self._when_open(lambda: self._send_change(self.state.write(value, in_step), event))
+
+    def get_state(self, patience: Patience) -> Any:
+        self.ready(None)
+        if self.state.stale and self.state.live:
+            self.state.stale = False
+            try:
+                value = self.link.state(patience)
+            except BaseException:
+                self.state.stale = True
+                raise
+            with self.lock:
+                self.state.adopt(value)
+        if self.state.from_log and holds_mask(self.state.value):
+            raise Unrestorable(
+                "The state was read back from the log, where a secret in it is masked. "
+                "Keep secrets out of the state, or call `run.set_state` with the real values."
+            )
+        return to_json(self.state.value)
+
+    def checkpoint(self, label: str | None) -> None:
+        self._when_open(self.state.keep_checkpoint)
+        self.record("checkpoint", {"label": label} if label else None)
+
+    def revert(self, reason: str, span: str, patience: Patience, **fields: Any) -> None:
+        """Log a failed evaluation, which restores the last checkpoint or else the state before the step."""
+        checkpoint, began = self.history.checkpoint_seq, self.history.last_step_seq
+        for record in self.link.records(patience, after=self.history.last_seq):
+            if record["type"] == "checkpoint":
+                checkpoint = record["seq"]
+            elif record["type"] == "step.started" and record.get("correlation_id") == span:
+                began = record["seq"]
+        with self.lock:
+            self.record(
+                "evaluation", {"ok": False, "reason": reason}, change={"revert_to": checkpoint or began}, **fields
+            )
+            self.state.restore_checkpoint()
+
+    def replay_until(self, seq: int) -> None:
+        with self.lock:
+            self._send_change(self.state.replay_until(seq))
+
+    def go_live(self) -> None:
+        with self.lock:
+            self._send_change(self.state.go_live())
+
+    def obey(self, patience: Patience | None = None, new_step: bool = False) -> None:
+        self.ready(None)
+        self.link.obey(patience)
+        if reason := spent_budget(self.history, datetime.now(timezone.utc), new_step):
+            raise BudgetSpent(reason)
+
+    def _try_loading(self) -> None:
+        try:
+            with contextlib.suppress(FoldlineError):
+                if self.link.outbox.settle(30):
+                    self._take_history(list(self.link.connection.records(self.run)))
+        finally:
+            self._release()
+
+    def _take_history(self, records: Iterable[Json]) -> None:
+        with self.lock:
+            if self._loaded:
+                return
+            history = History()
+            for record in records:
+                history.add(record, ours=self._link is not None and self._link.is_ours(record))
+            self.history, self._loaded = history, True
+            self._resuming = self.replaying or (self._resume and bool(history.steps))
+            self.state.begin(history, self._resuming)
+            if self._link:
+                self._link.seen = max(self._link.seen, history.last_seq)
+            if self._opened.is_set() and self._start:
+                history.start(self._start)
+
+    def _release(self) -> None:
+        with self.lock:
+            if self._opened.is_set() or self._start is None:
+                return
+            self.history.start(self._start)
+            self._add(self._start)
+            for action in self._early:
+                action()
+            self._early.clear()
+            self._opened.set()
+
+    def _when_open(self, action: Callable[[], None]) -> None:
+        """What is recorded while the past is being read waits here, as it may be an echo of that past."""
+        with self.lock:
+            if self._opened.is_set():
+                action()
+            else:
+                self._early.append(action)
+
+    def _add(self, event: Json) -> None:
+        if self._link is None or (self._resuming and self.history.take_echo(event)):
+            return
+        self.history.note(event)
+        self._link.send(event)
+        if "change" in event:
+            self.state.stale = True
+
+    def _send_change(self, fields: Json | None, event: Json | None = None) -> None:
+        if fields is not None and self._link:
+            self._link.send({**(event or new_event("state.changed", actor=self.actor)), **fields})
+
+    def _mark_stale(self) -> None:
+        self.state.stale = True

@@ -1,0 +1,90 @@
+"""One run on the server: sending to it, and noticing what others do to it."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections.abc import Callable
+
+from .approvals import PAUSE_POLL, Approvals
+from .connection import Connection
+from .errors import BudgetSpent, FoldlineError, Halted, Stopped
+from .outbox import Outbox
+from .values import Json
+from .waiting import Patience, log
+
+BRIEFLY = 2.0
+
+
+class Link:
+    def __init__(
+        self, connection: Connection, run: str, on_foreign_change: Callable[[], None], on_refused: Callable[[], None]
+    ) -> None:
+        self.connection = connection
+        self.run = run
+        self.outbox = Outbox(connection, run, on_sent=self._follow, on_refused=on_refused)
+        self.approvals = Approvals(connection, run, self.outbox)
+        self.seen = 0
+        self._on_foreign_change = on_foreign_change
+        self._control = "continue"
+        # Starts the id of each event we send, so that we can tell our records from other people's.
+        self._mark = secrets.token_hex(6)
+
+    def send(self, event: Json) -> None:
+        self.outbox.put({**event, "id": f"{self._mark}-{event['id'][:20]}"})
+
+    def is_ours(self, record: Json) -> bool:
+        return bool(record["id"].startswith(self._mark))
+
+    def commit(self, event: Json, patience: Patience) -> None:
+        """Append an event now, or raise. It is never spooled, so it cannot turn up later."""
+        self.outbox.flush(patience)
+        patience.retry(lambda: self._follow(self.connection.post(self.run, "/events", event)))
+
+    def records(self, patience: Patience, after: int = 0) -> list[Json]:
+        self.outbox.flush(patience)
+        return patience.retry(lambda: list(self.connection.records(self.run, after)))
+
+    def state(self, patience: Patience) -> object:
+        self.outbox.flush(patience)
+        return patience.retry(lambda: self.connection.get(self.run, "/state", path="/state"))["value"]
+
+    def obey(self, patience: Patience | None) -> None:
+        """Wait out a pause and raise on a halt. Without `patience`, an absent server's last word stands."""
+        self._refresh(patience)
+        if self._control == "pause":
+            log.warning("Run %s is paused. Resume it at %s/", self.run, self.connection.url)
+        while self._control == "pause":
+            pause = Patience()
+            pause.sleep(PAUSE_POLL)
+            self._refresh(pause)
+        if self._control != "continue":
+            raise self.halt()
+
+    def halt(self) -> Stopped:
+        record: Json = {}
+        with contextlib.suppress(FoldlineError):
+            halts = [each for each in self.connection.records(self.run) if each["type"] == "console.halted"]
+            record = halts[-1] if halts else {}
+        by, reason = record.get("by", "the console"), record.get("data", {}).get("reason")
+        if not by.startswith("user:") and "budget" in record.get("data", {}):
+            return BudgetSpent(reason or f"Run {self.run} has spent its budget.")
+        return Halted(f"Run {self.run} was halted by {by}" + (f": {reason}" if reason else "."))
+
+    def _refresh(self, patience: Patience | None) -> None:
+        if patience is not None:
+            self.outbox.flush(patience)
+            patience.retry(lambda: self._follow(self.connection.get(self.run)))
+        elif self.outbox.settle(BRIEFLY):
+            with contextlib.suppress(FoldlineError):
+                self._follow(self.connection.get(self.run, timeout=BRIEFLY))
+
+    def _follow(self, reply: Json) -> None:
+        self._control = reply["control"]
+        others_wrote = reply["last_seq"] != self.seen + reply.get("appended", 0)
+        if others_wrote and (reply["state_seq"] or 0) > self.seen:
+            # `state_seq` alone cannot tell: a change of ours may have landed on top of theirs.
+            records = self.connection.records(self.run, self.seen)
+            if any("change" in record and not self.is_ours(record) for record in records):
+                self._on_foreign_change()
+        self.seen = max(self.seen, reply["last_seq"])

@@ -1,0 +1,255 @@
+"""`Run`: what an agent's code holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import json
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from uuid import uuid4
+
+from . import outcomes
+from .approvals import Approval, Request
+from .budget import Budget
+from .calls import Call, tool_name
+from .connection import Connection, checked_id
+from .drivers import Awaiting, Blocking, Driver, finish, off_loop
+from .errors import BudgetSpent, ConfigurationError, StepDrift, Stopped
+from .journal import Journal
+from .options import GateOptions, RequestOptions, StepOptions, check_names, split_gate_options
+from .outbox import new_event
+from .steps import Gate, Step
+from .values import Json, describe, present
+from .waiting import Patience
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+CLOSING_SECONDS = 5.0
+
+
+class Run:
+    """One run of an agent, used with `with` or `async with`. Under the same id, it resumes.
+
+    `timeout` bounds each wait for a decision or for the server. Without it a request waits until it
+    expires, and gives up on a server that stays away for ten minutes.
+    """
+
+    def __init__(
+        self,
+        id: str | None = None,
+        *,
+        name: str | None = None,
+        actor: str | None = None,
+        tags: Sequence[str] | None = None,
+        metadata: Json | None = None,
+        parent_run: str | None = None,
+        budget: Budget | Json | None = None,
+        timeout: float | None = None,
+        resume: bool = True,
+        url: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        run = f"run-{uuid4().hex[:16]}" if id is None else checked_id(id)
+        self._prepare(Journal(run, Connection(url, key), actor, resume), [] if id is None else None)
+        self.timeout = timeout
+        limits = budget and present(**dataclasses.asdict(Budget(**budget) if isinstance(budget, dict) else budget))
+        self._about = present(name=name, tags=tags, metadata=metadata, parent_run=parent_run, budget=limits)
+
+    def _prepare(self, journal: Journal, records: list[Json] | None) -> None:
+        self.id = journal.run
+        self.journal = journal
+        self.timeout = None
+        #: Set this to record what the run produced.
+        self.result: Any = None
+        #: Why the run stopped short, if it ran out of budget.
+        self.partial: str | None = None
+        self._records = records
+        self._about = {}
+
+    @classmethod
+    def replay(cls, log: str | os.PathLike[str]) -> Run:
+        """A run that gives back the outcomes in an exported `log.jsonl`. It runs no step and needs no server."""
+        try:
+            with Path(log).open("rb") as file:
+                records = [json.loads(line) for line in file if line.strip()]
+            (name,) = {record["run"] for record in records}
+        except (LookupError, TypeError, ValueError):
+            raise ConfigurationError(f"{log} is not one run's log. Use `foldline export RUN --format jsonl`.") from None
+        run = cls.__new__(cls)
+        run._prepare(Journal(name, None, None, resume=True), records)
+        return run
+
+    def __enter__(self) -> Run:
+        self.journal.open(new_event("run.started", self._about, actor=self.journal.actor), self._records)
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        journal = self.journal
+        if isinstance(error, BudgetSpent):
+            self.partial = str(error)
+        if journal.replaying:
+            if error is None and (skipped := journal.history.steps.get(str(journal.root.count + 1))):
+                raise StepDrift(f"The program ended before step {skipped.position}, {skipped.name!r}.")
+            return self.partial is not None
+        journal.ready(None)
+        if error is None or self.partial:
+            journal.go_live()
+        journal.record(*self._ending(error))
+        journal.link.outbox.close(CLOSING_SECONDS)
+        return self.partial is not None
+
+    async def __aenter__(self) -> Run:
+        self.__enter__()
+        await off_loop(lambda: self.journal.ready(None))
+        return self
+
+    async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        return await off_loop(lambda: self.__exit__(kind, error, traceback))
+
+    def _ending(self, error: BaseException | None) -> tuple[str, Json]:
+        if self.partial:
+            result = self.journal.state.value if self.result is None else self.result
+            return "run.completed", {"result": result, "partial": True, "reason": self.partial}
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            return "run.completed", present(result=self.result)
+        if isinstance(error, (Exception, SystemExit)) and not isinstance(error, Stopped):
+            return "run.failed", {"error": describe(error)}
+        # Unlike an end, this leaves a pending request standing for the next start.
+        return "run.interrupted", {"reason": describe(error)}
+
+    # Recording: none of this waits for the server.
+
+    def event(self, type: str, data: Json | None = None, **fields: Any) -> None:
+        """Record any event. `fields` are its `actor`, `step`, `correlation_id`, `parent_id` or `change`."""
+        self.journal.record(type, data, **fields)
+
+    def message(self, role: str, content: Any) -> None:
+        self.event("message", {"role": role, "content": content})
+
+    def model_response(
+        self, model: str, content: Any, *, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None
+    ) -> None:
+        usage = present(input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
+        self.event("model.responded", {"model": model, "content": content, "usage": usage})
+
+    def set_state(self, state: Any) -> None:
+        """Hand over the whole state; only what changed is sent."""
+        self.journal.set_state(state)
+
+    @property
+    def state(self) -> Any:
+        """A copy of the state, with any revert or approved change that the client has heard of."""
+        return self.journal.get_state(Patience(self.timeout))
+
+    def checkpoint(self, label: str | None = None) -> None:
+        self.journal.checkpoint(label)
+
+    def tool(self, fn: F) -> F:
+        """Record each call of a function. It asks nobody, and runs again on a resume."""
+
+        async def recorded(driver: Driver, call: Call) -> Any:
+            _ = self.journal.link  # Raises in a replay, which must have no side effects.
+            name = uuid4().hex
+            self.event("tool.called", {"tool": tool_name(fn), "args": call.args}, correlation_id=name)
+            try:
+                result = await driver.call(call.prepare(call.args, name))
+            except Exception as error:
+                self.event("tool.result", {"ok": False, "error": describe(error)}, correlation_id=name)
+                raise
+            self.event("tool.result", outcomes.success(result), correlation_id=name)
+            return result
+
+        return _wrap(fn, recorded)
+
+    def flush(self) -> None:
+        """Wait until the server has everything recorded so far."""
+        self.journal.ready(None)
+        if not self.journal.replaying:
+            self.journal.link.outbox.flush(Patience(self.timeout))
+
+    # Steering
+
+    def obey(self) -> None:
+        """Wait out a pause, learn of a revert, and raise on a halt or a spent budget. Steps do this themselves."""
+        if not self.journal.replaying:
+            self.journal.obey()
+
+    async def aobey(self) -> None:
+        await off_loop(self.obey)
+
+    # Steps
+
+    def step(self, name: str, fn: Callable[..., T], **options: Unpack[StepOptions]) -> T:
+        """Call `fn` once in the life of the run. A later start gets the recorded result."""
+        check_names(options, StepOptions)
+        return cast(T, finish(Step(self.journal, Blocking(), name, fn, options, self.timeout).perform()))
+
+    def astep(
+        self, name: str, fn: Callable[..., Awaitable[T] | T], **options: Unpack[StepOptions]
+    ) -> Coroutine[Any, Any, T]:
+        check_names(options, StepOptions)
+        return Step(self.journal, Awaiting(), name, fn, options, self.timeout).perform()
+
+    # Asking
+
+    @overload
+    def gate(self, fn: F, /, *, name: str | None = None, **options: Unpack[GateOptions]) -> F: ...
+
+    @overload
+    def gate(self, /, *, name: str | None = None, **options: Unpack[GateOptions]) -> Callable[[F], F]: ...
+
+    def gate(self, fn: Any = None, /, *, name: str | None = None, **options: Unpack[GateOptions]) -> Any:
+        """Make each call of a function a step that runs only once approved, with the approved arguments."""
+        check_names(options, GateOptions)
+        if fn is None:
+            return functools.partial(self.gate, name=name, **options)
+
+        def gated(driver: Driver, call: Call) -> Coroutine[Any, Any, Any]:
+            step_options, details = split_gate_options(options, call.args)
+            gate = Gate(call, details)
+            return Step(self.journal, driver, name or tool_name(fn), gate, step_options, self.timeout).perform()
+
+        return _wrap(fn, gated)
+
+    def ask(
+        self, tool: str | None = None, args: Any = None, *, id: str | None = None, **details: Unpack[RequestOptions]
+    ) -> Approval:
+        """Ask, wait and claim, and leave the running to the caller. With `change`, approval commits it."""
+        check_names(details, RequestOptions)
+        journal, scope = self.journal, self.journal.scope
+        where = {"actor": journal.actor, "step": scope.name, "parent_id": scope.span}
+        journal.ready(None)
+        journal.go_live()
+        request = Request(tool, args, id or uuid4().hex, {**details, **where})
+        approval = journal.link.approvals.obtain(request, Patience(self.timeout))
+        journal.state.stale |= "change" in details
+        return approval
+
+    async def aask(
+        self, tool: str | None = None, args: Any = None, *, id: str | None = None, **details: Unpack[RequestOptions]
+    ) -> Approval:
+        return await off_loop(lambda: self.ask(tool, args, id=id, **details))
+
+
+def _wrap(fn: F, around: Callable[[Driver, Call], Coroutine[Any, Any, Any]]) -> F:
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise TypeError(f"{tool_name(fn)} is a generator, which has no one result to record. Return a list instead.")
+
+    @functools.wraps(fn)
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        return finish(around(Blocking(), Call(fn, args, kwargs)))
+
+    @functools.wraps(fn)
+    async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        return await around(Awaiting(), Call(fn, args, kwargs))
+
+    return cast(F, awaiting if inspect.iscoroutinefunction(fn) else blocking)

@@ -1,0 +1,310 @@
+"""Durable steps: each outcome is recorded, and a run that starts again reads it back."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from . import outcomes
+from .approvals import Approval, Request
+from .calls import KEY_PARAMETER, Call, refused_call, takes_key
+from .connection import as_id
+from .doubt import ask_person
+from .drivers import Driver
+from .errors import (
+    FoldlineError,
+    InDoubt,
+    NotApproved,
+    ServerError,
+    StepDrift,
+    StepTimeout,
+    Unrestorable,
+    ValidationFailed,
+)
+from .history import RecordedStep
+from .journal import Journal, Scope
+from .link import BRIEFLY
+from .options import StepOptions
+from .outbox import new_event
+from .values import Json, describe, matches, present
+from .waiting import Patience, backoff
+
+NOT_LANDED: Any = object()
+
+
+@dataclass(frozen=True)
+class Gate:
+    call: Call
+    details: Json
+
+
+class Step:
+    """One call of `run.step` or of a gated function."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        driver: Driver,
+        name: str,
+        body: Callable[..., Any] | Gate,
+        options: StepOptions,
+        wait: float | None,
+    ) -> None:
+        self._journal = journal
+        self._driver = driver
+        self._name = name
+        self._body = body
+        self._gate = body if isinstance(body, Gate) else None
+        self._options = options
+        self._wait = wait
+        self._parent = journal.scope
+        self._attempt = 0
+        self._key = ""
+        # Numbered now, in the order that the program calls them, and not when a task gets to run.
+        self._position = journal.next_position(options.get("key"))
+
+    async def perform(self) -> Any:
+        await self._driver.wait(lambda: self._journal.ready(self._patience()))
+        recorded = self._recorded()
+        if recorded is not None and outcomes.is_settled(recorded):
+            return await self._read_back(recorded)
+        if self._journal.replaying:
+            if recorded is not None and recorded.finished is not None:
+                raise outcomes.recorded_error(recorded)
+            raise StepDrift(f"The recording holds no outcome for step {self._name!r}, and a replay runs nothing.")
+        self._journal.go_live()
+        await self._obey(new_step=recorded is None)
+        return await self._run(recorded)
+
+    # Reading the past
+
+    def _recorded(self) -> RecordedStep | None:
+        recorded = self._journal.history.steps.get(self._position)
+        place = f"{self._journal.run}\n{self._position}".encode(errors="replace")
+        self._key = hashlib.sha256(place).hexdigest()[:32]
+        if recorded is None:
+            return None
+        if recorded.name not in (self._name, self._options.get("renamed_from")):
+            raise self._drift(
+                f"Step {self._position} was recorded as {recorded.name!r}, but the program now calls {self._name!r}. "
+                f"If it is the same step, pass renamed_from={recorded.name!r}; if not, use a new run id."
+            )
+        if not matches(recorded.started.get("args"), self._gate.call.args if self._gate else None):
+            raise self._drift(
+                f"Step {self._position}, {self._name!r}, was recorded with other arguments than it has now. "
+                "Compute them in an earlier step so that they stay the same, or use a new run id."
+            )
+        # Under its recorded name and key it stays one step, also after a rename or in a fork.
+        self._name, self._attempt = recorded.name, recorded.attempt
+        self._key = recorded.started.get(KEY_PARAMETER, self._key)
+        return recorded
+
+    def _drift(self, message: str) -> StepDrift:
+        self._journal.record("error", {"code": "step_drift", "message": message})
+        return StepDrift(message)
+
+    async def _read_back(self, recorded: RecordedStep) -> Any:
+        self._journal.replay_until(recorded.finished_seq)
+        if not (recorded.finished or {}).get("ok"):
+            raise outcomes.recorded_error(recorded)
+        try:
+            return outcomes.recorded_result(recorded, self._options.get("decode"))
+        except Unrestorable:
+            if self._journal.replaying:
+                raise
+            if (result := await self._check()) is not NOT_LANDED:
+                return result
+            if self._gate or not self._options.get("repeatable"):
+                raise
+        await self._obey()
+        return await self._run(None)
+
+    # Settling doubt
+
+    async def _check(self) -> Any:
+        check = self._options.get("check")
+        found = await self._driver.call(lambda: check(self._key)) if check else None
+        return NOT_LANDED if found is None or found is False else found
+
+    async def _settle_doubt(self, recorded: RecordedStep) -> Any:
+        """The result of the attempt that never reported back, or `NOT_LANDED` if another may start."""
+        if "check" in self._options:
+            result = await self._check()
+        elif self._options.get("repeatable"):
+            return NOT_LANDED
+        else:
+            result = await self._ask_person(recorded)
+        if recorded.called and recorded.finished is None:
+            lost = {"ok": False, "error": "The process stopped before this call had its effect."}
+            self._record_call("tool.result", lost if result is NOT_LANDED else outcomes.success(result))
+        return result
+
+    async def _ask_person(self, recorded: RecordedStep) -> Any:
+        try:
+            answer = await self._driver.wait(lambda: ask_person(self._journal, recorded, self._patience()))
+        except InDoubt as error:
+            self._finish(outcomes.failure(error))
+            raise
+        result, decode = answer.get("result"), self._options.get("decode")
+        return NOT_LANDED if not answer["landed"] else decode(result) if decode else result
+
+    # Running
+
+    async def _run(self, recorded: RecordedStep | None) -> Any:
+        approval = None
+        if recorded is not None and self._gate and recorded.finished is None and not recorded.called:
+            # The process stopped while it waited, so the same request still stands, unless it was claimed.
+            with contextlib.suppress(InDoubt):
+                approval = await self._approve(self._gate)
+        if recorded is not None and approval is None:
+            in_doubt = recorded.finished is None or recorded.finished.get("in_doubt")
+            result = await (self._settle_doubt(recorded) if in_doubt else self._check())
+            if result is not NOT_LANDED:
+                return await self._accept(result, recovered=True)
+        if approval is None:
+            await self._start()
+            approval = await self._approve(self._gate) if self._gate else None
+        return await self._attempts(approval)
+
+    async def _attempts(self, approval: Approval | None) -> Any:
+        failures = 0
+        while True:
+            try:
+                return await self._accept(await self._call(approval))
+            except Exception as error:
+                if failures >= self._options.get("retries", 0) or not self._may_retry(error):
+                    raise
+            await self._driver.wait(functools.partial(Patience().sleep, backoff(failures)))
+            failures += 1
+            if (result := await self._check()) is not NOT_LANDED:
+                return await self._accept(result, recovered=True)
+            await self._obey()
+            await self._start()
+
+    def _may_retry(self, error: Exception) -> bool:
+        if isinstance(error, StepTimeout) or (self._gate and isinstance(error, ValidationFailed)):
+            # The effect may still land, or has landed.
+            return bool(self._options.get("repeatable"))
+        return isinstance(error, ValidationFailed) or not isinstance(error, FoldlineError)
+
+    async def _start(self) -> None:
+        self._attempt += 1
+        data = {"name": self._name, "position": self._position, "attempt": self._attempt, KEY_PARAMETER: self._key}
+        data["index"] = int(self._position) if self._position.isdecimal() else self._position
+        data |= present(args=self._gate.call.args if self._gate else None)
+        if not self._needs_server:
+            self._journal.record("step.started", data, **self._fields)
+            return
+        # On the server before the effect, or a crash would leave no trace that the step began.
+        event = {**new_event("step.started", data, **self._fields), "id": f"{self._attempt_id}-started"}
+        try:
+            await self._driver.wait(lambda: self._journal.commit(event, self._patience()))
+        except ServerError as error:
+            if error.code != "conflict":
+                raise
+            raise InDoubt(f"Another process has begun step {self._name!r} of this run. Run one at a time.") from None
+
+    async def _approve(self, gate: Gate) -> Approval:
+        details = {**gate.details, "actor": self._journal.actor, "step": self._name, "parent_id": self._span}
+        request = Request(self._name, gate.call.args, self._attempt_id, details)
+
+        def obtain() -> Approval:
+            approvals, patience = self._journal.link.approvals, self._patience()
+            return approvals.obtain(request, patience, vet=lambda args: gate.call.prepare(args, self._key))
+
+        try:
+            return await self._driver.wait(obtain)
+        except NotApproved as refusal:
+            for type, data in refused_call(self._name, gate.call.args, request.id, str(refusal)):
+                self._record_call(type, data)
+            self._finish(outcomes.failure(refusal))
+            if refusal.status in ("cancelled", "halted"):
+                await self._obey()
+            raise
+        except ServerError as error:
+            if error.code == "conflict":
+                raise self._drift(f"The request for step {self._name!r} is not the one made before: {error}") from None
+            raise
+
+    async def _call(self, approval: Approval | None) -> Any:
+        body = self._body
+        if not isinstance(body, Gate):
+            fn = functools.partial(body, idempotency_key=self._key) if takes_key(body) else body
+        elif approval is not None:
+            fn = body.call.prepare(approval.args, self._key)
+            called = {"tool": self._name, "args": approval.args, "approval": approval.id, KEY_PARAMETER: self._key}
+            self._record_call("tool.called", {**called, "position": self._position, "attempt": self._attempt})
+            await self._settle()
+        try:
+            with self._journal.inside(Scope(self._position, self._name)):
+                result = await self._driver.call(fn, self._options.get("timeout"))
+        except Exception as error:
+            if self._gate:
+                self._record_call("tool.result", {"ok": False, "error": describe(error)})
+            self._finish(outcomes.failure(error))
+            raise
+        if self._gate:
+            self._record_call("tool.result", outcomes.success(result))
+        return result
+
+    async def _accept(self, result: Any, recovered: bool = False) -> Any:
+        if "validate" in self._options and (reason := await self._objection(result)):
+            await self._driver.wait(lambda: self._journal.revert(reason, self._span, self._patience(), **self._within))
+            error = ValidationFailed(f"The result of step {self._name!r} is not valid: {reason}")
+            self._finish(outcomes.failure(error))
+            raise error
+        if "validate" in self._options:
+            self._journal.record("evaluation", {"ok": True}, **self._within)
+        self._finish({**outcomes.success(result), **present(recovered=recovered or None)})
+        await self._settle()
+        return result
+
+    async def _objection(self, result: Any) -> str | None:
+        try:
+            verdict = await self._driver.call(lambda: self._options["validate"](result))
+        except Exception as error:
+            return describe(error)
+        return None if verdict is None or verdict else "the validator turned it down"
+
+    async def _obey(self, new_step: bool = False) -> None:
+        await self._driver.wait(lambda: self._journal.obey(self._patience() if self._needs_server else None, new_step))
+
+    async def _settle(self) -> None:
+        await self._driver.wait(lambda: self._journal.link.outbox.settle(BRIEFLY))
+
+    # Events
+
+    def _finish(self, outcome: Json) -> None:
+        data = {"name": self._name, "position": self._position, "attempt": self._attempt, **outcome}
+        self._journal.record("step.finished", data, **self._fields)
+
+    def _record_call(self, type: str, data: Json) -> None:
+        self._journal.record(type, data, correlation_id=f"call-{self._position}-{self._attempt}", **self._within)
+
+    def _patience(self) -> Patience:
+        return Patience(self._wait)
+
+    @property
+    def _needs_server(self) -> bool:
+        return self._gate is not None or not self._options.get("repeatable")
+
+    @property
+    def _span(self) -> str:
+        return f"step-{self._position}"
+
+    @property
+    def _attempt_id(self) -> str:
+        return f"step-{as_id(self._position)}-{self._attempt}"
+
+    @property
+    def _fields(self) -> Json:
+        fields = {"correlation_id": self._span, "parent_id": self._parent.span}
+        return {"actor": self._journal.actor, "step": self._name, **fields}
+
+    @property
+    def _within(self) -> Json:
+        return {"step": self._name, "parent_id": self._span}
