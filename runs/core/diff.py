@@ -5,17 +5,20 @@ hands lists back to `align`: left to itself it reports every item after an inser
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+import msgspec
 
 from runs.core import align, pointers
 from runs.core.pointers import MISSING
 from runs.core.values import Json, JsonObject, same
 
 
-class Change(NamedTuple):
+class Change(msgspec.Struct, frozen=True, gc=False):
     path: str
     before: Json  # MISSING for an add.
     after: Json  # MISSING for a remove.
+    is_last: bool = False  # Added at the end of a list, where it moves no other item.
 
     @property
     def op(self) -> str:
@@ -71,10 +74,15 @@ def _compare(before: Json, after: Json, path: str, scope: _Scope, walk: _Walker)
             yield from _compare(old, new, path + pointers.join(keys), inner, walk)
     elif isinstance(before, list) and isinstance(after, list):
         if scope == {"-": None}:
-            yield from (Change(f"{path}/{at}", MISSING, after[at]) for at in range(len(before), len(after)))
+            yield from (Change(f"{path}/{at}", MISSING, after[at], True) for at in range(len(before), len(after)))
         else:
+            length = len(before)
             for index, old, new in align.differing(before, after):
-                yield from _compare(old, new, f"{path}/{index}", None, walk)
+                if index == length:
+                    yield Change(f"{path}/{index}", old, new, True)
+                else:
+                    yield from _compare(old, new, f"{path}/{index}", None, walk)
+                length += (old is MISSING) - (new is MISSING)
     elif not same(before, after):
         yield Change(path, before, after)
 

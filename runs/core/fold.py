@@ -29,6 +29,7 @@ class Memory(msgspec.Struct):
     messages: int = 0
     calls: int = 0
     last_reply: str = ""
+    clock: int = 0  # The latest time of any record that is not a span's.
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
     pairing: Pairing = msgspec.field(default_factory=Pairing)
     sightings: Sightings = msgspec.field(default_factory=Sightings)
@@ -85,7 +86,8 @@ class Fold:
 
     def step(self, record: Record) -> Effect:
         memory, name = self.memory, record.type
-        effect = Effect(times.micros(record.time or record.recorded_at), span_of(record), Notes())
+        time = times.micros(record.time or record.first_recorded_at or record.recorded_at)
+        effect = Effect(time, span_of(record), Notes())
         if record.change is not None:
             try:
                 self.loaded, effect.changes = self.try_change(record.change)
@@ -95,6 +97,8 @@ class Fold:
         if not memory.seq:
             memory.meter.began = times.micros(record.recorded_at)
         memory.seq = record.seq
+        if effect.span is None and (time > memory.clock or memory.seq == 1):
+            memory.clock = time
 
         if name in OPENERS:
             self._begin(record, effect)

@@ -22,6 +22,7 @@ class Record(Event, kw_only=True, omit_defaults=True, gc=False):
     by: str
     via: str | None = None  # The format of the file that it was imported from.
     origin: dict[str, Any] | None = None
+    first_recorded_at: str | None = None  # In a copy, when the original was recorded.
     policy: dict[str, Any] | None = None
     masked: list[str] | None = None
     mask_lengths: dict[str, int] | None = None

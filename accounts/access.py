@@ -1,0 +1,81 @@
+"""Who is asking, and what they may do."""
+
+import hashlib
+from dataclasses import dataclass
+
+from django.core.exceptions import PermissionDenied
+from django.utils import timezone
+
+from accounts.models import Key, Membership, Project, Role, User
+
+
+@dataclass(frozen=True)
+class Principal:
+    """A person or a runtime, inside one project."""
+
+    project: Project
+    by: str  # How the log names them: `user:NAME` or `key:NAME`.
+    role: str | None = None  # None for a runtime.
+    user: User | None = None
+    groups: tuple[str, ...] = ()
+    key: Key | None = None
+
+    def has(self, role: str) -> bool:
+        return self.role is not None and Role.values.index(self.role) >= Role.values.index(role)
+
+    @property
+    def is_runtime(self) -> bool:
+        return self.role is None
+
+    @property
+    def can_decide(self) -> bool:
+        return self.has(Role.APPROVER)
+
+    @property
+    def can_write(self) -> bool:
+        """Append, import, fork and ask: all but viewers."""
+        return self.is_runtime or self.can_decide
+
+    @property
+    def is_admin(self) -> bool:
+        return self.has(Role.ADMIN)
+
+    def require(self, role: str) -> None:
+        if self.is_runtime:
+            raise PermissionDenied(f"A runtime key cannot do this. It takes a person with the {role} role.")
+        if not self.has(role):
+            raise PermissionDenied(f"This takes the {role} role, and yours is {self.role}. Ask an admin.")
+
+    def require_write(self) -> None:
+        if not self.can_write:
+            raise PermissionDenied("A viewer can only read and export. Use a runtime key, or ask an admin.")
+
+
+def token_hash(token: str) -> str:
+    """Tokens are 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def for_token(token: str) -> Principal | None:
+    key = Key.objects.select_related("project").filter(hash=token_hash(token), revoked_at=None).first()
+    if key is None or (key.expires_at and key.expires_at <= timezone.now()):
+        return None
+    if key.user_id is None:
+        return Principal(key.project, f"key:{key.name}", key=key)
+    return for_member(key.user_id, key.project.name, key)
+
+
+def for_member(user_id: int, project: str, key: Key | None = None) -> Principal | None:
+    if "\0" in project:
+        return None
+    members = Membership.objects.select_related("project", "user")
+    member = members.filter(user_id=user_id, user__is_active=True, project__name=project).first()
+    if member is None:
+        return None
+    return Principal(
+        member.project, f"user:{member.user.username}", member.role, member.user, tuple(member.groups), key
+    )
+
+
+def projects_of(user: User) -> list[Project]:
+    return list(Project.objects.filter(memberships__user=user).order_by("pk"))

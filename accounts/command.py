@@ -1,0 +1,92 @@
+"""What all commands share: a data folder that sets itself up, and plain failures."""
+
+import fcntl
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError, CommandParser, call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from accounts.models import Project
+from accounts.services import DEFAULT_PROJECT
+
+BY = "cli"
+_MIGRATION_LOCK = 0x466F6C64
+
+
+class Command(BaseCommand):
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
+    refusals: tuple[type[Exception], ...] = ()
+
+    def run(self, *args: Any, **options: Any) -> None:
+        raise NotImplementedError
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return True
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            if self.needs_database(options):
+                prepare()
+            self.run(**options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
+        except DatabaseError as error:
+            raise CommandError(f"The database failed: {error}\nCheck DATABASE_URL and FOLDLINE_DATA.") from None
+        except BrokenPipeError:
+            sys.stdout = sys.stderr  # The reader, such as `head`, has seen enough.
+        except (OSError, *self.refusals) as error:
+            raise CommandError(str(error)) from None
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+    def remark(self, text: str) -> None:
+        """For people, where standard output is for programs."""
+        self.stderr.write(text, style_func=str)
+
+
+def add_project_option(parser: CommandParser) -> None:
+    parser.add_argument("--project", default=DEFAULT_PROJECT, help="the project (default: %(default)s)")
+
+
+def existing_project(name: str) -> Project:
+    project = Project.objects.filter(name=name).first()
+    if project is None:
+        names = ", ".join(Project.objects.values_list("name", flat=True))
+        raise CommandError(f"There is no project {name!r}. There are: {names}.")
+    return project
+
+
+def prepare() -> None:
+    """Make the data folder and bring the database up to date, one process at a time."""
+    settings.FOLDLINE_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
+    str(settings.SECRET_KEY)
+    with _alone():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with (settings.FOLDLINE_DATA / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])

@@ -1,0 +1,62 @@
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+
+
+class Role(models.TextChoices):
+    """Each role may do all that the ones before it may."""
+
+    VIEWER = "viewer"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+
+class User(AbstractUser):
+    """Disabled but never deleted or renamed, so that a name in the log always means one person."""
+
+
+class Project(models.Model):
+    name = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="memberships")
+    user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role)
+    groups = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_membership")]
+
+
+class Key(models.Model):
+    """An API key: personal if it has a user, else a runtime's. A revoked key keeps its name."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="keys")
+    name = models.CharField(max_length=64)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="keys")
+    hash = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=8)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_key_name")]
+
+
+class Ticket(models.Model):
+    """A link that works once."""
+
+    class Purpose(models.TextChoices):
+        FIRST_ADMIN = "first_admin"
+        SET_PASSWORD = "set_password"
+        SIGN_IN = "sign_in"
+
+    hash = models.CharField(max_length=64, unique=True)
+    purpose = models.CharField(max_length=16, choices=Purpose)
+    user = models.ForeignKey(User, models.CASCADE, null=True)
+    expires_at = models.DateTimeField()

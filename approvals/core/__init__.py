@@ -1,0 +1,1 @@
+"""The rules of approvals and policy, as pure functions over the log."""

@@ -1,0 +1,46 @@
+from django.db import models
+
+from accounts.models import Project
+from runs.models import Run
+
+
+class ApprovalRow(models.Model):
+    """A projection: one approval as its records leave it, with the columns that lists sort and filter by."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="approvals", db_index=False)
+    slug = models.CharField(max_length=200)  # The approval's id.
+    seq = models.IntegerField()
+    status = models.CharField(max_length=16)
+    tool = models.TextField(null=True)
+    urgency = models.SmallIntegerField()  # 0 for high risk, 1 for medium, 2 for low.
+    group = models.TextField(null=True)
+    requested_by = models.TextField()
+    requested_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True)
+    decided_by = models.TextField(null=True)
+    due_at = models.DateTimeField(null=True, db_index=True)  # When it next expires or escalates.
+    document = models.TextField()  # JSON of approvals.core.model.Approval.
+    heard_at = models.DateTimeField(null=True)  # When its runtime last waited for it. Not from the log.
+
+    class Meta:
+        db_table = "approvals_approval"
+        constraints = [models.UniqueConstraint(fields=["run", "slug"], name="one_approval")]
+        indexes = [
+            models.Index(fields=["project", "id"], name="approval_newest"),
+            models.Index(fields=["project", "status", "id"], name="approval_by_status"),
+        ]
+
+
+class PolicyVersion(models.Model):
+    """Every policy that a project has had. The highest version is in force."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="policies", db_index=False)
+    version = models.IntegerField()
+    text = models.TextField()
+    by = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "version"], name="one_policy_version")]

@@ -1,0 +1,50 @@
+"""The ASGI application: static files, sockets and long polls in front of Django."""
+
+import os
+from pathlib import Path
+
+import django
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+django.setup(set_prefix=False)
+
+import django_htmx  # noqa: E402
+from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
+from django.conf import settings  # noqa: E402
+from django.urls import path, re_path  # noqa: E402
+from servestatic import ServeStaticASGI  # noqa: E402
+
+from config.handler import PooledHandler  # noqa: E402
+from runs.live import background, polls, sockets  # noqa: E402
+from runs.live.asgi import Receive, Scope, Send  # noqa: E402
+
+_django = PooledHandler()
+_static = ServeStaticASGI(_django, root=settings.BASE_DIR / "static", prefix=settings.STATIC_URL)
+_static.add_files(Path(django_htmx.__file__).parent / "static", prefix=settings.STATIC_URL)
+
+_routes = ProtocolTypeRouter(
+    {
+        "http": URLRouter(
+            [
+                path("api/v1/runs/<run>/events", polls.LongPoll(_django, polls.has_events)),
+                re_path("^static/", _static),
+                re_path("", _django),
+            ]
+        ),
+        "websocket": URLRouter(
+            [
+                path("ws/v1/runs/<run>", sockets.RecordSocket.as_asgi()),
+                path("ws/p/<project>/", sockets.PageSocket.as_asgi()),
+                re_path("", sockets.Socket.as_asgi()),
+            ]
+        ),
+    }
+)
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    background.start()
+    # A proxy may pass the sub-path on or strip it. Either way, the routes see it once.
+    prefix = settings.FORCE_SCRIPT_NAME or ""
+    path = scope["path"] if scope["path"].startswith(f"{prefix}/") else prefix + scope["path"].removeprefix(prefix)
+    await _routes({**scope, "path": path if path != prefix else f"{prefix}/", "root_path": prefix}, receive, send)

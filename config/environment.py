@@ -1,0 +1,105 @@
+"""Settings that come from the environment, checked so that a mistake names its own fix."""
+
+import os
+import secrets
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+
+WORKER_THREADS = 16
+
+
+def flag(name: str) -> bool:
+    return os.environ.get(name, "").lower() in ("1", "true", "yes", "on")
+
+
+def number(name: str, default: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.isdecimal():
+        raise ImproperlyConfigured(f"{name} must be a whole number, not {text!r}.")
+    return int(text)
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("FOLDLINE_DATA") or platformdirs.user_data_dir("foldline")).expanduser().absolute()
+
+
+def public_url() -> SplitResult | None:
+    text = os.environ.get("FOLDLINE_URL", "").strip().rstrip("/")
+    if not text:
+        return None
+    try:
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.query or url.username):
+            return url
+    except ValueError:
+        pass
+    raise ImproperlyConfigured(f"FOLDLINE_URL must look like https://example.com/ops, not {text!r}.")
+
+
+@cache
+def secret() -> str:
+    """The one secret, from which the keys for sessions, masks and seals are derived."""
+    if given := os.environ.get("FOLDLINE_SECRET"):
+        if len(given) < 50:
+            raise ImproperlyConfigured("FOLDLINE_SECRET needs 50 characters or more. Try: openssl rand -hex 32")
+        return given
+    path = data_folder() / "secret"
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.fsync(draft.fileno())
+            try:
+                os.link(draft.name, path)
+            except FileExistsError:
+                return path.read_text().strip()  # Another process was first, and its secret stands.
+    return path.read_text().strip()
+
+
+def database() -> dict[str, Any]:
+    url = os.environ.get("DATABASE_URL")
+    return _postgresql(url) if url else _sqlite(data_folder() / "foldline.sqlite3")
+
+
+def _sqlite(path: Path) -> dict[str, Any]:
+    pragmas = ("page_size=8192", "journal_mode=WAL", "synchronous=FULL", "secure_delete=FAST", "journal_size_limit=0")
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": path,
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 5,
+            "init_command": ";".join(f"PRAGMA {pragma}" for pragma in pragmas),
+        },
+    }
+
+
+def _postgresql(url: str) -> dict[str, Any]:
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        options: dict[str, Any] = conninfo_to_dict(url) if url.startswith(("postgres://", "postgresql://")) else {}
+    except ProgrammingError:
+        options = {}
+    if "dbname" not in options:
+        raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/database.")
+    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        **{setting: options.pop(name, "") for setting, name in names.items()},
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {
+            "connect_timeout": 5,
+            **options,
+            "pool": {"min_size": 1, "max_size": WORKER_THREADS + 4, "timeout": 5, "reconnect_timeout": 2},
+        },
+    }

@@ -1,0 +1,60 @@
+"""Django behind ASGI, on a fixed pool of threads.
+
+Django's own handler starts a thread and a database connection for each request, changes threads at
+every middleware, and reads a synchronous stream whole before it sends any of it. This one makes one
+hop for a request, and one for each chunk of a stream.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from typing import IO, Any
+
+from django.core.exceptions import RequestAborted
+from django.core.handlers.asgi import ASGIHandler, get_script_prefix
+from django.http import HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.urls import set_script_prefix
+
+from runs.live.asgi import Receive, Scope, Send, in_pool
+
+
+class PooledHandler(ASGIHandler):
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:  # type: ignore[override]
+        try:
+            body = await self.read_body(receive)
+        except RequestAborted:
+            return
+        response = await in_pool(self._respond, scope, body)
+        headers = [(name.encode("ascii"), value.encode("latin1")) for name, value in response.items()]
+        headers += [(b"Set-Cookie", cookie.output(header="").strip().encode()) for cookie in response.cookies.values()]
+        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+        if isinstance(response, HttpResponse):
+            await send({"type": "http.response.body", "body": response.content})
+            return
+        try:
+            assert isinstance(response, StreamingHttpResponse)
+            await self._stream(iter(response), receive, send)
+        finally:
+            await in_pool(response.close)
+
+    def _respond(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase:
+        with body:
+            set_script_prefix(get_script_prefix(scope))
+            request, refusal = self.create_request(scope, body)
+            response: Any = refusal if request is None else self.get_response(request)
+            if not response.streaming:
+                response.close()
+        assert isinstance(response, HttpResponseBase)
+        return response
+
+    async def _stream(self, chunks: Iterator[bytes], receive: Receive, send: Send) -> None:
+        left = asyncio.ensure_future(receive())
+        try:
+            while not left.done() and (chunk := await in_pool(next, chunks, None)) is not None:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
+        finally:
+            left.cancel()

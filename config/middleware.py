@@ -1,0 +1,62 @@
+"""What every response shares: a strict content security policy, and errors that explain themselves."""
+
+import logging
+from collections.abc import Callable
+
+from django.core.exceptions import RequestDataTooBig
+from django.db import DatabaseError, InterfaceError
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.template.loader import render_to_string
+
+from runs.api.replies import is_api, problem_reply
+from runs.core.problems import Problem, too_large
+from runs.store.database import is_outage, unavailable
+
+logger = logging.getLogger("foldline")
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class Middleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+
+class ContentSecurityPolicy(Middleware):
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        response = self.get_response(request)
+        response.headers.setdefault("Content-Security-Policy", POLICY)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+
+class Problems(Middleware):
+    """Shows a `Problem` as a page to people, and as an RFC 9457 document to programs."""
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        response = self.get_response(request)
+        if response.status_code == 405 and is_api(request):
+            allowed = response.headers.get("Allow", "")
+            response = explain(request, Problem("method_not_allowed", f"This route takes {allowed}.", status=405))
+            response.headers["Allow"] = allowed
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, RequestDataTooBig):
+            error = too_large("A request may hold 64 MiB at most. Send it in parts.")
+        elif isinstance(error, DatabaseError | InterfaceError) and is_outage(error):
+            logger.warning("Storage is not available: %s", error)
+            error = unavailable()
+        return explain(request, error) if isinstance(error, Problem) else None
+
+
+def explain(request: HttpRequest, problem: Problem) -> HttpResponse:
+    if is_api(request):
+        return problem_reply(problem)
+    # Rendered without the request: the navigation would need the database, which may be what failed.
+    template = "problem_fragment.html" if request.headers.get("HX-Request") else "problem.html"
+    return HttpResponse(render_to_string(template, {"problem": problem}), status=problem.status)

@@ -1,0 +1,58 @@
+"""What the bar at the top of every page shows."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest
+from django.urls import get_script_prefix
+from django.utils.functional import SimpleLazyObject
+
+from accounts.access import projects_of
+from approvals.models import ApprovalRow
+
+# The folder under /p/PROJECT/, its title, and the key that follows `g`.
+SECTIONS = (
+    ("runs", "Runs", "r"),
+    ("approvals", "Approvals", "a"),
+    ("audit", "Audit", "u"),
+    ("overview", "Overview", "o"),
+    ("settings", "Settings", "s"),
+)
+# The folders under /p/PROJECT/settings/, and the role that each takes.
+SETTINGS = (
+    ("keys", "Keys", "viewer"),
+    ("members", "Members", "admin"),
+    ("policy", "Policy", "admin"),
+    ("notifications", "Notifications", "admin"),
+    ("data", "Secrets and retention", "admin"),
+    ("projects", "Projects", "admin"),
+)
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    key: str
+    url: str
+    is_current: bool
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    """Nothing here asks the database until a template uses it."""
+    who = getattr(request, "who", None)
+    if who is None:
+        return {}
+    home = f"{get_script_prefix()}p/{who.project.name}/"
+
+    def section(folder: str, title: str, key: str = "") -> Section:
+        return Section(folder, title, key, f"{home}{folder}/", request.path.startswith(f"{home}{folder}/"))
+
+    return {
+        "who": who,
+        "project": who.project,
+        "projects": SimpleLazyObject(partial(projects_of, who.user)),
+        "pending": SimpleLazyObject(ApprovalRow.objects.filter(project=who.project, status="pending").count),
+        "socket_path": f"{get_script_prefix()}ws/p/{who.project.name}/",
+        "sections": [section(*entry) for entry in SECTIONS],
+        "settings_tabs": [section(f"settings/{name}", title) for name, title, role in SETTINGS if who.has(role)],
+    }

@@ -1,0 +1,97 @@
+"""Django's settings. What an operator may change is read from the environment: see docs/settings.md."""
+
+from pathlib import Path
+
+from django.utils.functional import lazy
+
+from config import environment
+
+BASE_DIR = Path(__file__).resolve().parent.parent
+_url = environment.public_url()
+_https = bool(_url and _url.scheme == "https")
+
+FOLDLINE_DATA = environment.data_folder()
+FOLDLINE_URL = _url.geturl() if _url else ""
+FOLDLINE_THREADS = environment.WORKER_THREADS
+
+# Lazy, so that checking an export needs no data folder.
+SECRET_KEY = lazy(environment.secret, str)()
+DEBUG = False
+DATABASES = {"default": environment.database()}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django_htmx",
+    "accounts",
+    "runs",
+    "approvals",
+    "config",
+    "allauth",
+    "allauth.account",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "config.middleware.ContentSecurityPolicy",
+    "config.middleware.Problems",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "config.navigation.context",
+            ],
+        },
+    }
+]
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+# Hosts, origins and the sub-path all follow from the one public address.
+_host = _url.hostname if _url and _url.hostname else "localhost"
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", f"[{_host}]" if ":" in _host else _host]
+CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"] if _url else []
+FORCE_SCRIPT_NAME = _url.path if _url and _url.path else None
+STATIC_URL = f"{FORCE_SCRIPT_NAME or ''}/static/"
+SESSION_COOKIE_NAME = "foldline_session"
+CSRF_COOKIE_NAME = "foldline_csrf"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = FORCE_SCRIPT_NAME or "/"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 1024 * 1024
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "accounts.adapters.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"foldline": {"level": "INFO"}, "django": {"handlers": [], "level": "ERROR"}},
+}

@@ -1,0 +1,19 @@
+from django.urls import include, path
+
+from config import views
+from config.api import api
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("healthz", views.health, name="health"),
+    path("api/v1/", api.urls),
+    path("p/<project>/pending/", views.pending_count, name="pending_count"),
+    path("", include("accounts.urls")),
+    path("", include("runs.urls")),
+    path("", include("approvals.urls")),
+]
+
+handler400 = views.bad_request
+handler403 = views.denied
+handler404 = views.missing
+handler500 = views.crashed

@@ -1,0 +1,52 @@
+"""Routes that belong to no app."""
+
+from django.contrib.auth.decorators import login_required
+from django.db import connection
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from accounts.access import Principal, projects_of
+from accounts.models import User
+from accounts.pages import page
+from config.middleware import explain
+from runs.api.replies import reply
+from runs.core.problems import Problem, forbidden, not_found
+
+
+@require_safe
+@login_required
+def home(request: HttpRequest) -> HttpResponse:
+    assert isinstance(request.user, User)
+    projects = projects_of(request.user)
+    if not projects:
+        raise forbidden("no_project", "You are not a member of any project. Ask an admin to add you.")
+    return redirect("runs", project=projects[0].name)
+
+
+@require_safe
+def health(request: HttpRequest) -> HttpResponse:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM accounts_project LIMIT 1")
+    return reply({"status": "ok"})
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return explain(request, Problem("bad_request", "The request could not be read.", status=400))
+
+
+def denied(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return explain(request, forbidden("forbidden", str(exception) or "You may not do this."))
+
+
+def missing(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return explain(request, not_found("There is nothing at this address, or it is in a project that is not yours."))
+
+
+def crashed(request: HttpRequest) -> HttpResponse:
+    return explain(request, Problem("internal", "The server failed. Its log has the cause.", status=500))
+
+
+@page()
+def pending_count(request: HttpRequest, who: Principal) -> HttpResponse:
+    return render(request, "parts/pending.html")

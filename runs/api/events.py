@@ -1,0 +1,62 @@
+"""Routes that write to a run, and the one that reads its records back."""
+
+from typing import Any
+
+import msgspec
+from django.http import HttpResponse
+from ninja import P, Query, QueryEx, Router
+
+from runs import forks, log
+from runs.api import bodies
+from runs.api.auth import ApiRequest
+from runs.api.replies import reply
+from runs.core import batches, limits, records
+from runs.core.events import Event, check_run_id
+from runs.selectors.runs import get_run, summary
+from runs.store import lines
+
+router = Router(tags=["runs"])
+
+
+@router.post("/runs/{run}/events", openapi_extra=bodies.describe(Event))
+def append_events(request: ApiRequest, run: str, expect_seq: Query[int | None] = None) -> HttpResponse:
+    """Append one event, an array or JSON Lines, all or nothing."""
+    who = request.auth
+    who.require_write()
+    batch = [log.Incoming(event, line) for event, line in batches.parse(bodies.raw_body(request))]
+    counts, stored = log.append(who.project, check_run_id(run), batch, by=who.by, expect_seq=expect_seq)
+    position = {"last_seq": stored.last_seq, "state_seq": stored.state_seq, "control": stored.control}
+    return reply(counts._asdict() | position)
+
+
+@router.get("/runs/{run}/events")
+def list_events(
+    request: ApiRequest,
+    run: str,
+    after: QueryEx[int, P(ge=0)] = 0,
+    limit: QueryEx[int, P(ge=1)] = 1000,
+    wait: QueryEx[float, P(ge=0, description="Seconds to wait for a new record, 60 at most.")] = 0,
+) -> HttpResponse:
+    """The records after a seq, each with its hash. A page ends early at 10,000 records or 64 MiB."""
+    stored = get_run(request.auth.project, run)
+    page, size = [], 0
+    for line in lines.after(stored, after, after + min(limit, 10_000)):
+        page.append(msgspec.Raw(records.with_hash(line)))
+        if (size := size + len(line)) > limits.REQUEST_BYTES:
+            break
+    return reply({"events": page, "last_seq": stored.last_seq})
+
+
+class Fork(msgspec.Struct, forbid_unknown_fields=True):
+    at: int | None = None
+    run: str | None = None
+    change: dict[str, Any] | None = None
+
+
+@router.post("/runs/{run}/fork", openapi_extra=bodies.describe(Fork))
+def fork_run(request: ApiRequest, run: str) -> HttpResponse:
+    """Make a new run from this one's first records."""
+    who = request.auth
+    who.require_write()
+    source, body = get_run(who.project, run), bodies.shaped(bodies.json_body(request), Fork)
+    return reply(summary(forks.fork(source, at=body.at, slug=body.run, change=body.change, by=who.by)))

@@ -1,0 +1,78 @@
+"""Routes that read what the fold gives."""
+
+from itertools import islice
+
+from django.http import HttpResponse
+from ninja import P, Query, QueryEx, Router
+
+from runs.api.auth import ApiRequest
+from runs.api.paging import page_of
+from runs.api.replies import reply
+from runs.core.pointers import MISSING
+from runs.core.problems import not_found
+from runs.selectors import blame, views
+from runs.selectors.runs import check_seq, get_run, runs_of, summary
+
+router = Router(tags=["runs"])
+
+
+@router.get("/runs")
+def list_runs(
+    request: ApiRequest, status: str = "", q: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
+) -> HttpResponse:
+    """The project's runs, newest first."""
+    runs, following = page_of(runs_of(request.auth.project, status=status, text=q), cursor, limit)
+    return reply({"runs": [summary(run) for run in runs], "next": following})
+
+
+@router.get("/runs/{run}")
+def read_run(request: ApiRequest, run: str) -> HttpResponse:
+    return reply(summary(get_run(request.auth.project, run)))
+
+
+@router.get("/runs/{run}/state")
+def read_state(
+    request: ApiRequest, run: str, at: Query[int | None] = None, path: Query[str | None] = None
+) -> HttpResponse:
+    """The view at a seq, or with `path`, one value in it."""
+    stored = get_run(request.auth.project, run)
+    seq = check_seq(stored, at)
+    if path is None:
+        return reply(views.view_at(stored, seq) | {"seq": seq})
+    value = views.value_at(stored, seq, path)
+    if value is MISSING:
+        raise not_found(f"The view at seq {seq} has nothing at {path[:200]!r}. The state is under /state.")
+    return reply({"seq": seq, "value": value})
+
+
+@router.get("/runs/{run}/diff")
+def read_diff(
+    request: ApiRequest, run: str, to: Query[int | None] = None, start: QueryEx[int | None, P(alias="from")] = None
+) -> HttpResponse:
+    """What changed in the view between two seqs."""
+    stored = get_run(request.auth.project, run)
+    end = check_seq(stored, to, "to")
+    start = check_seq(stored, max(end - 1, 0) if start is None else start, "from")
+    changes = views.diff_between(stored, start, end)
+    return reply({"from": start, "to": end, "changes": [change.as_json() for change in changes]})
+
+
+@router.get("/runs/{run}/blame")
+def read_blame(
+    request: ApiRequest,
+    run: str,
+    path: str,
+    at: Query[int | None] = None,
+    limit: QueryEx[int, P(ge=1, le=100_000)] = 1000,
+) -> HttpResponse:
+    """The steps that wrote a value, newest first. `next` is the `at` from which older ones follow."""
+    stored = get_run(request.auth.project, run)
+    writes = list(islice(blame.writes(stored, path, check_seq(stored, at)), limit + 1))
+    following = writes[limit].entry.seq if len(writes) > limit else None
+    return reply({"writes": [write.as_json() for write in writes[:limit]], "next": following})
+
+
+@router.get("/runs/{run}/findings")
+def read_findings(request: ApiRequest, run: str) -> HttpResponse:
+    findings = get_run(request.auth.project, run).findings.order_by("seq", "kind")
+    return reply({"findings": list(findings.values("kind", "seq", "detail", "related"))})

@@ -1,0 +1,98 @@
+"""A request's bytes as events: one, an array or JSON Lines, perhaps gzipped."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+
+from runs.core import events, limits
+from runs.core.events import Event
+from runs.core.problems import Problem, too_large
+from runs.core.values import Json, loads, require_exact
+
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+
+
+def inflate(body: bytes) -> bytes:
+    """The body itself, or what it unpacks to. Gzip is known by its first bytes, whatever the headers say."""
+    if not body.startswith(b"\x1f\x8b"):
+        return body
+    try:
+        with gzip.open(io.BytesIO(body)) as packed:
+            # Measured before it is kept, so that refusing a bomb takes no memory.
+            size = 0
+            while chunk := packed.read(limits.MIB):
+                if (size := size + len(chunk)) > limits.REQUEST_BYTES:
+                    raise too_large("The body is over 64 MiB once it is decompressed. Send it in parts.")
+            packed.seek(0)
+            return packed.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise Problem("bad_gzip", f"The gzip stream is damaged or cut short: {error}", status=400) from None
+
+
+def parse(body: bytes) -> list[tuple[Event, int | None]]:
+    """Each event, checked as a runtime's, with its line. Outside JSON Lines that is None."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if not body.strip():
+        raise Problem("empty", "The body is empty. Send one event, an array of events or JSON Lines.", status=400)
+    batch = []
+    for document, value, line in _documents(body):
+        is_array = isinstance(value, list) and line is None
+        for index, raw in enumerate(value if is_array else [value]):
+            try:
+                event = events.normalise(raw)
+                events.check_sendable(event)
+                if event.type == "approval.requested":
+                    require_exact(document, index if is_array else None)
+            except Problem as problem:
+                if is_array:
+                    problem.detail = f"Event {index + 1} of the array: {problem.detail}"
+                raise problem.at(line_of_item(body, index) if is_array else line or 1) from None
+            batch.append((event, line))
+    return batch
+
+
+def _documents(body: bytes) -> Iterator[tuple[bytes, Json, int | None]]:
+    """JSON Lines if the first line is a value and more follows; else one document."""
+    first, _, rest = body.strip().partition(b"\n")
+    if not rest or not first.rstrip().endswith(b"}") or not first.startswith(b"{") or _is_one_document(body, first):
+        try:
+            yield body, loads(body), None
+        except Problem as problem:
+            raise problem.at(1) from None
+        return
+    for number, line in enumerate(body.split(b"\n"), 1):
+        if line.strip():
+            try:
+                yield line, loads(line), number
+            except Problem as problem:
+                problem.line = number
+                raise
+
+
+def _is_one_document(body: bytes, first: bytes) -> bool:
+    """For an object that was broken over lines just after a closing brace."""
+    for candidate, answer in ((first, False), (body, True)):
+        try:
+            loads(candidate)
+        except Problem:
+            continue
+        return answer
+    return False
+
+
+def line_of_item(body: bytes, index: int) -> int:
+    """The line on which an item of a valid array starts. Slow, so only for errors."""
+    text = body.decode()
+    return text.count("\n", 0, next(islice(_item_starts(text), index, None))) + 1
+
+
+def _item_starts(text: str) -> Iterator[int]:
+    decoder, position = json.JSONDecoder(), text.index("[") + 1
+    while gap := _BETWEEN_ITEMS.match(text, position):
+        yield gap.end()
+        position = decoder.raw_decode(text, gap.end())[1]

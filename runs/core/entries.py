@@ -1,0 +1,133 @@
+"""The one-line account of a record that the timeline is drawn from."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import msgspec
+
+from runs.core import marks, pointers
+from runs.core.diff import Change
+from runs.core.events import REPORTED, approval_id
+from runs.core.fold import Effect, Memory
+from runs.core.pairing import CLOSERS, outcome_of
+from runs.core.pointers import MISSING
+from runs.core.records import Record
+from runs.core.summary import clip, describe, title_of
+from runs.core.usage import counts_of
+from runs.core.values import Json, amount, as_text
+
+_MOST_PATHS = 100
+_LONGEST_PATH = 300
+_NAME_KEYS = {"message": "role", "model.responded": "model", "step.finished": "name"}
+
+
+class EntryRow(msgspec.Struct, gc=False):
+    """The columns of `runs.models.Entry`, which describes them."""
+
+    run_id: int
+    seq: int
+    project_id: int
+    recorded: int
+    place: int
+    type: str
+    by: str
+    actor: str | None
+    step: str | None
+    title: str
+    ref: str | None
+    parent: str | None
+    message: int | None
+    call: int | None
+    status: str
+    messages: int
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    name: str | None = None
+    approval: str | None = None
+    attempt: int | None = None
+    tokens: int | None = None
+    cost: int | None = None
+    paths: str | None = None
+    summary: str | None = None
+    begin_seq: int | None = None
+    end_seq: int | None = None
+    outcome: str | None = None
+    duration: int | None = None
+
+    @property
+    def marks(self) -> int:
+        failed = self.outcome == "failed" or (self.summary is not None and self.paths is None)
+        return (
+            (self.paths is not None) * marks.CHANGE
+            | failed * marks.ERROR
+            | (self.type == "checkpoint") * marks.CHECKPOINT
+            | ("approval." in self.type or self.type == "run.interrupted") * marks.APPROVAL
+        )
+
+
+def label(value: Json) -> str | None:
+    """A short name as the projections hold it. Filters must pass their text through here too."""
+    if type(value) is str and len(value) <= 200 and value.isprintable():
+        return value or None
+    return None if value is None else clip(as_text(value), 200) or None
+
+
+def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, project_id: int, recorded: int) -> EntryRow:
+    data, span, usage = record.data, effect.span, memory.usage
+    entry = EntryRow(
+        *(run_id, record.seq, project_id, recorded, effect.time if span else memory.clock),
+        *(label(record.type) or "", record.by, label(record.actor), label(record.step), title_of(record)),
+        *(label(span["id"] if span else record.correlation_id), label(record.parent_id), effect.message, effect.call),
+        *(memory.lifecycle.status, memory.messages, memory.calls, usage.input_tokens, usage.output_tokens),
+    )
+    work = effect.began or effect.ended
+    entry.name = label((work and work.name) or data.get(_NAME_KEYS.get(record.type, "tool")))
+    entry.approval = label(approval_id(record) or (work and work.approval) or None)
+    if effect.began:
+        entry.outcome = "pending"
+        entry.attempt = min(int(amount(data.get("attempt")) or 0), 10**6) or None
+    else:
+        _note_ending(entry, record, effect)
+    if "usage" in data and (counts := counts_of(data)):
+        entry.tokens, entry.cost = counts[0] + counts[1], counts[2] or None
+    if effect.changes:
+        entry.paths, entry.summary = _paths(effect.changes), describe(effect.changes)
+    elif effect.failure:
+        entry.summary = clip(effect.failure)
+    return entry
+
+
+def _note_ending(entry: EntryRow, record: Record, effect: Effect) -> None:
+    name = record.type.removeprefix(REPORTED)
+    if name in CLOSERS or name == "evaluation":
+        entry.outcome = outcome_of(record.data)
+    elif name in ("error", "run.failed"):
+        entry.outcome = "failed"
+    if (milliseconds := amount(record.data.get("duration_ms"))) is not None:
+        entry.duration = round(milliseconds * 1000)
+    if effect.ended:
+        entry.begin_seq, entry.outcome = effect.ended.seq, entry.outcome or "rejected"
+        if entry.duration is None:
+            entry.duration = max(0, effect.time - effect.ended.time)
+
+
+@lru_cache(maxsize=1024)
+def path_key(path: str) -> str:
+    """A pointer as `paths` holds it. One that is too long or unprintable stands as its nearest plain ancestor."""
+    return next(outer for outer in pointers.ancestors(path) if len(outer) <= _LONGEST_PATH and outer.isprintable())
+
+
+def _paths(changes: Sequence[Change]) -> str:
+    paths = dict.fromkeys(_reach(change) for change in changes)
+    while len(paths) > _MOST_PATHS:
+        levels = max(path.count("/") for path in paths)
+        paths = dict.fromkeys(path.rpartition("/")[0] if path.count("/") == levels else path for path in paths)
+    return "\n" + "\n".join(paths) + "\n"
+
+
+def _reach(change: Change) -> str:
+    """An item that joins or leaves a list moves those after it, so it counts as a write to the list."""
+    parent, _, key = change.path.rpartition("/")
+    moves_others = (change.before is MISSING or change.after is MISSING) and key.isdigit()
+    return path_key(parent if moves_others and not change.is_last else change.path)

@@ -1,0 +1,29 @@
+"""Splits text into words for search, here and not in the database, so that both databases find the same."""
+
+import re
+import unicodedata
+
+_LONGEST = 40
+_WORD_BYTES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
+_ESCAPE = re.compile(rb"\\(?:[nrtbf]|u00[01][0-9a-f])")
+# Scripts that put no space between words are indexed a character at a time.
+_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def plain(text: str) -> str:
+    """Without case or accents."""
+    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+
+
+def of_text(text: str) -> list[str]:
+    return [word[:_LONGEST] for word in _WORD.findall(plain(text))]
+
+
+def of_json(encoded: bytes) -> set[str]:
+    tokens = set(_ESCAPE.sub(b" ", encoded).translate(_WORD_BYTES).split())
+    if b"\\\\" in encoded:  # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
+        tokens.update(_ESCAPE.sub(b" ", encoded.replace(b"\\\\", b" ")).translate(_WORD_BYTES).split())
+    text = b" ".join(tokens).decode()
+    return {word[:_LONGEST] for word in text.split()} if text.isascii() else set(of_text(text))

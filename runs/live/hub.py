@@ -1,0 +1,103 @@
+"""Wakes the readers in this process, and tells other processes on PostgreSQL."""
+
+import asyncio
+import secrets
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from django.db import transaction
+
+from runs.models import TRAIL, Run
+from runs.store import database
+
+CHANNEL = "foldline"
+PROCESS = secrets.token_hex(4)
+SLOW_TIMER = 20.0  # Seconds after which a reader looks again unasked.
+
+# Topics within a project, besides `run_topic`. Every reader hears ACCESS, and then checks its own.
+RUNS, APPROVALS, ACCESS = "runs", "approvals", "access"
+
+
+def run_topic(slug: str) -> str:
+    return f"run:{slug}"
+
+
+class Subscription:
+    def __init__(self, topics: Iterable[str]) -> None:
+        self.topics = {*topics, ACCESS}
+        self._heard: set[str] = set()
+        self._event = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+
+    def notify(self, topics: set[str]) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._hear, topics)
+
+    def _hear(self, topics: set[str]) -> None:
+        self._heard |= topics & self.topics
+        self._event.set()
+
+    async def wait(self, seconds: float = SLOW_TIMER) -> set[str]:
+        """The topics heard since the last call, or none once the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._event.wait()
+        self._event.clear()
+        heard, self._heard = self._heard, set()
+        return heard
+
+
+_subscriptions: dict[tuple[int, str], set[Subscription]] = {}
+_lock = threading.Lock()
+# On SQLite, the last seq that this process wrote to each run, until the watcher has seen it.
+written: dict[int, int] = {}
+
+
+@contextmanager
+def subscribe(project_id: int, *topics: str) -> Iterator[Subscription]:
+    """Subscribe first and read afterwards: then nothing can fall between the two."""
+    subscription = Subscription(topics)
+    keys = [(project_id, topic) for topic in subscription.topics]
+    with _lock:
+        for key in keys:
+            _subscriptions.setdefault(key, set()).add(subscription)
+    try:
+        yield subscription
+    finally:
+        with _lock:
+            for key in keys:
+                _subscriptions[key].discard(subscription)
+                if not _subscriptions[key]:
+                    del _subscriptions[key]
+
+
+def topics_of(slug: str) -> set[str]:
+    return {ACCESS} if slug == TRAIL else {RUNS, run_topic(slug)}
+
+
+def wake(project_id: int, topics: set[str]) -> None:
+    with _lock:
+        woken = {found for topic in topics for found in _subscriptions.get((project_id, topic), ())}
+    for subscription in woken:
+        subscription.notify(topics)
+
+
+def wake_all() -> None:
+    with _lock:
+        woken = {found for group in _subscriptions.values() for found in group}
+    for subscription in woken:
+        subscription.notify(subscription.topics)
+
+
+def announce(run: Run, extra: set[str]) -> None:
+    """Call inside the transaction that wrote to `run`. Nothing is heard unless it commits."""
+    topics = topics_of(run.slug) | extra
+    if database.is_sqlite():
+        if len(written) > 10_000:  # No watcher is emptying it, as in a command.
+            written.clear()
+        written[run.pk] = run.last_seq
+    else:
+        database.fetch("SELECT pg_notify(%s, %s)", [CHANNEL, " ".join([PROCESS, str(run.project_id), *topics])])
+    transaction.on_commit(partial(wake, run.project_id, topics))

@@ -1,0 +1,143 @@
+"""WebSockets: records for programs, and nudges for pages."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.db import Error
+from django.http import HttpRequest, parse_cookie
+
+from accounts import access
+from accounts.access import Principal
+from runs.api.auth import authenticate
+from runs.core import records
+from runs.core.events import check_run_id
+from runs.core.problems import Problem, forbidden, not_found
+from runs.core.values import dumps
+from runs.live import hub, presence
+from runs.live.asgi import header, in_pool, query
+from runs.models import Run
+from runs.store import lines
+
+logger = logging.getLogger("foldline")
+
+ACCESS_ENDED = 4403
+TRY_AGAIN = 4503
+
+
+class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
+    """Admits by `identify`, then runs `follow` until either side leaves. By itself, it admits nobody."""
+
+    _task: asyncio.Future[None] | None = None
+
+    def identify(self) -> Principal:
+        raise not_found("There is no socket at this address.")
+
+    async def follow(self, who: Principal) -> None:
+        raise NotImplementedError
+
+    @property
+    def route(self) -> dict[str, str]:
+        return dict(self.scope["url_route"]["kwargs"])
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels' own dispatch starts each message on one shared thread, which these consumers never use.
+        await getattr(self, message["type"].replace(".", "_"))(message)
+
+    async def connect(self) -> None:
+        try:
+            who = await in_pool(self.identify)
+        except (Problem, Error) as refusal:
+            logger.info("Refused a socket: %s", refusal)
+            await self.close()
+            return
+        await self.accept()
+        self._task = asyncio.ensure_future(self._until_refused(self.follow(who)))
+
+    async def _until_refused(self, following: Coroutine[Any, Any, None]) -> None:
+        code = TRY_AGAIN
+        try:
+            await following
+        except Problem:
+            code = ACCESS_ENDED
+        except Exception:
+            logger.exception("A socket failed")
+        await self.close(code)
+
+    async def disconnect(self, code: int) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def heard(self, subscription: hub.Subscription) -> set[str]:
+        """Wait for a wake-up. The slow timer counts as all of them, and access is checked again when in doubt."""
+        topics = await subscription.wait() or set(subscription.topics)
+        if hub.ACCESS in topics:
+            with suppress(Error):  # While storage is down nothing can be read either.
+                await in_pool(self.identify)
+        return topics
+
+
+class RecordSocket(Socket):
+    """One record a frame, in order. A run that does not exist yet is waited for."""
+
+    def identify(self) -> Principal:
+        after = query(self.scope).get("after", "0")
+        if not (after.isascii() and after.isdecimal() and len(after) < 10):
+            raise Problem("bad_parameter", "after must be a seq, or 0.")
+        check_run_id(self.route["run"])
+        return authenticate(header(self.scope, b"authorization"))
+
+    async def follow(self, who: Principal) -> None:
+        slug, seq = self.route["run"], int(query(self.scope).get("after", 0))
+        with hub.subscribe(who.project.pk, hub.run_topic(slug)) as subscription, presence.listening(who, slug):
+            while True:
+                try:
+                    frames = await in_pool(self._read, who, slug, seq)
+                except Error:
+                    await asyncio.sleep(1)
+                    continue
+                for frame in frames:
+                    await self.send(frame)
+                seq += len(frames)
+                if len(frames) < 100:
+                    await self.heard(subscription)
+                else:
+                    await in_pool(self.identify)
+
+    def _read(self, who: Principal, slug: str, seq: int) -> list[str]:
+        run = Run.objects.filter(project=who.project, slug=slug).first()
+        return [records.with_hash(line) for line in lines.after(run, seq, seq + 100)] if run else []
+
+
+class PageSocket(Socket):
+    """Tells a page which of `runs`, `run` and `approvals` to read again. The first frame names all three."""
+
+    def identify(self) -> Principal:
+        origin = header(self.scope, b"origin") or ""
+        if origin not in settings.CSRF_TRUSTED_ORIGINS and urlsplit(origin).netloc != header(self.scope, b"host"):
+            raise forbidden("bad_origin", f"{origin[:100]!r} is not this server. Set FOLDLINE_URL to its address.")
+        request = HttpRequest()
+        cookies = parse_cookie(header(self.scope, b"cookie") or "")
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookies.get(settings.SESSION_COOKIE_NAME))
+        user_id = get_user(request).pk
+        who = access.for_member(user_id, self.route["project"]) if user_id else None
+        if who is None:
+            raise forbidden("forbidden", "Sign in as a member of this project.")
+        return who
+
+    async def follow(self, who: Principal) -> None:
+        run = hub.run_topic(query(self.scope).get("run", ""))
+        names = {hub.RUNS: "runs", run: "run", hub.APPROVALS: "approvals"}
+        with hub.subscribe(who.project.pk, *names) as subscription:
+            topics = set(names)
+            while True:
+                if changed := [name for topic, name in names.items() if topic in topics]:
+                    await self.send(dumps({"changed": changed}).decode())
+                topics = await self.heard(subscription)

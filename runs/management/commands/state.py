@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from accounts.command import add_project_option, existing_project
+from runs.core.values import pretty
+from runs.management import base
+from runs.selectors.runs import check_seq, get_run
+from runs.selectors.views import view_at
+
+
+class Command(base.Command):
+    help = "Print a run's view as JSON."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("run")
+        parser.add_argument("--at", type=int, metavar="SEQ", help="after this record (default: the last)")
+        add_project_option(parser)
+
+    def run(self, run: str, at: int | None, project: str, **options: Any) -> None:
+        stored = get_run(existing_project(project), run)
+        seq = check_seq(stored, at, "--at")
+        self.say(pretty(view_at(stored, seq) | {"seq": seq}))

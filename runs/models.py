@@ -1,0 +1,202 @@
+"""`StoredRecord` is the truth. The other tables of a run are projections, which `foldline rebuild` remakes.
+
+Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
+which would cost a lookup for each row: only code that holds the run's lock writes to them.
+"""
+
+from django.db import models
+from django.db.models import Q
+
+from accounts.models import Project
+from runs.core.records import GENESIS
+
+# The id of a project's own log. No runtime can use it, since a run id starts with a letter or a digit.
+TRAIL = "~project"
+
+
+class Run(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="runs", db_index=False)
+    slug = models.CharField(max_length=200)  # The run id.
+    last_seq = models.IntegerField(default=0)
+    head = models.CharField(max_length=64, default=GENESIS)
+
+    name = models.TextField(default="")
+    status = models.CharField(max_length=16, default="running")
+    control = models.CharField(max_length=16, default="continue")
+    state_seq = models.IntegerField(default=0)
+    parent = models.CharField(max_length=200, null=True)
+    forked_from = models.CharField(max_length=200, null=True)
+    via = models.CharField(max_length=64, null=True)
+    created = models.BigIntegerField(default=0)  # By the server's clock,
+    updated = models.BigIntegerField(default=0)
+    first_time = models.BigIntegerField(default=0)  # and by the runtime's.
+    last_time = models.BigIntegerField(default=0)
+    calls = models.IntegerField(default=0)
+    errors = models.IntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost = models.BigIntegerField(default=0)  # In millionths.
+    budget = models.TextField(default="{}")  # JSON: the run's own `limits`, and what it has `used`.
+    marks = models.TextField(default="")  # For the scrubber: see runs.core.marks.
+    snapshot_credit = models.BigIntegerField(default=0)  # Bytes of changes until the next snapshot.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "slug"], name="one_run")]
+        indexes = [
+            models.Index(fields=["project", "id"], name="run_newest"),
+            models.Index(fields=["project", "status", "id"], name="run_by_status"),
+            models.Index(fields=["updated"], name="run_updated"),
+            models.Index(fields=["project", "parent"], condition=Q(parent__isnull=False), name="run_children"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+class StoredRecord(models.Model):
+    """A trigger refuses every update. The line is text: `jsonb` would reorder its keys and refuse NUL."""
+
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="records", db_index=False, db_constraint=False)
+    seq = models.IntegerField()
+    key = models.TextField(null=True)  # The id that it was sent with: see runs.core.records.key_of.
+    line = models.TextField()
+
+    class Meta:
+        db_table = "runs_record"
+        constraints = [models.UniqueConstraint(fields=["run", "key"], condition=Q(key__isnull=False), name="one_id")]
+
+
+class Entry(models.Model):
+    """What the timeline, the audit page and the view need to know of a record without reading it."""
+
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="entries", db_index=False, db_constraint=False)
+    seq = models.IntegerField()
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    recorded = models.BigIntegerField()
+    place = models.BigIntegerField()  # The timeline's order: a span's own time, else a time that never goes back.
+    type = models.TextField()
+    by = models.TextField()
+    actor = models.TextField(null=True)
+    step = models.TextField(null=True)
+    name = models.TextField(null=True)  # Of the tool, model or step; a message's role.
+    title = models.TextField()
+    ref = models.TextField(null=True)  # What children give as their `parent`: its span id, else correlation id.
+    parent = models.TextField(null=True)
+    approval = models.TextField(null=True)
+    attempt = models.IntegerField(null=True)
+    tokens = models.BigIntegerField(null=True)
+    cost = models.BigIntegerField(null=True)
+
+    # Set when the record changed the state: each pointer written, between newlines.
+    paths = models.TextField(null=True)
+    summary = models.TextField(null=True)  # What changed, or without `paths`, why its change did not apply.
+
+    # A call, model request or step and its result point at each other. Both carry outcome and duration.
+    begin_seq = models.IntegerField(null=True)
+    end_seq = models.IntegerField(null=True)
+    outcome = models.TextField(null=True)  # pending, ok, failed or rejected.
+    duration = models.BigIntegerField(null=True)
+
+    # The places in the view that the record wrote, and the view's totals after it.
+    message = models.IntegerField(null=True)
+    call = models.IntegerField(null=True)
+    status = models.TextField()
+    messages = models.IntegerField()
+    calls = models.IntegerField()
+    input_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["run", "place", "seq"], name="entry_timeline"),
+            models.Index(fields=["run", "seq"], condition=Q(paths__isnull=False), name="entry_changes"),
+            models.Index(fields=["project", "recorded", "run", "seq"], name="entry_audit"),
+            models.Index(
+                fields=["project", "recorded", "run", "seq"],
+                condition=Q(approval__isnull=False),
+                name="entry_approvals",
+            ),
+        ]
+
+
+class Snapshot(models.Model):
+    """The state after a seq, as compressed JSON. NULL where the record there is a snapshot itself."""
+
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="snapshots", db_index=False, db_constraint=False)
+    seq = models.IntegerField()
+    state = models.BinaryField(null=True)
+
+
+class SavedMemory(models.Model):
+    """The fold's memory at some seq. Only a short cut: one that is missing or of another version is remade."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    version = models.IntegerField()
+    hash = models.CharField(max_length=64)
+    memory = models.BinaryField()
+
+
+class Finding(models.Model):
+    pk = models.CompositePrimaryKey("run_id", "seq", "kind")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="findings", db_index=False, db_constraint=False)
+    seq = models.IntegerField()
+    kind = models.CharField(max_length=32)
+    detail = models.TextField()
+    related = models.JSONField()  # The other seqs that `detail` speaks of.
+
+
+class Facet(models.Model):
+    """A value to find runs by. `kind` is agent, tool, tag or link (another run that shares a trace)."""
+
+    pk = models.CompositePrimaryKey("run_id", "kind", "value")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="facets", db_index=False, db_constraint=False)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    kind = models.CharField(max_length=8)
+    value = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "kind", "value", "run"], name="facet_runs")]
+
+
+class SearchBlock(models.Model):
+    """The distinct words of a few records in a row. A migration adds each database's own full-text index."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_constraint=False)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    first_seq = models.IntegerField()
+    last_seq = models.IntegerField()
+    words = models.TextField()
+
+
+class Trace(models.Model):
+    """The run that a trace's spans go to, fixed by the first request that held one."""
+
+    pk = models.CompositePrimaryKey("project_id", "trace")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    trace = models.CharField(max_length=64)
+    run = models.CharField(max_length=200)
+
+
+class Tombstone(models.Model):
+    """What is left of a run that retention removed. Its id can never be written to again."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="tombstones", db_index=False)
+    slug = models.CharField(max_length=200)
+    last_seq = models.IntegerField()
+    head = models.CharField(max_length=64)
+    removed_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "slug"], name="one_tombstone")]
+
+
+class ProjectSettings(models.Model):
+    project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
+    mask_paths = models.JSONField(default=list)
+    mask_patterns = models.JSONField(default=list)
+    mapping = models.TextField(default="")  # TOML, for logs in no known format.
+    retention_days = models.PositiveIntegerField(null=True)  # NULL keeps every run.
+    archive = models.BooleanField(default=False)

@@ -1,0 +1,1 @@
+"""Pages about runs: the list, the inspector, uploads and the audit trail."""

@@ -1,0 +1,70 @@
+"""Finding runs, and what the API says of one."""
+
+from django.db.models import Q, QuerySet
+
+from accounts.models import Project
+from runs.core import times
+from runs.core.entries import label
+from runs.core.events import RUN_ID
+from runs.core.lifecycle import STATUSES
+from runs.core.problems import Problem, not_found
+from runs.core.usage import COST_SCALE
+from runs.core.values import JsonObject
+from runs.models import TRAIL, Run, Tombstone
+
+
+def get_run(project: Project, slug: str) -> Run:
+    run = Run.objects.filter(project=project, slug=slug).first() if RUN_ID.fullmatch(slug) else None
+    if run is None:
+        raise no_such_run(project, slug)
+    run.project = project
+    return run
+
+
+def no_such_run(project: Project, slug: str) -> Problem:
+    gone = Tombstone.objects.filter(project=project, slug=slug).first() if RUN_ID.fullmatch(slug) else None
+    if gone:
+        detail = f"Retention removed the run {slug} on {gone.removed_at:%Y-%m-%d}. Use a new run id."
+        return Problem("gone", detail, status=410)
+    return not_found(f"The project {project.name} has no run {slug[:200]!r}. Its first event creates it.")
+
+
+def check_seq(run: Run, seq: int | None, name: str = "at") -> int:
+    """A seq of the run, 0 for its start, or by default its end."""
+    if seq is None:
+        return run.last_seq
+    if not 0 <= seq <= run.last_seq:
+        raise Problem("bad_seq", f"{name} must be between 0 and {run.last_seq}, where this run ends.")
+    return seq
+
+
+def runs_of(project: Project, *, status: str = "", text: str = "") -> QuerySet[Run]:
+    """A project's runs, newest first. `text` is looked for in their ids and names."""
+    runs = Run.objects.filter(project=project).exclude(slug=TRAIL).order_by("-pk")
+    if status:
+        if status not in STATUSES:
+            raise Problem("bad_parameter", f"status must be one of: {', '.join(STATUSES)}.")
+        runs = runs.filter(status=status)
+    if text := label(text.strip()) or "":
+        runs = runs.filter(Q(slug__icontains=text) | Q(name__icontains=text))
+    return runs
+
+
+def summary(run: Run) -> JsonObject:
+    return {
+        "run": run.slug,
+        "name": run.name or run.slug,
+        "status": run.status,
+        "control": run.control,
+        "last_seq": run.last_seq,
+        "state_seq": run.state_seq,
+        "head": run.head,
+        "parent_run": run.parent,
+        "forked_from": run.forked_from,
+        "via": run.via,
+        "created_at": times.stamp(times.from_micros(run.created)),
+        "updated_at": times.stamp(times.from_micros(run.updated)),
+        "calls": run.calls,
+        "errors": run.errors,
+        "usage": {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens, "cost": run.cost / COST_SCALE},
+    }

@@ -1,0 +1,1 @@
+"""How the log and its projections are kept. Writers go through `runs.log`, readers through `runs.selectors`."""

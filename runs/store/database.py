@@ -1,0 +1,74 @@
+"""The few things that SQLite and PostgreSQL do differently."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
+from django.db.models import Model
+
+from runs.core.problems import Problem
+
+_PATIENCE = 10  # Seconds that a writer waits for its turn.
+_sqlite_turn = threading.Lock()
+
+
+def is_sqlite() -> bool:
+    return connection.vendor == "sqlite"
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether storage is busy, full or down, as opposed to asked for something wrong."""
+    return isinstance(error, OperationalError | InterfaceError) or type(error) is DatabaseError
+
+
+def unavailable() -> Problem:
+    return Problem("unavailable", "Storage is busy or down, and nothing was changed. Try again shortly.", status=503)
+
+
+@contextmanager
+def write_transaction() -> Iterator[None]:
+    """SQLite has one writer. Its own way to wait is to sleep and retry, so this process's writers queue here."""
+    with _turn() if is_sqlite() and not connection.in_atomic_block else nullcontext(), transaction.atomic():
+        if not is_sqlite():
+            with connection.cursor() as cursor:
+                cursor.execute(f"SET LOCAL lock_timeout = '{_PATIENCE}s'")
+        yield
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    if not _sqlite_turn.acquire(timeout=_PATIENCE):
+        raise unavailable()
+    try:
+        yield
+    finally:
+        _sqlite_turn.release()
+
+
+def insert(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]], *, if_new: bool = False) -> None:
+    """Many rows at once. Model instances would cost several times what the database does."""
+    if not rows:
+        return
+    target = f"""{model._meta.db_table} ("{'", "'.join(columns)}")"""
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if is_sqlite() or if_new or len(rows) < 4:
+            values = ", ".join(["%s"] * len(columns))
+            cursor.executemany(f"INSERT INTO {target} VALUES ({values}){' ON CONFLICT DO NOTHING' * if_new}", rows)
+        else:
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+
+def execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, rows)
+
+
+def fetch(sql: str, parameters: Sequence[Any]) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return list(cursor.fetchall())

@@ -1,0 +1,75 @@
+"""Which of a batch's events are new to a run. It only reads, so an import can ask before it writes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runs.core import records
+from runs.core.events import Event
+from runs.core.masks import Masker
+from runs.core.problems import conflict
+from runs.core.records import Record, content_of, key_of
+from runs.core.values import same
+from runs.models import Run
+from runs.store import lines
+from runs.store.database import fetch
+
+
+class Incoming(NamedTuple):
+    event: Event
+    line: int | None = None  # Where it stood in the input, for errors.
+    retold: bool = False  # Its id alone makes it a duplicate, whatever it says.
+
+
+class Original(NamedTuple):
+    """A record of another run or server, to be copied at the same seq."""
+
+    record: Record
+    hash: str
+    line: int | None = None
+
+
+def fresh(run: Run, batch: Sequence[Incoming], masker: Masker) -> list[Incoming]:
+    """Drop the duplicates, and refuse an id that comes again with other content."""
+    keys = [key_of(incoming.event) for incoming in batch]
+    seen: dict[str, Event] = dict(_stored(run, [key for key in keys if key])) if run.last_seq else {}
+    new = []
+    for key, incoming in zip(keys, batch, strict=True):
+        earlier = seen.get(key) if key else None
+        if earlier is None:
+            new.append(incoming)
+            if key:
+                seen[key] = incoming.event
+        elif not incoming.retold and not _repeats(earlier, incoming.event, masker):
+            where = f"at seq {earlier.seq}" if isinstance(earlier, Record) else "earlier in this batch"
+            detail = f"The id {str(earlier.id)[:80]!r} is taken, {where}, by other content. Give this one a new id."
+            raise conflict("conflict", detail).at(incoming.line)
+    return new
+
+
+def _stored(run: Run, keys: list[str]) -> list[tuple[str, Record]]:
+    found = []
+    for start in range(0, len(keys), 500):
+        chunk = keys[start : start + 500]
+        marks = ", ".join(["%s"] * len(chunk))
+        rows = fetch(f"SELECT key, line FROM runs_record WHERE run_id = %s AND key IN ({marks})", [run.pk, *chunk])
+        found += [(key, records.decode(line)) for key, line in rows]
+    return found
+
+
+def _repeats(earlier: Event, event: Event, masker: Masker) -> bool:
+    if isinstance(earlier, Record) and earlier.sent_hash and earlier.sent_hash == masker.sent_hash(event):
+        return True
+    return same(content_of(earlier), content_of(event))
+
+
+def uncopied(run: Run, originals: Sequence[Original]) -> list[Original]:
+    """Drop the records that the run has already, as themselves or as copies. `originals` are in a row."""
+    if not originals:
+        return []
+    stored = lines.after(run, originals[0].record.seq - 1, originals[-1].record.seq)
+    for original, line in zip(originals, stored, strict=False):
+        ours = {records.hash_of(line), (records.decode(line).origin or {}).get("hash")}
+        if ours.isdisjoint({original.hash, (original.record.origin or {}).get("hash", "")}):
+            detail = f"{run.slug} has another record at seq {original.record.seq}. Import this under a new run id."
+            raise conflict("conflict", detail).at(original.line)
+    return [original for original in originals if original.record.seq > run.last_seq]

@@ -1,0 +1,100 @@
+"""Keeps each active run's fold in memory between appends, so that an append reads nothing back."""
+
+import threading
+import zlib
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import msgspec
+
+from runs.core import records
+from runs.core.changes import State
+from runs.core.fold import Fold, Memory
+from runs.models import Run, SavedMemory
+from runs.store import lines, states
+
+# Raise this with any change to `Memory` or to what it means.
+VERSION = 1
+_SAVE_EVERY = 1000
+_MOST_RUNS = 1000
+_MOST_WEIGHT = 16 * 1024 * 1024
+
+
+@dataclass
+class Head:
+    memory: Memory
+    hash: str = records.GENESIS
+    state: State | None = None
+    save_at: int = _SAVE_EVERY
+
+    @property
+    def weight(self) -> int:
+        return (self.state.size if self.state else 0) + 50 * self.memory.seq
+
+
+_heads: dict[int, tuple[Head, int]] = {}
+_lock = threading.Lock()
+
+
+def take(run: Run) -> Head:
+    """The fold at the end of a locked run. It leaves the cache, so that a rollback leaves nothing wrong there."""
+    with _lock:
+        cached, _ = _heads.pop(run.pk, (None, 0))
+    if not run.last_seq:
+        return Head(Memory())
+    head = (cached and _caught_up(run, cached)) or _caught_up(run, _saved(run)) or _caught_up(run, Head(Memory()))
+    if head is None:
+        raise RuntimeError(f"The records of {run.slug} do not lead to its head. Run: foldline verify")
+    return head
+
+
+def give_back(run: Run, head: Head) -> None:
+    with _lock:
+        _heads[run.pk] = head, head.weight
+        excess = sum(weight for _, weight in _heads.values()) - _MOST_WEIGHT
+        while len(_heads) > 1 and (excess > 0 or len(_heads) > _MOST_RUNS):
+            excess -= _heads.pop(next(iter(_heads)))[1]
+
+
+def forget() -> None:
+    with _lock:
+        _heads.clear()
+
+
+def save_if_due(run: Run, head: Head) -> None:
+    if head.memory.seq >= head.save_at:
+        encoded = msgspec.msgpack.encode(head.memory)
+        saved = {"version": VERSION, "hash": head.hash, "memory": zlib.compress(encoded, 1)}
+        SavedMemory.objects.update_or_create(run=run, defaults=saved)
+        head.save_at = _next_save(head.memory, encoded)
+
+
+def _next_save(memory: Memory, encoded: bytes) -> int:
+    """A larger memory is saved less often, which keeps the cost for each record constant."""
+    return memory.seq + max(_SAVE_EVERY, len(encoded) // 20)
+
+
+def _saved(run: Run) -> Head:
+    saved = SavedMemory.objects.filter(run=run, version=VERSION).first() if run.last_seq >= _SAVE_EVERY else None
+    if saved is None:
+        return Head(Memory())
+    encoded = zlib.decompress(saved.memory)
+    memory = msgspec.msgpack.decode(encoded, type=Memory)
+    return Head(memory, saved.hash, save_at=_next_save(memory, encoded))
+
+
+def _caught_up(run: Run, head: Head) -> Head | None:
+    """Fold what other processes appended since. None if the head is not on this run's chain."""
+    rest = map(records.decode, lines.after(run, head.memory.seq))
+    first = next(rest, None)
+    if first is None:
+        return head if head.hash == run.head else None
+    if first.prev != head.hash:
+        return None
+    fold = Fold(partial(states.state_at, run), head.memory)
+    fold.loaded = head.state or fold.loaded
+    for record in chain([first], rest):
+        fold.step(record)
+    head.hash, head.state = run.head, fold.loaded
+    return head

@@ -1,0 +1,57 @@
+"""The state at any seq, from one snapshot and a bounded replay."""
+
+import zlib
+
+from runs.core import changes, records
+from runs.core.changes import State
+from runs.core.values import loads
+from runs.models import Run
+from runs.store import lines
+from runs.store.database import fetch
+
+# A snapshot is due when the changes since the last one outweigh it, or this many bytes if that is more.
+# So storage stays linear, and no replay reads more than the snapshot that it starts from.
+LEAST_CREDIT = 32 * 1024
+
+_CHANGES = """
+    SELECT record.line FROM runs_entry entry
+    JOIN runs_record record ON record.run_id = entry.run_id AND record.seq = entry.seq
+    WHERE entry.run_id = %s AND entry.seq > %s AND entry.seq <= %s AND entry.paths IS NOT NULL ORDER BY entry.seq
+"""
+
+
+def pack(encoded: bytes) -> bytes:
+    return zlib.compress(encoded, 1)
+
+
+class Cursor:
+    """Moves through a run's states. Going forward a little is cheap, and the states share their structure."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._seq, self._state = run, 0, changes.EMPTY
+
+    def at(self, seq: int) -> State:
+        if seq < self._seq:
+            self._seq, self._state = 0, changes.EMPTY
+        if seq - self._seq > 1 or self._seq == 0:
+            self._jump_towards(seq)
+        for (line,) in fetch(_CHANGES, [self._run.pk, self._seq, seq]):
+            change = records.decode(line).change
+            assert change is not None
+            self._state = changes.apply(self._state, change, lambda earlier: state_at(self._run, earlier))
+        self._seq = seq
+        return self._state
+
+    def _jump_towards(self, seq: int) -> None:
+        nearest = "SELECT seq, state FROM runs_snapshot WHERE run_id = %s AND seq > %s AND seq <= %s"
+        for found, packed in fetch(f"{nearest} ORDER BY seq DESC LIMIT 1", [self._run.pk, self._seq, seq]):
+            if packed is None:
+                self._state = State.of((lines.one(self._run, found).change or {})["snapshot"])
+            else:
+                encoded = zlib.decompress(packed)
+                self._state = State(loads(encoded), len(encoded))
+            self._seq = found
+
+
+def state_at(run: Run, seq: int) -> State:
+    return Cursor(run).at(seq)

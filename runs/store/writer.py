@@ -1,0 +1,158 @@
+"""Appends to one locked run."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from runs.core import events, records
+from runs.core.events import Event
+from runs.core.fold import Effect, Fold
+from runs.core.problems import Problem, conflict
+from runs.core.records import Record
+from runs.core.values import JsonObject, dumps
+from runs.models import Run, StoredRecord
+from runs.store import database, duplicates, heads
+from runs.store.duplicates import Incoming, Original
+from runs.store.projection import Projection
+
+if TYPE_CHECKING:
+    from runs.log import Transaction
+
+_FLUSH_EVERY = 2000
+
+
+class Appended(NamedTuple):
+    appended: int
+    duplicates: int
+
+
+class Extension:
+    """The hook for an app above this one. There is one instance for each run in each transaction."""
+
+    factory: "type[Extension]"
+
+    def __init__(self, writer: "Writer") -> None:
+        self.writer = writer
+
+    def admit(self, event: Event, *, is_live: bool) -> JsonObject | None:
+        """Look at an event as it was sent. Refuse it, or give the `policy` that its record is to carry."""
+        return None
+
+    def project(self, record: Record, effect: Effect) -> None:
+        """Bring projections up to date. This also runs in a rebuild, so it must append nothing."""
+
+    def react(self, record: Record) -> None:
+        """Append what follows from a live record."""
+
+    def finish(self, *, is_live: bool) -> None:
+        """The transaction is about to commit."""
+
+
+Extension.factory = Extension
+
+
+class Writer:
+    def __init__(self, transaction: "Transaction", run: Run, head: heads.Head) -> None:
+        self.transaction, self.run, self.head = transaction, run, head
+        self.topics: set[str] = set()  # What to wake besides the run's own readers.
+        self.started_at = run.last_seq
+        self.projection = Projection(run, head, self.flush)
+        self.extension = Extension.factory(self)
+        self._rows: list[tuple[int, int, str | None, str]] = []
+        self._is_live = False
+
+    @property
+    def fold(self) -> Fold:
+        return self.projection.fold
+
+    def append(self, batch: Sequence[Incoming], *, via: str | None = None, expect_seq: int | None = None) -> Appended:
+        """Append what a runtime sent, or with `via`, what a file of that format held."""
+        self.flush()
+        masker = self.transaction.masker
+        new = duplicates.fresh(self.run, batch, masker)
+        if new and expect_seq is not None and expect_seq != self.run.last_seq:
+            detail = f"The run ends at seq {self.run.last_seq}, not {expect_seq}. Read what is new, then try again."
+            raise conflict("conflict", detail)
+        may_hold_secrets = masker.may_match([incoming.event for incoming in new])
+        for event, line, _ in new:
+            try:
+                if via is not None:
+                    event = events.second_hand(event)
+                policy = self.extension.admit(event, is_live=via is None)
+                self._write(event, self.transaction.by, may_hold_secrets, via=via, policy=policy)
+            except Problem as problem:
+                raise problem.at(line) from None
+        return Appended(len(new), len(batch) - len(new))
+
+    def copy(self, originals: Sequence[Original], *, via: str | None = None) -> Appended:
+        """Copy records from another run or server, each to the seq that it had there."""
+        self.flush()
+        new = duplicates.uncopied(self.run, originals)
+        for record, digest, line in new:
+            if record.seq != self.run.last_seq + 1:
+                detail = f"Seq {record.seq} does not follow seq {self.run.last_seq}. Import the run from its start."
+                raise Problem("bad_export", detail, line=line)
+            self._write(
+                events.second_hand(records.event_of(record)),
+                self.transaction.by,
+                via=via or record.via,
+                origin={"run": record.run, "seq": record.seq, "hash": digest, "by": record.by},
+                first_recorded_at=record.first_recorded_at or record.recorded_at,
+                policy=record.policy,
+                masked=record.masked,
+                mask_lengths=record.mask_lengths,
+                sent_hash=record.sent_hash,
+            )
+        return Appended(len(new), len(originals) - len(new))
+
+    def add(self, event: Event, by: str | None = None) -> Record:
+        """Append one of the server's own events."""
+        return self._write(event, by or self.transaction.by)
+
+    def _write(self, event: Event, by: str, may_hold_secrets: bool = True, **fields: Any) -> Record:
+        run, transaction, key = self.run, self.transaction, records.key_of(event)
+        if may_hold_secrets and (masked := transaction.masker.mask(event)):
+            event, fields["sent_hash"] = masked.event, masked.sent_hash
+            fields["masked"] = list(dict.fromkeys([*(fields.get("masked") or ()), *masked.pointers]))
+            fields["mask_lengths"] = (fields.get("mask_lengths") or {}) | masked.lengths
+        seq = run.last_seq + 1
+        record = Record(
+            id=event.id or f"~{seq}",
+            type=event.type,
+            time=event.time,
+            actor=event.actor,
+            step=event.step,
+            correlation_id=event.correlation_id,
+            parent_id=event.parent_id,
+            data=event.data,
+            change=event.change,
+            v=records.VERSION,
+            project=transaction.project.name,
+            run=run.slug,
+            seq=seq,
+            recorded_at=transaction.stamp,
+            by=by,
+            prev=run.head,
+            **fields,
+        )
+        line = dumps(record)
+        effect = self.projection.step(record, len(line))
+        run.last_seq, run.head = seq, records.hash_of(line)
+        self._rows.append((run.pk, seq, key, line.decode()))
+        self.extension.project(record, effect)
+        if not record.is_copy:
+            self._is_live = True
+            self.extension.react(record)
+        if len(self._rows) >= _FLUSH_EVERY:
+            self.flush()
+        return record
+
+    def flush(self) -> None:
+        database.insert(StoredRecord, ("run_id", "seq", "key", "line"), self._rows)
+        self._rows = []
+        self.projection.flush()
+
+    def finish(self) -> None:
+        self.extension.finish(is_live=self._is_live)
+        self.flush()
+        self.head.hash, self.head.state = self.run.head, self.fold.loaded
+        heads.save_if_due(self.run, self.head)

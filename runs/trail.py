@@ -1,0 +1,18 @@
+"""A project's own log: changes to its policy, members and keys, exports and deletions, chained like a run."""
+
+from typing import Any
+
+from accounts.models import Project
+from runs import log
+from runs.core.events import Event
+from runs.core.values import JsonObject, repair
+from runs.models import TRAIL
+
+
+def record(project: Project, by: str, type: str, data: JsonObject) -> None:
+    with log.writing(project, by) as transaction:
+        transaction.open(TRAIL).add(Event(type=f"project.{type}", data=repair(data)))
+
+
+def on_change(project: Project, by: str, type: str, data: JsonObject, **signal: Any) -> None:
+    record(project, by, type, data)

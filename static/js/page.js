@@ -1,0 +1,89 @@
+// What every page does: local times, the count in the title, shortcuts, menus, dialogs, copying and errors.
+
+const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+const FORMATS = {
+  clock: new Intl.DateTimeFormat(undefined, { timeStyle: "medium" }),
+  full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
+};
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+
+function spell(moment, style) {
+  if (style !== "relative") return (FORMATS[style] ?? FORMATS.full).format(moment);
+  const seconds = (moment - Date.now()) / 1000;
+  if (seconds <= 0 && seconds > -5) return "just now";
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? UNITS.at(-1);
+  return relative.format(Math.trunc(seconds / size), unit);
+}
+
+// <time datetime="…Z" data-style="full | clock | relative">
+function showTimes(selector) {
+  for (const time of document.querySelectorAll(selector)) {
+    const moment = new Date(time.dateTime);
+    const text = Number.isNaN(moment.valueOf()) ? time.dateTime : spell(moment, time.dataset.style);
+    if (time.textContent !== text) time.textContent = text;
+    time.title ||= time.dateTime.replace("T", " ").replace("Z", " UTC");
+    time.dataset.local = "";
+  }
+}
+
+export function refresh() {
+  showTimes("time[datetime]:not([data-local])");
+  const count = Number(document.getElementById("pending").dataset.count);
+  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+}
+
+export function toast(text) {
+  const box = document.getElementById("toast");
+  box.textContent = text;
+  box.hidden = false;
+  clearTimeout(box.timer);
+  box.timer = setTimeout(() => (box.hidden = true), 2000 + text.length * 60);
+}
+
+// Whether a key press is meant for a field, a dialog or the browser, and so is no shortcut.
+export function isTaken(event) {
+  const inField = event.target.closest("textarea, select, dialog, input:not([type=checkbox])");
+  return Boolean(inField || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented);
+}
+
+let goingSince = 0;
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") document.querySelector("details.menu[open]")?.removeAttribute("open");
+  if (isTaken(event)) return;
+  const attribute = Date.now() - goingSince < 1500 ? "data-go" : "data-key";
+  goingSince = event.key === "g" ? Date.now() : 0;
+  const target = document.querySelector(`[${attribute}~="${CSS.escape(event.key)}"]`);
+  if (target || attribute === "data-go") event.preventDefault();
+  if (target?.matches("input:not([type=checkbox]), textarea")) target.focus();
+  else target?.click();
+}, true);
+
+document.addEventListener("click", async (event) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (!menu.contains(event.target) || event.target.closest("a, [data-open]")) menu.open = false;
+  }
+  const { open, copy } = event.target.closest("[data-open], [data-copy]")?.dataset ?? {};
+  if (open) document.getElementById(open).showModal();
+  if (event.target.closest("[data-close]")) event.target.closest("dialog").close();
+  if (copy !== undefined) await copyText(copy);
+});
+
+export async function copyText(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    toast("Copied");
+  } catch {
+    toast("The browser allows copying only over HTTPS or on localhost.");
+  }
+}
+
+// A failed live refresh stays quiet: the connection indicator says why, and the next one catches up.
+const byPerson = (event) => !event.detail.requestConfig.triggeringEvent?.type.startsWith("live:");
+document.addEventListener("htmx:responseError", (event) => {
+  const text = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html").body.textContent;
+  if (byPerson(event)) toast(text.trim().slice(0, 400) || `The server answered ${event.detail.xhr.status}.`);
+});
+document.addEventListener("htmx:sendError", (event) => byPerson(event) && toast("The server cannot be reached."));
+document.addEventListener("htmx:afterSettle", refresh);
+setInterval(() => showTimes("time[data-style=relative]"), 1000);
+refresh();

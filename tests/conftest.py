@@ -1,0 +1,117 @@
+import os
+from pathlib import Path
+
+import pytest
+from django.test import Client
+from hypothesis import HealthCheck, settings
+
+from tests.support import postgres, seed
+from tests.support.api import Api
+from tests.support.browser import chromium, visit  # noqa: F401
+from tests.support.servers import Server, Site
+
+SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
+NO_SAMPLES = "the shared samples are absent"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has all that the tests need, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("FOLDLINE_TESTS_MUST_RUN") and NO_SAMPLES not in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if not SAMPLES.is_dir():
+        pytest.skip(NO_SAMPLES)
+    return SAMPLES
+
+
+# In this process. Each person is an `Api` with a personal key, a `user`, and `pages`: a signed-in test client.
+
+
+@pytest.fixture
+def project(db):
+    from accounts.services import ensure_project
+
+    return ensure_project("default")
+
+
+@pytest.fixture
+def runtime(project):
+    from accounts.services import add_key
+
+    return Api(add_key(project=project, name="runtime", by="cli"))
+
+
+def _person(name):
+    @pytest.fixture(name=name)
+    def person(project):
+        user, token = seed.add_person(name)
+        api = Api(token)
+        api.user, api.pages = user, Client()
+        api.pages.force_login(user)
+        return api
+
+    return person
+
+
+admin, approver, second, viewer, outsider = map(_person, seed.PEOPLE)
+
+
+# Real servers, on the same kind of database as the rest of the run.
+
+
+@pytest.fixture(scope="session")
+def seeded_site(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("seeded"), os.environ.get("DATABASE_URL")).seed()
+    yield site
+    site.drop()
+
+
+@pytest.fixture
+def site(seeded_site, tmp_path):
+    """A fresh installation with the usual accounts, and no server yet."""
+    site = Site(tmp_path / "data", seeded_site.cluster_url, seeded_site)
+    yield site
+    site.drop()
+
+
+@pytest.fixture
+def serve():
+    """`serve(site, NAME="value")` starts a server for this test alone."""
+    started = []
+
+    def start(site, **options):
+        started.append(Server(site, **options))
+        return started[-1].start()
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def server(seeded_site, tmp_path_factory):
+    """One server for a module, whose tests keep apart by their run ids."""
+    server = Server(Site(tmp_path_factory.mktemp("server"), seeded_site.cluster_url, seeded_site))
+    try:
+        yield server.start()
+    finally:
+        server.stop()
+        server.site.drop()
+
+
+@pytest.fixture
+def cluster():
+    """A PostgreSQL of this test's own, to stop and start."""
+    if postgres.programs() is None:
+        pytest.skip("PostgreSQL's programs (initdb, pg_ctl) were not found")
+    with postgres.Cluster() as cluster:
+        yield cluster

@@ -1,0 +1,18 @@
+"""The product's own settings, on a scratch data folder. DATABASE_URL picks the database, as it does for users."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["FOLDLINE_DATA"] = tempfile.mkdtemp(prefix="foldline-tests-")
+os.environ.pop("FOLDLINE_URL", None)
+atexit.register(shutil.rmtree, os.environ["FOLDLINE_DATA"], ignore_errors=True)
+
+from config.settings import *  # noqa: F403
+from config.settings import DATABASES, FOLDLINE_DATA
+
+# A file, not memory: locking and WAL are part of what is tested.
+_is_sqlite = "sqlite" in DATABASES["default"]["ENGINE"]
+DATABASES["default"]["TEST"] = {"NAME": str(FOLDLINE_DATA / "test.sqlite3") if _is_sqlite else f"test_{os.getpid()}"}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,60 @@
+"""A throwaway PostgreSQL cluster. `python -m tests.support.postgres COMMAND...` runs a command against one."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def programs():
+    """The folder that holds PostgreSQL's server programs, or None."""
+    on_path = shutil.which("pg_ctl")
+    found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
+    return found[-1].parent if found else None
+
+
+class Cluster:
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="foldline-postgres-"))
+        self.port = free_port()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self._user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+
+    def __enter__(self):
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        if (self.folder / "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        # Far from UTC on purpose: no time may depend on the database's zone.
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c timezone=America/Los_Angeles -c max_connections=200"
+        self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=fast")
+
+    def _run(self, program, *arguments):
+        command = [programs() / program, "--pgdata", self.folder / "data", *arguments]
+        subprocess.run(command, check=True, user=self._user, cwd=self.folder, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    if programs() is None:
+        sys.exit("PostgreSQL's programs (initdb, pg_ctl) were not found.")
+    with Cluster() as cluster:
+        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"DATABASE_URL": cluster.url}))
