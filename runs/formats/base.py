@@ -26,7 +26,7 @@ class Item(NamedTuple):
     # The source may tell this event again in other words, now or once it has grown. The first telling stands.
     retold: bool = False
     id_may_repeat: bool = False  # The id is only a guess: other content under the same id is another event.
-    origin: JsonObject | None = None  # The record that it is a copy of, in an export of ours.
+    hash: str | None = None  # Set when `event` is a whole record of ours, to be copied at the same seq.
     # Wanted only if an earlier import stored the event with this id: it takes back what the file's end then implied.
     only_after: str | None = None
 

@@ -13,6 +13,7 @@ from runs.formats.base import CutShort, Row
 _BLOCK = 256 * 1024
 _BLANK = " \t\n\ufeff\x00\x1a\x1e"  # With what joining files, a crash and JSON text sequences leave between values.
 _GAP = re.compile(f"[{_BLANK},]*")
+_AFTER_SCALAR = re.compile(r"[ \t]*(?:[,\]\n]|$)")
 _UNFINISHED = re.compile(rf"[\w.+\\-]{{0,12}}[{_BLANK}]*")
 # Only finds where a value ends. `loads` gives the value.
 _find_end = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len).raw_decode
@@ -98,7 +99,7 @@ class Scanner:
             row = Row(self.line, loads(self.text[self.at : end]))
         except Problem as problem:
             raise problem.at(self.line) from None
-        if not isinstance(row.value, dict | list) and self.text[end : end + 1] not in f"{_BLANK},]":
+        if not isinstance(row.value, dict | list) and not _AFTER_SCALAR.match(self.text, end):
             raise Problem("bad_json", "Not valid JSON: text follows the value.", status=400, line=self.line)
         self.move_to(end)
         return row

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from runs.core import records
-from runs.core.events import Event
 from runs.core.problems import Problem
 from runs.core.values import JsonObject, dumps
 from runs.formats import listings
@@ -18,7 +17,7 @@ _MARKS = frozenset(("run", "seq", "type", "recorded_at", "by", "prev"))
 
 def sniff(source: Source) -> int:
     head = listings.head_of(source)
-    return 100 if head and head[0].keys() >= _MARKS else 0
+    return 100 if head and all(mark in head[0] for mark in _MARKS) else 0
 
 
 def read(source: Source) -> Iterator[Item]:
@@ -36,9 +35,7 @@ def read(source: Source) -> Iterator[Item]:
         if record["prev"] != digest:
             source.warn(f"Line {line}: the hash chain of {run} breaks here. The file was changed after its export.")
         _, digest = last[run] = seq + 1, records.hash_of(dumps(record))
-        event = {name: record.get(name) for name in Event.__struct_fields__}
-        origin = {"run": run, "seq": seq + 1, "hash": digest, "by": record["by"]}
-        yield Item({**event, "time": event["time"] or record["recorded_at"]}, run, line, origin=origin)
+        yield Item(record, run, line, hash=digest)
 
 
 def _check(record: JsonObject) -> str:
@@ -46,6 +43,6 @@ def _check(record: JsonObject) -> str:
         raise Problem("bad_export", f'The record has no "{min(missing)}". Export the run again.')
     if record.get("v") != records.VERSION:
         raise Problem("bad_export", f"The record is not of format version {records.VERSION}. Upgrade this server.")
-    if not (isinstance(record["run"], str) and isinstance(record["by"], str) and type(record["seq"]) is int):
-        raise Problem("bad_export", 'The record\'s "run", "seq" or "by" has the wrong type. Export the run again.')
+    if not (isinstance(record["run"], str) and type(record["seq"]) is int):
+        raise Problem("bad_export", 'The record\'s "run" or "seq" has the wrong type. Export the run again.')
     return record["run"]

@@ -22,11 +22,11 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d*[1-9]|\.0)?", re.ASCII)
 _WORDS = {"true": True, "false": False, "null": None, "\\n": None}
 
 
-def split_wrapper(value: Json, source: Source) -> tuple[list[Json], JsonObject]:
+def _split(value: Json, source: Source, mapping: JsonObject) -> tuple[list[Json], JsonObject]:
     """The records in one row of the file, and what stands beside them if the row is a wrapper."""
     if not isinstance(value, dict):
         return (value if isinstance(value, list) else [value]), {}
-    if path := source.mapping.get("records"):
+    if path := mapping.get("records"):
         if isinstance(records := follow(value, path), list):
             return records, _without(value, records)
     elif source.layout == "documents" and len(source.head) == 1:
@@ -43,16 +43,16 @@ def _without(wrapper: JsonObject, records: list[Json]) -> JsonObject:
     return {key: _without(item, records) if isinstance(item, dict) else item for key, item in kept}
 
 
-def head_of(source: Source) -> list[JsonObject]:
+def head_of(source: Source, mapping: JsonObject | None = None) -> list[JsonObject]:
     """The first records that are objects."""
-    records = (record for row in source.head for record in split_wrapper(row.value, source)[0])
+    records = (record for row in source.head for record in _split(row.value, source, mapping or source.mapping)[0])
     return [_typed(record, source) for record in islice(records, HEAD_ROWS) if isinstance(record, dict)]
 
 
 def records_of(source: Source, beside: Callable[[JsonObject], None] | None = None) -> Iterator[Row]:
     """Every record. `beside` is given what a wrapper holds besides its records, before those records."""
     for line, value in source.rows():
-        records, rest = split_wrapper(value, source)
+        records, rest = _split(value, source, source.mapping)
         if rest and beside:
             beside(rest)
         for record in records:

@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from runs.core import events
+import msgspec
+
+from runs.core import events, times
 from runs.core.events import Event
 from runs.core.problems import Problem
+from runs.core.records import Record
 from runs.core.values import JsonObject, fingerprint, too_deep
 from runs.formats.base import Format, Item
 from runs.formats.source import Source
@@ -25,7 +28,7 @@ class Entry(NamedTuple):
     event: Event
     line: int | None
     retold: bool
-    origin: JsonObject | None
+    hash: str | None  # With it, `event` is a `Record`.
     id_may_repeat: bool = False
 
 
@@ -46,8 +49,11 @@ class Reading:
             if item.only_after and not (item.run in self._ids and self.is_stored(self._ids[item.run], item.only_after)):
                 continue
             try:
-                event = events.normalise(exact_case(item.event) if self.source.any_case else item.event)
+                raw = exact_case(item.event) if self.source.any_case else item.event
+                event = events.normalise(raw) if item.hash is None else _record(raw)
             except Problem as problem:
+                if item.hash:  # A gap would move every later record to another seq.
+                    raise problem.at(item.line) from None
                 self.source.bad(problem.at(item.line))
             except RecursionError:
                 self.source.bad(too_deep().at(item.line))
@@ -76,14 +82,16 @@ class Reading:
     def _entry(self, item: Item, event: Event) -> Entry:
         run = self._ids.get(item.run) or self._open(item, event)
         self.counts[run] += not item.only_after  # Positions must not depend on earlier imports.
-        if item.origin is None:
+        if item.hash is None:
             if event.id is None:
                 event.id = f"#{self.counts[run]}"
             elif event.id[0] == "~":  # Such ids are the server's.
                 event.id = f"#{event.id}"
             if event.type == "run.started":
                 event.data = self._with_names(event.data, run)
-        return Entry(run, event, item.line, item.retold, item.origin, item.id_may_repeat)
+            if self.counts[run] == 1 and item.run and run in self.names and event.type != "run.started":
+                event.data = {"run_name": self.names[run], **event.data}
+        return Entry(run, event, item.line, item.retold, item.hash, item.id_may_repeat)
 
     def _open(self, item: Item, first: Event) -> str:
         name = None if item.run in (None, "") else str(item.run)
@@ -110,3 +118,15 @@ class Reading:
         if isinstance(parent := data.get("parent_run"), str) and parent:
             data = {**data, "parent_run": events.to_run_id(parent)}
         return data
+
+
+def _record(raw: JsonObject) -> Record:
+    """An export is a file like any other, so its records are checked as strictly as events."""
+    event = events.normalise({name: raw.get(name) for name in Event.__struct_fields__})
+    try:
+        record = msgspec.convert(raw | msgspec.structs.asdict(event), Record)
+        for stamp in filter(None, (record.recorded_at or "none", record.first_recorded_at)):
+            times.micros(stamp)
+    except (msgspec.ValidationError, ValueError, TypeError) as error:
+        raise Problem("bad_export", f"This is not a record as Foldline writes it: {error}. Export it again.") from None
+    return record

@@ -7,7 +7,10 @@ from importlib.metadata import entry_points
 from typing import cast
 
 from runs.core.problems import Problem
+from runs.core.values import JsonObject
+from runs.formats import listings
 from runs.formats.base import Format
+from runs.formats.mapping import follow
 from runs.formats.source import Source
 
 BUILT_IN: tuple[str, ...] = (
@@ -45,8 +48,11 @@ def named(name: str) -> Format:
     raise Problem("unknown_format", f"There is no format {name[:60]!r}. Choose from: {', '.join(readers())}.")
 
 
-def detect(source: Source, name: str | None = None) -> Format:
-    """The reader of that name, else the one that is surest. Also settles whether keys match in any case."""
+def detect(source: Source, name: str | None = None, saved: JsonObject | None = None) -> Format:
+    """The reader of that name, else the one that is surest. Also settles whether keys match in any case.
+
+    The `saved` mapping is for a file that came with none, that no reader is sure of, and that it fits.
+    """
     if not source.start.strip():
         raise Problem("empty_file", "The file is empty. Check that the run wrote its log there.")
     candidates = [named(name)] if name else list(readers().values())
@@ -56,12 +62,28 @@ def detect(source: Source, name: str | None = None) -> Format:
         source.any_case = other_score > score
         if source.any_case:
             score, best = other_score, others
+    if saved and not source.mapping:
+        if score < SURE and _fits(saved, source):
+            source.mapping = saved
+            score, best = _surest(source, candidates, any_case=False)
+        elif "dates" in saved:
+            source.mapping = {"dates": saved["dates"]}
     if not name and score <= 0:
         raise _unknown(source)
     if len(best) > 1:
         choices = " or ".join(reader.NAME for reader in best)
         raise Problem("ambiguous_format", f"This could be {choices}. Name the format, as with --format {best[0].NAME}.")
     return best[0]
+
+
+def _fits(saved: JsonObject, source: Source) -> bool:
+    head = listings.head_of(source, saved)
+    found = {
+        field: any(follow(record, path) is not None for record in head)
+        for field, path in saved.get("fields", {}).items()
+        if path
+    }
+    return found.get("type", 2 * sum(found.values()) >= len(found))
 
 
 def _surest(source: Source, candidates: list[Format], *, any_case: bool) -> tuple[int, list[Format]]:

@@ -89,6 +89,9 @@ class Source:
 
     def exact_time(self, value: object) -> str | None:
         """A time in any spelling, as it is stored. Raises Problem for one that is unclear."""
+        if self.layout == "table" and isinstance(value, int | float) and value < 10**8:
+            detail = f"{value} is not a time. If a spreadsheet made it, format the column like 2026-03-01 09:30:00."
+            raise Problem("bad_time", detail)
         try:
             return dates.read_time(value, self.mapping.get("dates"))
         except Problem as problem:

@@ -3,14 +3,14 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
 from runs.core import limits, records
 from runs.core.events import Event
 from runs.core.problems import conflict
-from runs.core.values import dumps, fingerprint, loads, same
+from runs.core.values import dumps, fingerprint, same
 from runs.formats.pipeline import Entry, Reading
 
 BATCH_EVENTS = 500
@@ -20,10 +20,16 @@ _decode = msgspec.json.Decoder(Event).decode
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -32000;
-    CREATE TABLE entries (run INTEGER, key TEXT, event BLOB, line INTEGER, retold INTEGER, origin BLOB);
+    CREATE TABLE entries (run INTEGER, key TEXT, event BLOB, line INTEGER, retold INTEGER, hash TEXT);
     CREATE UNIQUE INDEX by_key ON entries (run, key);
     CREATE INDEX in_order ON entries (run);
 """
+
+
+class Batch(NamedTuple):
+    run: str
+    entries: list[Entry]
+    fullness: float  # 1 for as much as one transaction should take.
 
 
 class Staging:
@@ -51,8 +57,8 @@ class Staging:
 
     def _add(self, entry: Entry) -> bool:
         number = self._numbers.setdefault(entry.run, len(self._numbers))
-        key = None if entry.origin else records.key_of(entry.event)
-        row = (number, key, dumps(entry.event), entry.line, entry.retold, entry.origin and dumps(entry.origin))
+        key = None if entry.hash else records.key_of(entry.event)
+        row = (number, key, dumps(entry.event), entry.line, entry.retold, entry.hash)
         added = self.database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
         self.counts[entry.run] += added
         return bool(added)
@@ -71,15 +77,15 @@ class Staging:
             detail = f"The id {str(event.id)[:60]!r} is also that of another event, on line {line}. Give each its own."
             reading.source.bad(conflict("conflict", detail).at(entry.line))
 
-    def batches(self, run: str) -> Iterator[list[Entry]]:
-        query = "SELECT event, line, retold, origin FROM entries INDEXED BY in_order WHERE run = ? ORDER BY rowid"
+    def batches(self, run: str) -> Iterator[Batch]:
+        query = "SELECT event, line, retold, hash FROM entries INDEXED BY in_order WHERE run = ? ORDER BY rowid"
         batch: list[Entry] = []
         size = 0
-        for event, line, retold, origin in self.database.execute(query, (self._numbers[run],)):
-            batch.append(Entry(run, _decode(event), line, bool(retold), origin and loads(origin)))
+        for event, line, retold, digest in self.database.execute(query, (self._numbers[run],)):
+            batch.append(Entry(run, (records.decode if digest else _decode)(event), line, bool(retold), digest))
             size += len(event)
             if len(batch) >= BATCH_EVENTS or size >= BATCH_BYTES:
-                yield batch
+                yield Batch(run, batch, 1)
                 batch, size = [], 0
         if batch:
-            yield batch
+            yield Batch(run, batch, max(len(batch) / BATCH_EVENTS, size / BATCH_BYTES))

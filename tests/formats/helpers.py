@@ -29,7 +29,9 @@ def read(content, name="", format=None, *, run=None, **options):
     reading = Reading(source, registry.detect(source, format), run)
     with Staging() as staging:
         staging.fill(reading)
-        runs = Runs({run: [entry.event for batch in staging.batches(run) for entry in batch] for run in staging.counts})
+        runs = Runs(
+            {run: [entry.event for batch in staging.batches(run) for entry in batch.entries] for run in staging.counts}
+        )
     runs.format, runs.warnings, runs.guesses = reading.reader.NAME, source.warnings, source.guesses
     runs.names = reading.names
     return runs

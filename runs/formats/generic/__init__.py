@@ -16,6 +16,7 @@ from runs.formats.source import Source
 NAME = "generic"
 TITLE = "a home-grown log"
 
+_WORTH_SAYING = ("type", "time", "run", "call", "tool", "args", "state")
 _SIGNS = ("type", "time", "run", "tool", "args", "content", "role", "state")
 
 
@@ -52,6 +53,8 @@ def read(source: Source) -> Iterator[Item]:
             source.bad(problem.at(line))
     if wrapper and tellers:
         yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
+    if guessed := [f"{field} from {source.guesses[field]!r}" for field in _WORTH_SAYING if field in source.guesses]:
+        source.warn(f"Guessed {', '.join(guessed)}. If that is wrong, give a mapping.")
     for field, path in source.mapping.get("fields", {}).items():
         if path and field not in found:
             source.warn(f"No record has {path!r}, which the mapping gives for {field}. Check its spelling.")
@@ -105,7 +108,8 @@ def _time(fields: Fields, source: Source) -> str | None:
     """The time leaves the record only once it is understood."""
     value = fields.take("time", is_label, keep=True)
     if "time" not in fields.mapped and type(value) in (int, float) and value < 10**8:
-        return None  # A count from the start of the run, not a date.
+        source.warn(f"{fields.find('time')!r} is too small a number for a date, so it was not taken as the time.")
+        return None
     try:
         time = source.exact_time(value)
     except Problem as problem:

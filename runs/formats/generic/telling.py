@@ -1,5 +1,6 @@
 """Turns the records of one home-grown run into our events, remembering only its open calls and its state."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,8 +11,11 @@ from runs.formats.generic.fields import Accept, Fields, is_given, is_label
 from runs.formats.generic.kinds import outcome_named
 from runs.formats.listings import embedded
 from runs.formats.snapshots import Snapshots
+from runs.formats.spelling import squash
 
 _MOST_OPEN = 1000
+_COUNT = re.compile(r"\d{1,12}|\d{1,3}(?:[,.'\s]\d{3}){1,3}")
+_PRICE = re.compile(r"\$?(\d{1,9}(?:\.\d+|,(?!\d{3}$)\d+)?|0,\d+)")
 _SPEAKERS = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 
 Told = tuple[str, JsonObject, str | None]  # A type, our fields of its data, and its call's id.
@@ -76,7 +80,9 @@ class Teller:
                     return self.open.pop(position)[0]
         for position in latest_first:
             own, own_tool = self.open[position]
-            if (call is None or own.startswith("call-")) and (tool is None or own_tool in (None, tool)):
+            if (call is None or own.startswith("call-")) and (
+                None in (tool, own_tool) or squash(str(tool)) == squash(str(own_tool))
+            ):
                 return self.open.pop(position)[0]
         return None
 
@@ -187,7 +193,23 @@ def _ending(fields: Fields, phase: str) -> JsonObject:
 
 def _usage(fields: Fields) -> JsonObject | None:
     counts = {
-        name: fields.take(name, lambda value: amount(value) is not None, keep=True)
-        for name in ("input_tokens", "output_tokens", "cost")
+        "input_tokens": _count(fields.take("input_tokens", _is_number, keep=True)),
+        "output_tokens": _count(fields.take("output_tokens", _is_number, keep=True)),
+        "cost": _price(fields.take("cost", _is_number, keep=True)),
     }
     return {name: count for name, count in counts.items() if count is not None} or None
+
+
+def _is_number(value: Json) -> bool:
+    return _count(value) is not None or _price(value) is not None
+
+
+def _count(value: Json) -> float | None:
+    """Tokens are whole, so any mark before three digits can only separate thousands."""
+    is_spelled = isinstance(value, str) and _COUNT.fullmatch(value)
+    return amount(int(re.sub(r"\D", "", value)) if is_spelled else value)
+
+
+def _price(value: Json) -> float | None:
+    match = _PRICE.fullmatch(value) if isinstance(value, str) else None
+    return amount(float(match[1].replace(",", ".")) if match else value)
