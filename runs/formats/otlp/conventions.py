@@ -134,6 +134,8 @@ def error_of(span: Span) -> str | None:
 
 def pause_of(span: Span, kind: Kind) -> str | None:
     """Why the runtime paused itself in this span, if it did."""
+    if span.pause:
+        return span.pause
     if raised := _raised(span, _INTERRUPTS):
         return as_text(raised.get("exception.message"))[:2000] or "The graph was interrupted."
     attributes = span.attributes

@@ -47,13 +47,27 @@ def events_of(spans: Iterable[Span], refuse: Callable[[Problem], None]) -> list[
             refuse(problem)
         seen.add(f"source:{source}")
     told.sort(key=lambda each: each[:2])
-    return [each.event for each in told]
+    return _without_false_endings([each.event for each in told])
+
+
+def _without_false_endings(events: list[Event]) -> list[Event]:
+    """The root span around a pause ends as a success. The fold knows better, but a reader of the timeline would not."""
+    kept, paused = [], set()
+    for event in events:
+        trace = event.data["span"]["trace"]
+        if event.type == "run.interrupted":
+            paused.add(trace)
+        elif event.type in ("model.responded", "run.started"):
+            paused.discard(trace)
+        if event.type != "run.completed" or trace not in paused:
+            kept.append(event)
+    return kept
 
 
 def opening_of(span: Span, name: Json) -> Event:
     """The `run.started` of a span that is, or stands in for, its trace's root."""
     data = {"name": name, "span": origin_of(span)}
-    return Event(id=f"{_id_of(span)}:started", type="run.started", time=_time(span.start), data=data)
+    return Event(id=f"{event_id_of(span)}:started", type="run.started", time=_time(span.start), data=data)
 
 
 class Telling:
@@ -61,7 +75,7 @@ class Telling:
 
     def __init__(self, span: Span, source: str, seen: set[str | None]) -> None:
         self.span, self.source, self.seen = span, source, seen
-        self.id, self.origin = _id_of(span), origin_of(span)
+        self.id, self.origin = event_id_of(span), origin_of(span)
         self.start = span.start or span.end
         self.end = max(span.end, self.start)
         self.actor = conventions.agent_of(span)
@@ -206,7 +220,7 @@ class Telling:
         self.told.append(Told(time, _RANKS.get(name, 0), event))
 
 
-def _id_of(span: Span) -> str:
+def event_id_of(span: Span) -> str:
     """A span's id is unique only within its trace."""
     return f"{span.trace}-{span.id}"
 

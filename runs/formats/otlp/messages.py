@@ -27,9 +27,9 @@ def take_reply(span: Span) -> list[JsonObject]:
     """What the model answered. The attributes that held it are taken off the span."""
     found = _take(span.attributes, _REPLIES, _FLAT_REPLY, "assistant")
     if not found and (text := span.attributes.pop("ai.response.text", None) or _plain_output(span)):
-        found = [{"content": text}]
+        found = [{"role": "assistant", "content": text}]
     found = found or [_whole(decoded(choice.get("message")), "assistant") for choice in span.events("gen_ai.choice")]
-    return events_of([{"role": "assistant", **message} for message in found])
+    return events_of(found)
 
 
 def take_transcript(span: Span) -> list[JsonObject]:
@@ -43,7 +43,7 @@ def events_of(messages: list[JsonObject]) -> list[JsonObject]:
         if isinstance(message.get("parts"), list):
             events += _of_parts(message)
         else:
-            events += chat.events_of({"role": "user", "content": None} | message if "lc" not in message else message)
+            events += chat.events_of({"content": None, **message} if "role" in message else message)
     return events
 
 
@@ -58,16 +58,16 @@ def _take(attributes: JsonObject, keys: tuple[str, ...], flattened: re.Pattern[s
         if held := attributes.pop(key, None):
             held = decoded(held)
             listed = [decoded(item) for item in held] if isinstance(held, list) else []
-            is_messages = listed and all(isinstance(item, dict) and ("role" in item or "lc" in item) for item in listed)
+            is_messages = listed and all(mapping(item).keys() & {"role", "lc", "call_id", "summary"} for item in listed)
             # What is not a list of messages, perhaps because it was cut to a length limit, is shown as one.
             return listed if is_messages or held == [] else [_whole(held, role)]
     paths = {match[1]: attributes.pop(key) for key in list(attributes) if (match := flattened.match(key))}
-    return [_from_flat(message) for message in _items(_nest(paths))]
+    return [{"role": role} | _from_flat(message) for message in _items(_nest(paths))]
 
 
 def _whole(held: Json, role: str) -> JsonObject:
     if isinstance(held, dict) and ("role" in held or "tool_calls" in held):
-        return held
+        return {"role": role, **held}
     return {"role": role, "parts": held} if isinstance(held, list) else {"role": role, "content": held}
 
 

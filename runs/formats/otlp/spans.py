@@ -35,6 +35,7 @@ class Span(msgspec.Struct, gc=False):
     scope: JsonObject
     # The rest, each only where it is set: `kind`, `status`, `events`, `links`, `flags`, `trace_state`, dropped counts.
     details: JsonObject
+    pause: str | None = None  # Why the run waits after it, where a reader can tell from the spans around it.
 
     @property
     def is_root(self) -> bool:
