@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
-from runs.api import events, reads
+from runs.api import events, imports, reads
 from runs.api.auth import BearerKey
 from runs.api.replies import problem_reply
 from runs.core.problems import Problem
@@ -12,6 +12,7 @@ from runs.core.problems import Problem
 api = NinjaAPI(title="Foldline", version="1", auth=BearerKey(), docs_url=None, urls_namespace="api")
 for module in (
     events,
+    imports,
     reads,
 ):
     api.add_router("", module.router)

@@ -5,9 +5,8 @@ from itertools import islice
 
 from runs.core import pointers
 from runs.core.diff import Change
-from runs.core.events import REPORTED
+from runs.core.events import REPORTED, Event
 from runs.core.pairing import outcome_of
-from runs.core.records import Record
 from runs.core.values import Json, as_text, dumps
 
 WIDTH = 110
@@ -62,7 +61,7 @@ def text_of(content: Json) -> str:
     return as_text(content)
 
 
-def title_of(record: Record) -> str:
+def title_of(record: Event) -> str:
     name, data = record.type.removeprefix(REPORTED), record.data
     if name == "tool.called":
         return _words(data.get("args") or None)

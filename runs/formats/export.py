@@ -27,6 +27,9 @@ def read(source: Source) -> Iterator[Item]:
     for line, record in listings.records_of(source):
         record.pop("hash", None)  # The API adds it beside the stored line.
         run = _check(record)
+        if run.startswith("~"):
+            source.warn("The project's own log, of its keys, members and policy, is not a run and was left out.")
+            continue
         seq, digest = last.get(run, (0, records.GENESIS))
         if record["seq"] != seq + 1:
             # Not one to skip: a later `revert_to` would then name another step.

@@ -20,7 +20,18 @@ BUILT_IN: tuple[str, ...] = (
     "checkpoints",
     "generic",
     "langgraph",
+    "agents.claude_code",
+    "agents.codex",
+    "agents.messages",
+    "agents.swe_agent",
+    "agents.mini_swe_agent",
+    "agents.openhands",
+    "agents.atif",
     "otlp",
+    "openai_agents",
+    "openai_agents_state",
+    "ag_ui",
+    "temporal",
 )
 ENTRY_POINTS = "foldline.formats"
 SURE = 50  # A lower score is a guess, and gives way to a match in another letter case.

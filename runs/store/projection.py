@@ -20,6 +20,7 @@ from runs.store.heads import Head
 _RUN_COLUMNS = [field.attname for field in Run._meta.concrete_fields if field.name not in ("id", "project", "slug")]
 _UPDATE_RUN = f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _RUN_COLUMNS)} WHERE id = %s"
 _END_ENTRY = "UPDATE runs_entry SET end_seq = %s, outcome = %s, duration = %s WHERE run_id = %s AND seq = %s"
+_MOVE_ENTRY = "UPDATE runs_entry SET place = %s, ref = %s, parent = %s WHERE run_id = %s AND seq = %s"
 
 
 class Projection:
@@ -37,6 +38,7 @@ class Projection:
         self._entries: dict[int, EntryRow] = {}
         self._flags: list[int] = []
         self._ended: list[tuple[int, str | None, int | None, int, int]] = []
+        self._moved: list[tuple[int, str, str | None, int, int]] = []
         self._snapshots: list[tuple[int, int, bytes | None]] = []
         self._facets: set[tuple[str, str | None]] = set()
         self._notes = Notes()
@@ -58,6 +60,8 @@ class Projection:
             self._notes.update(effect.notes)
         if entry.begin_seq:
             self._end(entry.begin_seq, entry)
+            if effect.span and entry.ref and entry.call is not None and "duration_ms" in record.data:
+                self._move(entry.begin_seq, entry.place, entry.ref, entry.parent)
         if effect.changes:
             self._snapshot_if_due(record, size)
         self._describe_run(record, entry, effect)
@@ -68,6 +72,13 @@ class Projection:
             begun.end_seq, begun.outcome, begun.duration = ending.seq, ending.outcome, ending.duration
         else:
             self._ended.append((ending.seq, ending.outcome, ending.duration, self.run.pk, seq))
+
+    def _move(self, seq: int, place: int, ref: str, parent: str | None) -> None:
+        """A call that a model's span told of first goes to where the tool's own span puts it."""
+        if begun := self._entries.get(seq):
+            begun.place, begun.ref, begun.parent = place, ref, parent
+        else:
+            self._moved.append((place, ref, parent, self.run.pk, seq))
 
     def _snapshot_if_due(self, record: Record, size: int) -> None:
         run, change = self.run, record.change or {}
@@ -84,9 +95,15 @@ class Projection:
         run, data = self.run, record.data
         if record.seq == 1:
             run.created, run.via = entry.recorded, label(record.via)
+            run.name = clip(as_text(data.get("run_name")), 200) if record.is_copy else ""
         if record.time or not run.first_time or record.type[:8] not in ("console.", "approval"):
-            end = effect.time + ((entry.duration or 0) if entry.begin_seq is None else 0)
-            run.first_time, run.last_time = min(run.first_time or effect.time, effect.time), max(run.last_time, end)
+            end = (entry.place if effect.span else effect.time) + (
+                (entry.duration or 0) if entry.begin_seq is None else 0
+            )
+            run.first_time, run.last_time = (
+                min(run.first_time or effect.time, effect.time),
+                max(run.last_time, effect.time, end),
+            )
         self._facets.add(("agent", entry.actor))
         if record.type in ("tool.called", "approval.requested"):
             self._facets.add(("tool", entry.name))
@@ -108,6 +125,7 @@ class Projection:
         entries = list(map(msgspec.structs.astuple, self._entries.values()))
         database.insert(Entry, EntryRow.__struct_fields__, entries)
         database.execute_many(_END_ENTRY, self._ended)
+        database.execute_many(_MOVE_ENTRY, self._moved)
         database.insert(Snapshot, ("run_id", "seq", "state"), self._snapshots)
         facets = [(run.pk, run.project_id, kind, value) for kind, value in self._facets if value]
         database.insert(Facet, ("run_id", "project_id", "kind", "value"), facets, if_new=True)

@@ -1,0 +1,193 @@
+"""Checks a file whole, then appends it in short transactions. Appending again adds only what is missing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import cast
+
+from accounts.models import Project
+from runs import log, trail
+from runs.core.events import Event
+from runs.core.masks import Masker
+from runs.core.problems import Problem, conflict
+from runs.core.records import Record, key_of
+from runs.core.values import JsonObject
+from runs.formats import checkpoints, mapping, registry
+from runs.formats.pipeline import Entry, Reading
+from runs.formats.source import Source
+from runs.formats.staging import BATCH_EVENTS, Batch, Staging
+from runs.models import ProjectSettings, Run, Tombstone
+from runs.selectors.runs import no_such_run
+from runs.store import database, duplicates
+
+# Seconds between transactions. Other processes find SQLite's one lock by trying again, so they need a gap.
+_GAP = 0.01
+
+Progress = Callable[[str, float], None]  # What is being done, and how much of it is done, from 0 to 1.
+
+
+@dataclass
+class Tally:
+    """What a file holds for one run."""
+
+    run: str
+    appended: int
+    duplicates: int
+    stored_batches: int = 0  # How many of its first batches hold nothing new.
+
+
+@dataclass
+class Import:
+    """A file that has passed every check. Until `store` is called, its tallies say what would happen."""
+
+    project: Project
+    reading: Reading
+    staging: Staging
+    tallies: dict[str, Tally]
+    progress: Progress
+
+    def store(self, by: str) -> None:
+        total, done = sum(tally.appended for tally in self.tallies.values()), 0
+        for group in self._groups():
+            if done and database.is_sqlite():
+                time.sleep(_GAP)
+            try:
+                self._append(group, by)
+            except Problem as problem:
+                if done:
+                    problem.detail = f"{done:,} events were stored, and importing again adds the rest. {problem.detail}"
+                raise
+            done += sum(len(batch.entries) for batch in group)
+            self.progress("Storing", min(done / total, 1))
+
+    def report(self) -> JsonObject:
+        return {
+            "format": self.reading.reader.NAME,
+            "runs": [
+                {"run": tally.run, "appended": tally.appended, "duplicates": tally.duplicates}
+                for tally in self.tallies.values()
+            ],
+            "warnings": self.reading.source.warnings,
+            "guessed": self.reading.source.guesses,
+        }
+
+    def _groups(self) -> Iterator[list[Batch]]:
+        """What goes into each transaction: one full batch, or those of several short runs."""
+        group: list[Batch] = []
+        fullness = 0.0
+        for tally in [tally for tally in self.tallies.values() if tally.appended]:
+            tally.duplicates, tally.appended = tally.duplicates + tally.appended, 0
+            for batch in islice(self.staging.batches(tally.run), tally.stored_batches, None):
+                group.append(batch)
+                # Opening a run costs about as much as ten events.
+                if (fullness := fullness + batch.fullness + 10 / BATCH_EVENTS) >= 1:
+                    yield group
+                    group, fullness = [], 0
+        if group:
+            yield group
+
+    def _append(self, group: list[Batch], by: str) -> None:
+        via = self.reading.reader.NAME
+        with log.writing(self.project, by) as transaction:
+            writers = transaction.open_all(batch.run for batch in group)
+            for run, entries, _ in group:
+                if entries[0].hash:
+                    appended, _ = writers[run].copy(_originals(entries), via=via)
+                else:
+                    appended, _ = writers[run].append(_incoming(entries), via=via)
+                self.tallies[run].appended += appended
+                self.tallies[run].duplicates -= appended
+
+
+@contextmanager
+def checked(
+    project: Project,
+    source: Source,
+    *,
+    format: str | None = None,
+    run: str | None = None,
+    progress: Progress = lambda doing, share: None,
+) -> Iterator[Import]:
+    """Read and check a file, and write nothing. Raises Problem for the first thing wrong with it."""
+    reading = Reading(source, registry.detect(source, format, mapping.parse(saved_mapping(project))), run)
+    reading.is_stored = _stored_in(project)
+    with Staging() as staging:
+        staging.fill(reading, lambda: progress("Reading", source.progress))
+        yield Import(project, reading, staging, _tallies(project, reading, staging, progress), progress)
+
+
+def import_file(
+    project: Project, source: Source, *, by: str, format: str | None = None, run: str | None = None
+) -> JsonObject:
+    with checked(project, source, format=format, run=run) as file:
+        file.store(by)
+        return file.report()
+
+
+def saved_mapping(project: Project) -> str:
+    return ProjectSettings.objects.filter(project=project).values_list("mapping", flat=True).first() or ""
+
+
+def save_mapping(project: Project, text: str, *, by: str) -> None:
+    mapping.parse(text)
+    with database.write_transaction():
+        ProjectSettings.objects.update_or_create(project=project, defaults={"mapping": text})
+        trail.record(project, by, "mapping.changed", {"mapping": text})
+
+
+def _stored_in(project: Project) -> Callable[[str, str], bool]:
+    @cache
+    def find(slug: str) -> Run | None:
+        return Run.objects.filter(project=project, slug=slug).first()
+
+    def is_stored(slug: str, event_id: str) -> bool:
+        run = find(slug)
+        return run is not None and run.records.filter(key=key_of(Event(id=event_id, type="", data={}))).exists()
+
+    return is_stored
+
+
+def _tallies(project: Project, reading: Reading, staging: Staging, progress: Progress) -> dict[str, Tally]:
+    tallies = {run: Tally(run, count, staging.repeats[run]) for run, count in staging.counts.items()}
+    masker, slugs, total, done = log.masker_for(project), iter(tallies), staging.counts.total(), 0
+    while chunk := list(islice(slugs, 500)):
+        if gone := Tombstone.objects.filter(project=project, slug__in=chunk).first():
+            raise no_such_run(project, gone.slug)
+        for run in Run.objects.filter(project=project, slug__in=chunk):
+            tally = tallies[run.slug]
+            for position, (_, entries, _) in enumerate(staging.batches(run.slug)):
+                known = len(entries) - _count_new(run, entries, masker)
+                tally.appended, tally.duplicates = tally.appended - known, tally.duplicates + known
+                tally.stored_batches += known == len(entries) and tally.stored_batches == position
+                progress("Comparing", (done := done + len(entries)) / total)
+            # A checkpoint table that overwrites its rows is expected to share none with its last import.
+            if tally.appended == staging.counts[run.slug] and reading.reader.NAME != checkpoints.NAME:
+                reading.source.warn(
+                    f"The run {run.slug} already had events, none of them this file's, and these go after them. "
+                    "Where two files tell the same run, give each its own run id."
+                )
+    return tallies
+
+
+def _count_new(run: Run, entries: list[Entry], masker: Masker) -> int:
+    if entries[0].hash:
+        return len(duplicates.uncopied(run, _originals(entries)))
+    try:
+        return len(duplicates.fresh(run, _incoming(entries), masker))
+    except Problem as problem:
+        raise conflict(
+            "conflict",
+            f"The run {run.slug} already holds another event in this place: it came from a different file, or was read "
+            "with another format or mapping. Import this file under a new run id, as with --run.",
+        ).at(problem.line) from None
+
+
+def _incoming(entries: list[Entry]) -> list[log.Incoming]:
+    return [log.Incoming(entry.event, entry.line, entry.retold) for entry in entries]
+
+
+def _originals(entries: list[Entry]) -> list[log.Original]:
+    return [log.Original(cast(Record, entry.event), entry.hash or "", entry.line) for entry in entries]
