@@ -1,0 +1,1 @@
+"""Turns what a log holds into safe, bounded HTML. Nothing here reads the database."""

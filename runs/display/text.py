@@ -1,0 +1,141 @@
+"""Text from a log, drawn so that nothing in it is markup and nothing in it can hide."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from html import escape
+from urllib.parse import quote
+
+from runs.core.masks import MASK
+
+_LONGEST_BLANK = 40
+_BLANKS = re.compile(rf"[ \t\r\n]{{{_LONGEST_BLANK + 1},}}|\n(?:[ \t\r]*\n){{4,}}")
+# Python calls these printable, but they draw nothing: fillers, variation selectors and the blank Braille cell.
+_INKLESS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef"
+_IS_INKLESS = re.compile(f"[{_INKLESS}]")
+_SUSPECT = re.compile(rf"(?P<blanks>{_BLANKS.pattern})|{MASK.pattern}|(?P<odd>[^ -~\n\t]+)")
+_PRESENTATION = "\ufe0e\ufe0f"  # One of these after a symbol only chooses between its text and emoji forms.
+_NAMES = {"\0": "NUL", "\r": "CR", "\x1b": "ESC", "\x7f": "DEL", "\xa0": "NBSP"}
+_MARKER_WIDTH = 12
+
+
+@dataclass
+class Canvas:
+    """What one drawing may still spend, and what it knows of the record that it draws."""
+
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    full: str = ""  # The address of a page that shows all of it.
+    rows: int = 200
+    markers: int = 100
+    folded: int = 60_000  # Characters that may wait inside folds; more than that is left to `full`.
+
+    def marker(self, label: str, kind: str = "odd") -> str:
+        self.markers -= 1
+        return f'<span class="{kind}">{label}</span>' if self.markers >= 0 else f"⟦{label}⟧"
+
+    def omission(self, what: str, part: str = "") -> str:
+        if not self.full:
+            return f'<span class="cut">{what} not shown</span>'
+        address = f"{self.full}{'&' if '?' in self.full else '?'}part={quote(part[:1000])}" if part else self.full
+        return f'<a class="cut" href="{escape(address)}">{what} not shown: open in full</a>'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def visible(text: str, canvas: Canvas) -> str:
+    """All of `text` as HTML."""
+    parts, done = [], 0
+    for found in _SUSPECT.finditer(text):
+        parts.append(escape(text[done : found.start()]))
+        done = found.end()
+        if found["blanks"]:
+            parts.append(_blanks(found[0], canvas))
+        elif found["odd"]:
+            parts.append(_odd(found[0], text[done : done + 1], canvas))
+        else:
+            parts.append(_mask(found[0], canvas))
+    return "".join(parts) + escape(text[done:])
+
+
+def _blanks(run: str, canvas: Canvas) -> str:
+    breaks = run.count("\n")
+    if breaks > 1:
+        return "\n" + canvas.marker(count(breaks - 1, "blank line")) + "\n"
+    return "\n" * breaks + canvas.marker(count(len(run) - breaks, "blank"))
+
+
+def _mask(mask: str, canvas: Canvas) -> str:
+    digest = MASK.sub(r"\1", mask)
+    length = canvas.lengths.get(digest)
+    size = f" · {count(length, 'character')}" if isinstance(length, int) else ""
+    return canvas.marker(f"masked {digest[:6]}{size}", "mask")
+
+
+def _odd(run: str, following: str, canvas: Canvas) -> str:
+    """A stretch outside printable ASCII. Most are plain words of another script."""
+    if run.isprintable() and not _IS_INKLESS.search(run):
+        return run
+    parts, previous = [], ""
+    for found in re.finditer(r"(.)\1*", run, re.DOTALL):
+        character, times = found[1], len(found[0])
+        if character.isprintable() and not _IS_INKLESS.match(character):
+            parts.append(found[0])
+            previous = character
+            continue
+        ends_line = found[0] == "\r" and following == "\n" and found.end() == len(run)
+        if ends_line:
+            parts.append("␍")
+        elif found[0] in _PRESENTATION and previous and not previous.isalnum():
+            parts.append(character)
+        else:
+            name = _NAMES.get(character) or f"U+{ord(character):04X}"
+            parts.append(canvas.marker(name if times == 1 else f"{name} × {times:,}"))
+        previous = ""
+    return "".join(parts)
+
+
+def _reach(text: str, width: int) -> int:
+    """How many characters fill `width` once runs of blanks have collapsed, so that padding buys no cover."""
+    at = 0
+    while width > 0 and (found := _BLANKS.search(text, at, at + width + _LONGEST_BLANK)):
+        width -= found.start() - at + _MARKER_WIDTH
+        at = (_BLANKS.match(text, found.start()) or found).end()
+    return min(len(text), at + max(width, 0))
+
+
+def ends(text: str, width: int) -> tuple[str, str, str]:
+    """The start, the middle that does not fit `width` (often nothing) and the end."""
+    if _reach(text, width + width // 4) == len(text):
+        return text, "", ""
+    head = _reach(text, width * 2 // 3)
+    tail = max(head, len(text) - _reach(text[::-1], width // 3))
+    return text[:head], text[head:tail], text[tail:]
+
+
+def folded(text: str, canvas: Canvas, width: int = 1200, part: str = "") -> str:
+    """Text whose middle folds away when it is long."""
+    head, middle, tail = ends(text, width)
+    if not middle:
+        return visible(text, canvas)
+    start, what = visible(head, canvas), count(len(middle), "character")
+    if len(middle) <= canvas.folded:
+        canvas.folded -= len(middle)
+        fold = f'<details class="fold"><summary>Show {what} more</summary>{visible(middle, canvas)}</details>'
+    else:
+        fold = canvas.omission(what, part)
+    return start + fold + visible(tail, canvas)
+
+
+def line(text: str, canvas: Canvas, width: int = 300) -> str:
+    """Text for a place that holds one line, such as a name or a cell."""
+    head, middle, tail = ends(text, width)
+    gap = f'<span class="cut">{count(len(middle), "character")} not shown</span>' if middle else ""
+    return (visible(head, canvas) + gap + visible(tail, canvas)).replace("\n", "↵")
+
+
+def plain(text: str) -> str:
+    """For a title or an attribute, which can hold no marker. It is not escaped."""
+    shown = (each if each.isprintable() and not _IS_INKLESS.match(each) else "�" for each in text[:300])
+    return "".join(shown) + "…" * (len(text) > 300)

@@ -1,0 +1,95 @@
+"""Any JSON value as HTML. It is drawn here because a browser would round integers above 2^53."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from runs.core import pointers
+from runs.core.values import Json, dumps
+from runs.display import text
+from runs.display.text import Canvas
+
+_MOST_MEMBERS = 60
+_LAST_MEMBERS = 3
+_DEEPEST = 12
+_PLAIN_KEY = re.compile(r"[\w$@#-]+(?: [\w$@#-]+)*")
+
+
+def is_branch(value: Json) -> bool:
+    return isinstance(value, dict | list) and bool(value)
+
+
+def is_long_text(value: Json) -> bool:
+    return isinstance(value, str) and (len(value) > 80 or "\n" in value)
+
+
+def size_of(value: Json) -> str:
+    return text.count(len(value), "key" if isinstance(value, dict) else "item")
+
+
+def scalar(value: Json, canvas: Canvas, width: int = 120) -> str:
+    """One line for any value: a branch stands as its size."""
+    if isinstance(value, str):
+        return f'<span class="v-text">"{text.line(value, canvas, width)}"</span>'
+    if is_branch(value):
+        return f'<span class="v-size">{"{…}" if isinstance(value, dict) else "[…]"} {size_of(value)}</span>'
+    return f'<span class="v-{"number" if type(value) in (int, float) else "word"}">{dumps(value).decode()}</span>'
+
+
+def key(name: str | int, canvas: Canvas) -> str:
+    if isinstance(name, int):
+        return str(name)
+    shown = text.line(name, canvas, 120)
+    return shown if _PLAIN_KEY.fullmatch(name[:200]) else f'"{shown}"'
+
+
+def path(pointer: str, canvas: Canvas) -> str:
+    """`/order/items/0` as `order.items[0]`. A key that could be misread is quoted."""
+    steps = (
+        f"[{name}]" if name.isdigit() else f".{name}" if _PLAIN_KEY.fullmatch(name[:200]) else f'["{name}"]'
+        for name in pointers.split(pointer)
+    )
+    return text.line("".join(steps).removeprefix("."), canvas, 200)
+
+
+def draw(value: Json, canvas: Canvas, part: str = "", depth: int = 0) -> str:
+    """`part` points at `value` inside what `canvas.full` shows."""
+    if is_long_text(value):
+        width = 1200 if canvas.rows > 0 else 240
+        return f'<div class="v-text v-block">"{text.folded(value, canvas, width, part)}"</div>'
+    if not is_branch(value):
+        return scalar(value, canvas)
+    if _fits_a_line(value):
+        canvas.rows -= len(value) // 3
+        return f"[{', '.join(scalar(item, canvas) for item in value)}]"
+    if depth >= _DEEPEST or canvas.rows <= 0:
+        return canvas.omission(size_of(value), part)
+    return f'<div class="v-branch">{_members(value, canvas, part, depth)}</div>'
+
+
+def _fits_a_line(value: Json) -> bool:
+    if not isinstance(value, list) or len(value) > 8 or any(isinstance(item, dict | list) for item in value):
+        return False
+    words = [item for item in value if isinstance(item, str)]
+    return sum(map(len, words)) <= 48 and not any('"' in word or "\n" in word for word in words)
+
+
+def _members(value: Json, canvas: Canvas, part: str, depth: int) -> str:
+    names: Sequence[str | int] = list(value) if isinstance(value, dict) else range(len(value))
+    room = max(min(_MOST_MEMBERS, canvas.rows), _LAST_MEMBERS + 1)
+    first, last = (names, names[:0]) if len(names) <= room else (names[: room - _LAST_MEMBERS], names[-_LAST_MEMBERS:])
+    # Paid for before any is drawn, so that one large member cannot crowd out those after it.
+    canvas.rows -= len(first) + len(last)
+
+    def row(name: str | int) -> str:
+        inner = draw(value[name], canvas, pointers.child(part, name), depth + 1)
+        return f'<div><span class="v-key">{key(name, canvas)}:</span> {inner}</div>'
+
+    start, end = "".join(map(row, first)), "".join(map(row, last))
+    hidden = len(names) - len(first) - len(last)
+    what = text.count(hidden, "more key" if isinstance(value, dict) else "more item")
+    if hidden > canvas.rows or not hidden:
+        return start + (f"<div>{canvas.omission(what, part)}</div>" if hidden else "") + end
+    canvas.rows -= hidden
+    middle = "".join(map(row, islice(names, len(first), len(first) + hidden)))
+    return f'{start}<details class="fold"><summary>Show {what}</summary>{middle}</details>{end}'

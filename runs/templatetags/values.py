@@ -1,0 +1,84 @@
+"""`{% load values %}`: the only way that anything from a log should reach a page.
+
+`lengths` is a record's `mask_lengths`. `full` is the address of a page that shows the whole value, for the parts
+that are too large to fold away in place: `{% record_url %}` gives one.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from urllib.parse import urlencode
+
+from django import template
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from runs.core import times
+from runs.core.diff import Change
+from runs.core.values import Json, as_text
+from runs.display import diffs, text, units, values
+from runs.display.text import Canvas
+
+register = template.Library()
+Lengths = Mapping[str, int] | None
+
+
+@register.filter
+def visible(content: Json, lengths: Lengths = None) -> SafeString:
+    """One line of text: a name, a title, a cell."""
+    return SafeString(text.line(as_text(content), Canvas(lengths or {}, markers=12), 400))
+
+
+@register.filter
+def plain(content: Json) -> str:
+    """For `<title>`, `<option>` and attributes."""
+    return text.plain(as_text(content))
+
+
+@register.simple_tag
+def prose(content: Json, lengths: Lengths = None, full: str = "") -> SafeString:
+    """A block of text with its line breaks: a message, a reason."""
+    return SafeString(f'<div class="prose">{text.folded(as_text(content), Canvas(lengths or {}, full))}</div>')
+
+
+@register.simple_tag
+def value(content: Json, lengths: Lengths = None, full: str = "", rows: int = 200) -> SafeString:
+    return SafeString(f'<div class="value">{values.draw(content, Canvas(lengths or {}, full, rows))}</div>')
+
+
+@register.simple_tag
+def diff(
+    changes: Sequence[Change], lengths: Lengths = None, full: str = "", root: str = "", link: str = "", rows: int = 240
+) -> SafeString:
+    return SafeString(diffs.draw(changes, Canvas(lengths or {}, full, rows), root=root, link=link))
+
+
+@register.simple_tag
+def record_url(project: str, run: str, seq: int, path: str = "") -> str:
+    """The page that shows one record, or the part of it at `path`, uncut."""
+    return f"{reverse('run_value', args=[project, run])}?{urlencode({'record': seq, 'path': path})}"
+
+
+@register.simple_tag
+def when(moment: int | datetime | str | None, style: str = "full") -> SafeString:
+    """A time that the browser shows in the viewer's zone. `style` is full, clock or relative."""
+    if not moment:
+        return SafeString("")
+    stamp = times.stamp(times.from_micros(moment if isinstance(moment, int) else times.micros(moment)))
+    shown = stamp[11:19] if style == "clock" else stamp[:19].replace("T", " ")
+    return format_html('<time datetime="{}Z" data-style="{}">{} UTC</time>', stamp[:23], style, shown)
+
+
+@register.filter
+def duration(micros: int | None) -> str:
+    return units.duration(micros) if isinstance(micros, int) else ""
+
+
+@register.filter
+def tokens(count: int | None) -> str:
+    return units.tokens(count) if isinstance(count, int) else ""
+
+
+@register.filter
+def cost(millionths: int | None) -> str:
+    return units.cost(millionths) if isinstance(millionths, int) else ""
