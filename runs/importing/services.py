@@ -8,6 +8,8 @@ from functools import cache
 from itertools import islice
 from typing import cast
 
+from django.db import DatabaseError
+
 from accounts.models import Project
 from runs import log, trail
 from runs.core.events import Event
@@ -56,9 +58,10 @@ class Import:
                 time.sleep(_GAP)
             try:
                 self._append(group, by)
-            except Problem as problem:
-                if done:
-                    problem.detail = f"{done:,} events were stored, and importing again adds the rest. {problem.detail}"
+            except (Problem, DatabaseError) as error:
+                if done and (error.status == 503 if isinstance(error, Problem) else database.is_outage(error)):
+                    detail = f"The import stopped after {done:,} events: storage is busy, full or down. Run it again."
+                    raise Problem("unavailable", detail, status=503) from error
                 raise
             done += sum(len(batch.entries) for batch in group)
             self.progress("Storing", min(done / total, 1))

@@ -36,7 +36,7 @@ class Command(base.Command):
 
     def run(self, **options: Any) -> None:
         project = existing_project(options["project"])
-        options["map"] = options["map"] and mapping.parse("\n".join(line for _, line in Source(options["map"]).lines()))
+        options["map"] = options["map"] and _mapping_in(options["map"])
         reports, failures = [], []
         with folders.gather(options["paths"]) as files:
             if options["run"] and len(files) > 1:
@@ -75,6 +75,12 @@ class Command(base.Command):
             self.say(f"  and {len(rest):,} more run{pluralize(rest)}: {sum(run['appended'] for run in rest):,} added")
         for warning in report["warnings"]:
             self.remark(f"  Warning: {warning}")
+
+
+def _mapping_in(path: Path) -> JsonObject:
+    if not path.exists():
+        raise CommandError(f"There is no mapping file {path}.")
+    return mapping.parse("\n".join(line for _, line in Source(path.read_bytes()).lines()))
 
 
 @contextmanager
