@@ -15,7 +15,7 @@ _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text")
 _CALL_PARTS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
 _SOUNDS_FAILED = re.compile(
-    r"\s*(?:(?:Error|ERROR|error)(?::| executing| invoking)|Traceback \(|\w+(?:Error|Exception):"
+    r"\s*(?:(?:Error|ERROR)\b|error:|Traceback \(|\w+(?:Error|Exception):"
     r"|An error occurred while running the tool)"
 )
 _SOUNDS_REJECTED = re.compile(
@@ -53,7 +53,7 @@ def events_of(message: Json) -> list[JsonObject]:
     message = flatten(message)
     role = role_of(message)
     if role is None:
-        return _item_events(message) if isinstance(message, dict) else []
+        return _response_events(message) or _item_events(message) if isinstance(message, dict) else []
     if role == "tool":
         return [_tool_message(message)]
     content, called, returned = _split(message.get("content"))
@@ -225,6 +225,24 @@ def _tool_message(message: JsonObject) -> JsonObject:
     rejected = decision == "reject" or (failed and sounds_rejected(output))
     event = result(message.get("tool_call_id"), output, ok=not failed, rejected=rejected, tool=message.get("name"))
     return keep(event, rest(message, "role", "type", "content", "tool_call_id", "name", "status", "is_error"))
+
+
+def _response_events(response: JsonObject) -> list[JsonObject]:
+    """A whole reply of OpenAI's API, which has the usage outside the message."""
+    counted = {"role": "assistant", "content": "", "model": response.get("model"), "usage": response.get("usage")}
+    extra = rest(response, "model", "usage", "choices", "output")
+    choices = objects(response.get("choices"))
+    if choices and role_of(choices[0].get("message")):
+        reply, *calls = events_of(counted | choices[0]["message"])
+        return [keep(reply, extra | rest(choices[0], "message") | rest({"other_choices": choices[1:]})), *calls]
+    if response.get("object") != "response":
+        return []
+    events = [event for item in objects(response.get("output")) for event in events_of(item)]
+    reply = keep(_reply(counted, ""), extra)
+    if said := next((event for event in events if event["type"] == "model.responded"), None):
+        said["data"] = reply["data"] | said["data"]
+        return events
+    return [reply, *events]
 
 
 def _item_events(item: JsonObject) -> list[JsonObject]:

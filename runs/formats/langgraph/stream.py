@@ -238,10 +238,12 @@ class _Stream:
         yield from thread.show_held()
         if ending:
             yield ending
-        for self.thread, task in self.running.values():
+        for owner, task in self.running.values():
+            self.thread = owner
             yield from task.open()
-        for self.thread in self.threads.values():
-            yield from self.thread.show_held()
+        for owner in self.threads.values():
+            self.thread = owner
+            yield from owner.show_held()
 
     def take_back(self, line: int) -> Iterator[Item]:
         """Undo what `end` gave, had the file been imported when it ended here."""

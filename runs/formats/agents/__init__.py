@@ -1,0 +1,1 @@
+"""Readers for coding agents' sessions and for saved conversations."""
