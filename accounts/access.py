@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 
 from django.core.exceptions import PermissionDenied
-from django.utils import timezone
 
 from accounts.models import Key, Membership, Project, Role, User
 
@@ -57,8 +56,8 @@ def token_hash(token: str) -> str:
 
 
 def for_token(token: str) -> Principal | None:
-    key = Key.objects.select_related("project").filter(hash=token_hash(token), revoked_at=None).first()
-    if key is None or (key.expires_at and key.expires_at <= timezone.now()):
+    key = Key.objects.select_related("project").filter(hash=token_hash(token)).first()
+    if key is None or key.status != "active":
         return None
     if key.user_id is None:
         return Principal(key.project, f"key:{key.name}", key=key)
@@ -79,3 +78,9 @@ def for_member(user_id: int, project: str, key: Key | None = None) -> Principal 
 
 def projects_of(user: User) -> list[Project]:
     return list(Project.objects.filter(memberships__user=user).order_by("pk"))
+
+
+def may_reset(admin: User, user: User) -> bool:
+    """A password opens all of a user's projects, so only an admin of them all may hand out a link to set it."""
+    own = admin.memberships.filter(role=Role.ADMIN, user__is_active=True).values_list("project", flat=True)
+    return {user.home_id, *user.memberships.values_list("project", flat=True)} <= set(own)

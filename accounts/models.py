@@ -1,5 +1,6 @@
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.utils import timezone
 
 
 class Role(models.TextChoices):
@@ -12,6 +13,8 @@ class Role(models.TextChoices):
 
 class User(AbstractUser):
     """Disabled but never deleted or renamed, so that a name in the log always means one person."""
+
+    home = models.ForeignKey("Project", models.PROTECT, null=True, related_name="+")  # Where the account was made.
 
 
 class Project(models.Model):
@@ -47,6 +50,12 @@ class Key(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_key_name")]
 
+    @property
+    def status(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
 
 class Ticket(models.Model):
     """A link that works once."""
@@ -59,4 +68,19 @@ class Ticket(models.Model):
     hash = models.CharField(max_length=64, unique=True)
     purpose = models.CharField(max_length=16, choices=Purpose)
     user = models.ForeignKey(User, models.CASCADE, null=True)
+    issuer = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")  # None from the command line.
     expires_at = models.DateTimeField()
+
+
+class CacheEntry(models.Model):
+    """The table of Django's database cache, where all servers count attempts to sign in."""
+
+    cache_key = models.CharField(max_length=255, primary_key=True)
+    value = models.TextField()
+    expires = models.DateTimeField(db_index=True)
+
+
+class SecretCheck(models.Model):
+    """One row: a hash of the secret that this database is served with."""
+
+    fingerprint = models.CharField(max_length=64)

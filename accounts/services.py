@@ -9,9 +9,10 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.dispatch import Signal
+from django.utils import timezone
 
-from accounts.access import token_hash
-from accounts.models import Membership, Project, User
+from accounts.access import projects_of, token_hash
+from accounts.models import Key, Membership, Project, Role, User
 
 DEFAULT_PROJECT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,63}")
@@ -21,7 +22,14 @@ changed = Signal()
 
 
 def announce(project: Project, by: str, type: str, **data: Any) -> None:
+    """Log a change. Once it commits, the project's open sockets and long polls check their access again."""
     changed.send(None, project=project, by=by, type=type, data=data)
+
+
+@transaction.atomic
+def announce_about(user: User, by: str, type: str) -> None:
+    for project in projects_of(user):
+        announce(project, by, type, user=user.username)
 
 
 def check_name(name: str, of: str) -> str:
@@ -33,8 +41,27 @@ def check_name(name: str, of: str) -> str:
     return name
 
 
+def find_user(name: str) -> User | None:
+    return User.objects.filter(username__iexact=name).first() if NAME.fullmatch(name) else None
+
+
+def lock(project: Project) -> None:
+    """One change to a project's access at a time, or two admins could each remove the other."""
+    Project.objects.select_for_update(no_key=True).get(pk=project.pk)
+
+
 def ensure_project(name: str) -> Project:
     return Project.objects.get_or_create(name=check_name(name, "project"))[0]
+
+
+@transaction.atomic
+def add_project(*, name: str, admin: User, by: str) -> Project:
+    project, is_new = Project.objects.get_or_create(name__iexact=check_name(name, "project"), defaults={"name": name})
+    if not is_new:
+        raise ValidationError(f"The name {name} is taken. Choose another.")
+    announce(project, by, "created")
+    add_member(project=project, name=admin.username, role=Role.ADMIN, by=by)
+    return project
 
 
 @transaction.atomic
@@ -42,15 +69,80 @@ def add_member(
     *, project: Project, name: str, role: str, by: str, groups: Sequence[str] = (), password: str | None = None
 ) -> Membership:
     """Add a user to a project. `password` is for a user who does not exist yet."""
-    user = User.objects.filter(username__iexact=check_name(name, "user")).first()
+    lock(project)
+    user = find_user(check_name(name, "user"))
     if user is None:
-        user = User.objects.create_user(name, password=password)
+        user = User.objects.create_user(name, password=password, home=project)
     elif project.memberships.filter(user=user).exists():
         raise ValidationError(f"{user.username} is already a member of {project.name}.")
-    names = sorted({check_name(group, "group") for group in groups})
-    member = Membership.objects.create(project=project, user=user, role=role, groups=names)
-    announce(project, by, "member.added", user=user.username, role=role, groups=names)
+    member = Membership.objects.create(project=project, user=user, role=role, groups=_group_names(groups))
+    announce(project, by, "member.added", user=user.username, role=role, groups=member.groups)
     return member
+
+
+@transaction.atomic
+def change_member(*, project: Project, name: str, role: str, groups: Sequence[str], by: str) -> None:
+    lock(project)
+    member = membership(project, name)
+    if role != Role.ADMIN:
+        _keep_an_admin(member)
+    before = {"role": member.role, "groups": member.groups}
+    after = {"role": role, "groups": _group_names(groups)}
+    if after != before:
+        Membership.objects.filter(pk=member.pk).update(**after)
+        announce(project, by, "member.changed", user=member.user.username, **after, before=before)
+
+
+@transaction.atomic
+def remove_member(*, project: Project, name: str, by: str) -> None:
+    """Their personal keys go too, so that adding them again does not bring an old key back."""
+    lock(project)
+    member = membership(project, name)
+    _keep_an_admin(member)
+    for key in project.keys.filter(user=member.user, revoked_at=None):
+        revoke_key(key=key, by=by)
+    member.delete()
+    announce(project, by, "member.removed", user=member.user.username)
+
+
+def membership(project: Project, name: str) -> Membership:
+    member = project.memberships.select_related("user").filter(user=find_user(name)).first()
+    if member is None:
+        raise ValidationError(f"{name[:70]!r} is not a member of {project.name}.")
+    return member
+
+
+def _group_names(groups: Sequence[str]) -> list[str]:
+    return sorted({check_name(group, "group") for group in groups})
+
+
+def _keep_an_admin(leaving: Membership) -> None:
+    admins = leaving.project.memberships.filter(role=Role.ADMIN, user__is_active=True)
+    if list(admins) == [leaving]:
+        raise ValidationError(
+            f"{leaving.user.username} is the only admin of {leaving.project.name}. Make someone else an admin first."
+        )
+
+
+@transaction.atomic
+def set_active(*, user: User, is_active: bool, by: str) -> None:
+    """A disabled user cannot sign in, and their sessions and personal keys count for nothing."""
+    if user.is_active == is_active:
+        return
+    for member in user.memberships.order_by("project"):
+        lock(member.project)
+        _keep_an_admin(member)
+    user.is_active = is_active
+    user.save(update_fields=["is_active"])
+    announce_about(user, by, "user.enabled" if is_active else "user.disabled")
+
+
+@transaction.atomic
+def set_password(*, user: User, password: str | None, by: str) -> None:
+    """Ends the user's sessions. With None, no password works."""
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    announce_about(user, by, "user.password_set" if password else "user.password_cleared")
 
 
 @transaction.atomic
@@ -58,6 +150,7 @@ def add_key(
     *, project: Project, name: str, by: str, user: User | None = None, expires_at: datetime | None = None
 ) -> str:
     """Give the new key's token, which is not stored and cannot be shown again."""
+    lock(project)
     if project.keys.filter(name__iexact=check_name(name, "key")).exists():
         raise ValidationError(f"{project.name} has had a key named {name}. Names are never reused: choose another.")
     if user and not project.memberships.filter(user=user).exists():
@@ -67,3 +160,10 @@ def add_key(
     owner = user.username if user else None
     announce(project, by, "key.added", key=name, user=owner, expires_at=expires_at and expires_at.isoformat())
     return token
+
+
+@transaction.atomic
+def revoke_key(*, key: Key, by: str) -> None:
+    lock(key.project)
+    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        announce(key.project, by, "key.revoked", key=key.name)

@@ -3,18 +3,26 @@
 import secrets
 from datetime import timedelta
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.utils import timezone
 
-from accounts.access import token_hash
+from accounts import services
+from accounts.access import may_reset, token_hash
 from accounts.models import Membership, Role, Ticket, User
 
 LIFETIME = timedelta(days=1)
 
 
-def issue(purpose: str, user: User | None = None) -> str:
+class Spent(Exception):
+    """Someone else used the link first."""
+
+
+def issue(purpose: str, user: User | None = None, issuer: User | None = None) -> str:
     """Give the link's path, to go after the public address."""
-    token = secrets.token_urlsafe(32)
-    Ticket.objects.create(hash=token_hash(token), purpose=purpose, user=user, expires_at=timezone.now() + LIFETIME)
+    token, expires_at = secrets.token_urlsafe(32), timezone.now() + LIFETIME
+    Ticket.objects.create(hash=token_hash(token), purpose=purpose, user=user, issuer=issuer, expires_at=expires_at)
     return f"/accounts/link/{token}/"
 
 
@@ -26,11 +34,46 @@ def for_first_admin() -> str | None:
     return None if has_admin() else issue(Ticket.Purpose.FIRST_ADMIN)
 
 
+@transaction.atomic
+def for_password(user: User, by: str, issuer: User | None = None) -> str:
+    """A whole link, which takes the place of any earlier one."""
+    Ticket.objects.filter(user=user, purpose=Ticket.Purpose.SET_PASSWORD).delete()
+    services.announce_about(user, by, "user.link_issued")
+    return (settings.FOLDLINE_URL or "http://127.0.0.1:8000") + issue(Ticket.Purpose.SET_PASSWORD, user, issuer)
+
+
 def find(token: str) -> Ticket | None:
     ticket = Ticket.objects.filter(hash=token_hash(token), expires_at__gt=timezone.now()).first()
-    return None if ticket and ticket.purpose == Ticket.Purpose.FIRST_ADMIN and has_admin() else ticket
+    return ticket if ticket and _still_stands(ticket) else None
 
 
-def spend(ticket: Ticket) -> bool:
-    """True for the one caller that used the ticket up."""
-    return Ticket.objects.filter(pk=ticket.pk).delete()[0] == 1
+def _still_stands(ticket: Ticket) -> bool:
+    if ticket.user is None:
+        return not has_admin()
+    # Asked again now: since the link was made, its user may have joined a project that is not the issuer's.
+    return ticket.user.is_active and (ticket.issuer is None or may_reset(ticket.issuer, ticket.user))
+
+
+def spend(ticket: Ticket) -> None:
+    if not Ticket.objects.filter(pk=ticket.pk).delete()[0]:
+        raise Spent
+
+
+@transaction.atomic
+def create_first_admin(ticket: Ticket, name: str, password: str) -> User:
+    project = services.ensure_project(services.DEFAULT_PROJECT)
+    services.lock(project)
+    if has_admin():  # Each start prints a link, so there may be several.
+        raise Spent
+    if services.find_user(name):
+        raise ValidationError(f"There is a user named {name} already. Choose another name.")
+    Ticket.objects.filter(purpose=ticket.purpose).delete()
+    return services.add_member(project=project, name=name, role=Role.ADMIN, password=password, by=f"user:{name}").user
+
+
+@transaction.atomic
+def set_password(ticket: Ticket, password: str) -> User:
+    assert ticket.user
+    spend(ticket)
+    services.set_password(user=ticket.user, password=password, by=f"user:{ticket.user.username}")
+    return ticket.user

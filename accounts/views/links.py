@@ -1,0 +1,59 @@
+"""The pages behind links that work once."""
+
+from allauth.account.utils import perform_login
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from accounts import tickets
+from accounts.forms import FirstAdminForm, PasswordForm
+from accounts.models import Ticket, User
+from accounts.services import DEFAULT_PROJECT
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def follow(request: HttpRequest, token: str) -> HttpResponse:
+    try:
+        ticket = tickets.find(token)
+        if ticket is None:
+            raise tickets.Spent
+        return _sign_in(request, ticket) if ticket.purpose == Ticket.Purpose.SIGN_IN else _form(request, ticket)
+    except tickets.Spent:
+        return render(request, "account/link_spent.html", {"has_admin": tickets.has_admin()}, status=410)
+
+
+def no_password(request: HttpRequest) -> HttpResponse:
+    """Where allauth sends a user of single sign-on who asks to change their password."""
+    raise PermissionDenied("Only a link from an admin can give an account its first password.")
+
+
+def _sign_in(request: HttpRequest, ticket: Ticket) -> HttpResponse:
+    if request.method == "HEAD":  # A link preview must not use it up.
+        return HttpResponse()
+    assert ticket.user
+    tickets.spend(ticket)
+    return _enter(request, ticket.user, reverse("runs", args=[DEFAULT_PROJECT]))
+
+
+def _form(request: HttpRequest, ticket: Ticket) -> HttpResponse:
+    form = (PasswordForm if ticket.user else FirstAdminForm)(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        password = form.cleaned_data["password1"]
+        try:
+            if ticket.user:
+                user = tickets.set_password(ticket, password)
+            else:
+                user = tickets.create_first_admin(ticket, form.cleaned_data["username"], password)
+        except ValidationError as refusal:
+            form.add_error(None, refusal)
+        else:
+            return _enter(request, user, reverse("home"))
+    return render(request, "account/link.html", {"form": form, "owner": ticket.user})
+
+
+def _enter(request: HttpRequest, user: User, url: str) -> HttpResponse:
+    """Through allauth, which still asks for the second factor of a user who has one."""
+    response: HttpResponse = perform_login(request, user, redirect_url=url)
+    return response
