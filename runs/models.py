@@ -98,6 +98,7 @@ class Entry(models.Model):
     end_seq = models.IntegerField(null=True)
     outcome = models.TextField(null=True)  # pending, ok, failed or rejected.
     duration = models.BigIntegerField(null=True)
+    retells = models.IntegerField(null=True)  # The seq of what it only tells again, from another span. It has no row.
 
     # The places in the view that the record wrote, and the view's totals after it.
     message = models.IntegerField(null=True)

@@ -9,12 +9,12 @@ from runs.core import marks, pointers
 from runs.core.diff import Change
 from runs.core.events import REPORTED, approval_id
 from runs.core.fold import Effect, Memory
-from runs.core.pairing import CLOSERS, outcome_of
+from runs.core.pairing import CLOSERS, OPENERS, outcome_of
 from runs.core.pointers import MISSING
 from runs.core.records import Record
 from runs.core.summary import clip, describe, title_of
 from runs.core.usage import counts_of
-from runs.core.values import Json, amount, as_text
+from runs.core.values import Json, JsonObject, amount, as_text
 
 _MOST_PATHS = 100
 _LONGEST_PATH = 300
@@ -54,10 +54,11 @@ class EntryRow(msgspec.Struct, gc=False):
     end_seq: int | None = None
     outcome: str | None = None
     duration: int | None = None
+    retells: int | None = None
 
     @property
     def marks(self) -> int:
-        failed = self.outcome == "failed" or (self.summary is not None and self.paths is None)
+        failed = (self.outcome == "failed" and not self.retells) or (self.summary is not None and self.paths is None)
         return (
             (self.paths is not None) * marks.CHANGE
             | failed * marks.ERROR
@@ -78,7 +79,7 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
     entry = EntryRow(
         *(run_id, record.seq, project_id, recorded, effect.time if span else memory.clock),
         *(label(record.type) or "", record.by, label(record.actor), label(record.step), title_of(record)),
-        *(label(span["id"] if span else record.correlation_id), label(record.parent_id), effect.message, effect.call),
+        *(label(_ref(record, span)), label(record.parent_id), effect.message, effect.call),
         *(memory.lifecycle.status, memory.messages, memory.calls, usage.input_tokens, usage.output_tokens),
     )
     work = effect.began or effect.ended
@@ -89,6 +90,9 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
         entry.attempt = min(int(amount(data.get("attempt")) or 0), 10**6) or None
     else:
         _note_ending(entry, record, effect)
+    entry.retells = effect.retells
+    if span and entry.ref and entry.duration and record.type == "tool.result":
+        entry.place -= entry.duration  # Every other span's record bears the time of its start.
     if "usage" in data and (counts := counts_of(data)):
         entry.tokens, entry.cost = counts[0] + counts[1], counts[2] or None
     if effect.changes:
@@ -96,6 +100,14 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
     elif effect.failure:
         entry.summary = clip(effect.failure)
     return entry
+
+
+def _ref(record: Record, span: JsonObject | None) -> str | None:
+    """Messages, and calls that a span only speaks of, come from the span but do not stand for it."""
+    if span is None:
+        return record.correlation_id
+    is_the_span = (record.type in OPENERS or record.type in CLOSERS) and "seen_in" not in record.data
+    return span["id"] if is_the_span else None
 
 
 def _note_ending(entry: EntryRow, record: Record, effect: Effect) -> None:

@@ -58,7 +58,7 @@ class Effect(msgspec.Struct, gc=False):
     call: int | None = None  # and of the call that it opened or ended.
     began: Work | None = None
     ended: Work | None = None
-    retells: bool = False  # It only repeats what another span has told, so it needs no row of its own.
+    retells: int | None = None  # The seq of what it only tells again, from another span.
 
 
 class Fold:
@@ -118,7 +118,7 @@ class Fold:
     def _begin(self, record: Record, effect: Effect) -> None:
         memory, data, kind = self.memory, record.data, OPENERS[record.type]
         if kind == "tool" and effect.span and (known := memory.sightings.same_call(record, effect.span, effect.time)):
-            effect.retells = True
+            effect.retells = known.seq
             if data.get("seen_in") == "request":  # It has the call's id and the names of its arguments.
                 effect.call = known.call
             return
@@ -158,7 +158,7 @@ class Fold:
     def _finish_sighted(self, record: Record, effect: Effect, known: Sighting) -> None:
         """Of the spans that tell how a call ended, the best informed one stands."""
         if weight_of(record) <= known.weight:
-            effect.retells = True
+            effect.retells = known.seq
             return
         known.weight = weight_of(record)
         work = self.memory.pairing.take("tool", known.ref, known.seq) or known.as_work(as_text(record.data.get("tool")))
@@ -172,8 +172,8 @@ class Fold:
     def _say(self, record: Record, effect: Effect) -> None:
         """Add a message, unless it only repeats the model's reply just before it."""
         memory, is_reply = self.memory, record.type != "message"
-        if effect.span and not memory.sightings.is_new_reply(record):
-            effect.retells = not is_reply
+        if effect.span and (first := memory.sightings.first_telling(record)) != record.seq:
+            effect.retells = None if is_reply else first
             return
         may_repeat = memory.last_reply and record.data.get("role") == "assistant"
         said = fingerprint(record.data.get("content")) if is_reply or may_repeat else None

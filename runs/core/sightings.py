@@ -32,7 +32,7 @@ class Sightings(msgspec.Struct):
     places: dict[str, int] = {}  # By tool and correlation id.
     # Some tool spans have no call id. They and the requests wait here for each other, by tool and arguments.
     unmatched: dict[str, list[int]] = {}
-    replies: set[str] = set()
+    replies: dict[str, int] = {}
 
     def same_call(self, record: Record, span: JsonObject, time: int) -> Sighting | None:
         """The known call that this `tool.called` tells again, if there is one."""
@@ -68,14 +68,10 @@ class Sightings(msgspec.Struct):
         known = self._known(record)
         return None if known and known.weight == weight_of(record) == _RAN else known
 
-    def is_new_reply(self, record: Record) -> bool:
-        """A model's reply comes again in the history of later spans, under the same `message_id`."""
+    def first_telling(self, record: Record) -> int:
+        """The seq that first held a model's reply. It comes again in later spans, under the same `message_id`."""
         said = record.data.get("message_id")
-        if not isinstance(said, str):
-            return True
-        is_new = said not in self.replies
-        self.replies.add(said)
-        return is_new
+        return self.replies.setdefault(said, record.seq) if isinstance(said, str) else record.seq
 
     def _known(self, record: Record) -> Sighting | None:
         return self.calls.get(self.places.get(_key(record), -1)) if record.correlation_id else None

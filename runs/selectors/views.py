@@ -32,8 +32,8 @@ def _calls(run: Run, indexes: dict[int, int]) -> dict[int, JsonObject]:
 
 
 def _call_steps(run: Run, after: int, until: int) -> Iterable[tuple[int, int, int | None]]:
-    steps = _between(run, after, until).filter(call__isnull=False).values_list("seq", "call", "begin_seq")
-    return [(seq, call or 0, begun) for seq, call, begun in steps]
+    steps = _between(run, after, until).filter(call__isnull=False).values_list("seq", "call", "begin_seq", "retells")
+    return [(seq, call or 0, begun or retold) for seq, call, begun, retold in steps]
 
 
 def calls_at(run: Run, seq: int) -> list[JsonObject]:
@@ -81,6 +81,9 @@ def diff_between(run: Run, start: int, end: int) -> list[Change]:
 def _call_changes(run: Run, start: int, end: int, known: int) -> list[Change]:
     steps = _call_steps(run, start, end)
     opened = {begun: call for _, call, begun in steps if begun and call < known}
+    if opened:  # Spans may have told more of these calls since they began.
+        touched = set(opened.values())
+        opened |= {seq: call for seq, call, _ in _call_steps(run, min(opened), start) if call in touched}
     before = _calls(run, opened)
     after = _calls(run, opened | {seq: call for seq, call, _ in steps})
     return [

@@ -97,13 +97,10 @@ class Projection:
             run.created, run.via = entry.recorded, label(record.via)
             run.name = clip(as_text(data.get("run_name")), 200) if record.is_copy else ""
         if record.time or not run.first_time or record.type[:8] not in ("console.", "approval"):
-            end = (entry.place if effect.span else effect.time) + (
-                (entry.duration or 0) if entry.begin_seq is None else 0
-            )
-            run.first_time, run.last_time = (
-                min(run.first_time or effect.time, effect.time),
-                max(run.last_time, effect.time, end),
-            )
+            start = entry.place if effect.span else effect.time
+            end = start + ((entry.duration or 0) if entry.begin_seq is None else 0)
+            run.first_time = min(run.first_time or effect.time, effect.time)
+            run.last_time = max(run.last_time, effect.time, end)
         self._facets.add(("agent", entry.actor))
         if record.type in ("tool.called", "approval.requested"):
             self._facets.add(("tool", entry.name))
