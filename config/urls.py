@@ -2,11 +2,13 @@ from django.urls import include, path
 
 from config import views
 from config.api import api
+from runs.api import traces
 
 urlpatterns = [
     path("", views.home, name="home"),
     path("healthz", views.health, name="health"),
     path("api/v1/", api.urls),
+    path("v1/traces", traces.export, name="traces"),
     path("p/<project>/pending/", views.pending_count, name="pending_count"),
     path("", include("accounts.urls")),
     path("", include("runs.urls")),

@@ -70,6 +70,12 @@ def opening_of(span: Span, name: Json) -> Event:
     return Event(id=f"{event_id_of(span)}:started", type="run.started", time=_time(span.start), data=data)
 
 
+def link_to(run: str, span: Span) -> Event:
+    """Says that the span's trace also belongs to another run."""
+    data = {"linked_run": run, "summary": f"Shares a trace with the run {run}", "span": origin_of(span)}
+    return Event(id=f"link:{run}", type="trace.linked", time=_time(span.end), data=data)
+
+
 class Telling:
     """The events of one span, without those whose ids are `seen`."""
 

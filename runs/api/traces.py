@@ -1,0 +1,102 @@
+"""OTLP/HTTP. Replies follow that protocol and not the rest of the API, since its exporters are the callers."""
+
+import codecs
+import logging
+import zlib
+
+from django.db import DatabaseError, InterfaceError
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+
+from runs import tracing
+from runs.api import bodies
+from runs.api.auth import authenticate
+from runs.api.replies import problem_reply
+from runs.core import limits
+from runs.core.problems import Problem, too_large
+from runs.core.values import dumps, loads, repair, too_deep
+from runs.formats.otlp import documents
+from runs.formats.otlp.spans import Span
+from runs.store.database import unavailable
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
+
+logger = logging.getLogger("foldline")
+
+
+@csrf_exempt
+def export(request: HttpRequest) -> HttpResponse:
+    is_protobuf = request.content_type in _PROTOBUF_TYPES
+    refused: list[Problem] = []
+    try:
+        if request.method != "POST":
+            response = _failure(Problem("method_not_allowed", "This route takes POST.", status=405), is_protobuf)
+            response.headers["Allow"] = "POST"
+            return response
+        who = authenticate(request.headers.get("Authorization"))
+        who.require_write()
+        spans = _spans(request, refused)
+        if spans:
+            tracing.record_spans(project=who.project, by=who.by, spans=spans, refuse=refused.append)
+    except Problem as problem:
+        return _failure(problem, is_protobuf)
+    except RecursionError:
+        return _failure(too_deep(), is_protobuf)
+    except (DatabaseError, InterfaceError) as error:  # An exporter drops its spans on a 500, and retries a 503.
+        logger.warning("Spans could not be stored: %s", error)
+        return _failure(unavailable(), is_protobuf)
+    return _success(refused, is_protobuf)
+
+
+def _spans(request: HttpRequest, refused: list[Problem]) -> list[Span]:
+    if request.content_type in _PROTOBUF_TYPES:
+        from runs.formats.otlp import protobuf
+
+        return list(protobuf.spans_of(_body(request), refused.append))
+    if request.content_type != JSON:
+        raise Problem("bad_content_type", f"Send OTLP with the Content-Type {PROTOBUF} or {JSON}.", status=415)
+    export = loads(_body(request).removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+    if not isinstance(export, dict):
+        raise Problem("bad_otlp", 'An OTLP export is a JSON object with "resourceSpans".')
+    return list(documents.spans_of(export, refused.append))
+
+
+def _body(request: HttpRequest) -> bytes:
+    encoding = request.headers.get("Content-Encoding", "").lower()
+    if encoding not in ("", "identity", "gzip", "deflate"):
+        raise Problem("bad_encoding", f"Bodies in {encoding[:20]!r} cannot be read. Compress with gzip.", status=415)
+    body = bodies.raw_body(request)
+    if encoding != "deflate":
+        return body
+    try:
+        body = zlib.decompressobj().decompress(body, limits.REQUEST_BYTES + 1)
+    except zlib.error as error:
+        raise Problem("bad_encoding", f"The deflate stream is damaged: {error}") from None
+    if len(body) > limits.REQUEST_BYTES:
+        raise too_large("The body is over 64 MiB once it is decompressed. Send it in parts.")
+    return body
+
+
+def _success(refused: list[Problem], is_protobuf: bool) -> HttpResponse:
+    message = repair(" ".join(dict.fromkeys(problem.detail for problem in refused[:5])))
+    if is_protobuf:
+        from runs.formats.otlp import protobuf
+
+        return HttpResponse(protobuf.export_reply(len(refused), message), content_type=PROTOBUF)
+    partial = {"partialSuccess": {"rejectedSpans": str(len(refused)), "errorMessage": message}}
+    return HttpResponse(dumps(partial if refused else {}), content_type=JSON)
+
+
+def _failure(problem: Problem, is_protobuf: bool) -> HttpResponse:
+    """The headers of any other refusal, round a `google.rpc.Status`."""
+    response, message = problem_reply(problem), repair(str(problem))
+    response.status_code = 400 if problem.status == 422 else problem.status
+    response.headers["Content-Type"] = PROTOBUF if is_protobuf else JSON
+    if is_protobuf:
+        from runs.formats.otlp import protobuf
+
+        response.content = protobuf.status_reply(message)
+    else:
+        response.content = dumps({"message": message})
+    return response
