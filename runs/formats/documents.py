@@ -43,6 +43,9 @@ class Scanner:
 
     def peek(self) -> str:
         """Skip to the next value and give its first character, or nothing at the end."""
+        if self.text.startswith("\n{", self.at):  # The usual case, in JSON Lines.
+            self.at, self.line, self.indent = self.at + 1, self.line + 1, ""
+            return "{"
         while True:
             gap = _GAP.match(self.text, self.at)
             assert gap is not None

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from runs.core import events
 from runs.core.changes import KINDS
-from runs.core.problems import Problem
 from runs.core.values import Json, JsonObject
 from runs.formats import listings
 from runs.formats.base import Item
@@ -50,23 +49,15 @@ def read(source: Source) -> Iterator[Item]:
     for line, record in listings.records_of(source, wrapper.update):
         event = _respell(record) if source.any_case else record
         # An event that names no run belongs to the run of the one before it.
-        run = _take_run(event) or _take_run(dict(wrapper)) or run
-        try:
-            for key in ("time", "ts", "timestamp"):
-                if event.get(key) is not None:
-                    event[key] = source.exact_time(event[key])
-                    break
-        except Problem as problem:
-            source.bad(problem.at(line))
-        else:
-            yield Item(event, run, line)
+        run = _take_run(event) or (wrapper and _take_run(dict(wrapper))) or run
+        yield Item(event, run, line)
     if wrapper.keys() - {"run", "run_id"}:
         yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
 
 
 def _take_run(event: JsonObject) -> str | None:
     for key in ("run", "run_id"):
-        if is_label(event.get(key)):
+        if key in event and is_label(event[key]):
             return str(event.pop(key))
     return None
 

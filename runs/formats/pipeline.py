@@ -50,7 +50,7 @@ class Reading:
                 continue
             try:
                 raw = exact_case(item.event) if self.source.any_case else item.event
-                event = events.normalise(raw) if item.hash is None else _record(raw)
+                event = self._normalise(raw) if item.hash is None else _record(raw)
             except Problem as problem:
                 if item.hash:  # A gap would move every later record to another seq.
                     raise problem.at(item.line) from None
@@ -78,6 +78,16 @@ class Reading:
                 f"({type(error).__name__}: {str(error)[:100]}). Correct it, or import the file in the generic format.",
                 line=self.source.line,
             ) from error
+
+    def _normalise(self, raw: JsonObject) -> Event:
+        """A file may spell its times in more ways than the events route takes."""
+        try:
+            return events.normalise(raw)
+        except Problem as problem:
+            if problem.code != "bad_time":
+                raise
+        key = next(key for key in ("time", "ts", "timestamp") if raw.get(key) is not None)
+        return events.normalise({**raw, key: self.source.exact_time(raw[key])})
 
     def _entry(self, item: Item, event: Event) -> Entry:
         run = self._ids.get(item.run) or self._open(item, event)
