@@ -75,7 +75,7 @@ def _survey(source: Source) -> tuple[dict[str, str], dict[str, tuple[int, str]]]
 
 def _windows(source: Source) -> Iterator[list[Span]]:
     window: list[Span] = []
-    for spans in _requests(source):
+    for spans in requests_in(source):
         window += spans
         if len(window) >= _WINDOW:
             yield window
@@ -83,7 +83,7 @@ def _windows(source: Source) -> Iterator[list[Span]]:
     yield window
 
 
-def _requests(source: Source) -> Iterator[list[Span]]:
+def requests_in(source: Source) -> Iterator[list[Span]]:
     if match := _PROTOBUF.match(source.binary(64_000)):
         from runs.formats.otlp import protobuf
 

@@ -1,0 +1,109 @@
+"""Spans come late, twice and in any batches. The calls, the totals and the status are the same."""
+
+import copy
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runs.core.values import canonical, loads
+from runs.formats.otlp import files
+from runs.formats.otlp.events import events_of
+from runs.formats.source import Source
+from tests.formats.helpers import fold
+from tests.formats.spans import FIXTURES, answers, asks, model, request, says, span, tool
+
+QUESTION, ASKED = says("user", "Refund A1."), asks("c1", "refund", order="A1")
+MADE = {
+    "a tool span with no id": [model(1, [QUESTION], ASKED), tool(2, "refund", {"order": "A1"}, "done")],
+    "a bare argument and no id": [model(1, [QUESTION], ASKED), tool(2, "refund", "A1", "done")],
+    "edited arguments": [model(1, [QUESTION], ASKED), tool(2, "refund", {"order": "B2"}, "done", "c1")],
+    "a failure that the history hides": [
+        tool(2, "refund", {"order": "A1"}, "no", "c1", status={"code": 2, "message": "declined"}),
+        model(3, [QUESTION, ASKED, answers("c1", "no")], says("assistant", "Sorry.")),
+    ],
+    "model spans alone": [model(1, [QUESTION], ASKED), model(3, [QUESTION, ASKED, answers("c1", "done")])],
+    "a reused id": [tool(1, "get", {"n": 1}, "a", "c1"), tool(2, "get", {"n": 2}, "b", "c1")],
+}
+
+
+def refuse(problem):
+    raise problem
+
+
+@cache
+def spans_in(content):
+    return [span for spans in files.requests_in(Source(content)) for span in spans]
+
+
+def outcome(batches):
+    stored = {}
+    for batch in batches:
+        for event in events_of(map(copy.deepcopy, batch), refuse):
+            stored.setdefault(event.id, event)
+    replay = fold(stored.values())
+    view = replay.view
+    calls, messages = sorted(map(canonical, view["calls"])), sorted(map(canonical, view["messages"]))
+    return calls, messages, view["usage"], view["status"], replay.findings
+
+
+def check_any_order(content):
+    spans = spans_in(content)
+    expected = outcome([spans])
+
+    @settings(max_examples=25)
+    @given(st.randoms(use_true_random=False))
+    def check(random):
+        left = spans + random.choices(spans, k=3)
+        random.shuffle(left)
+        batches = []
+        while left:
+            size = random.choice([1, 1, 2, 5, 30])
+            batches, left = [*batches, left[:size]], left[size:]
+        assert outcome(batches) == expected
+
+    check()
+    assert outcome([span] for span in spans) == outcome([span] for span in reversed(spans)) == expected
+    return [loads(call) for call in expected[0]]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.glob("otlp-*")))
+def test_fixtures_in_any_order(name):
+    assert len(check_any_order(FIXTURES / name)) >= 4
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["otlp/pydantic-ai-incident-waiting.pb", "otlp/openinference-restock.json", "public/otlp/adk-tempo-export.json"],
+)
+def test_samples_in_any_order(samples, name):
+    assert check_any_order(samples / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [
+        ("a tool span with no id", [({"order": "A1"}, "ok", "done")]),
+        ("a bare argument and no id", [({"order": "A1"}, "ok", "done")]),
+        ("edited arguments", [({"order": "B2"}, "ok", "done")]),
+        ("a failure that the history hides", [({"order": "A1"}, "failed", None)]),
+        ("model spans alone", [({"order": "A1"}, "ok", "done")]),
+        ("a reused id", [({"n": 1}, "ok", "a"), ({"n": 2}, "ok", "b")]),
+    ],
+)
+def test_one_call_out_of_several_spans(name, calls):
+    found = check_any_order(request(span(99, start=0, end=9), *MADE[name]).encode())
+
+    assert [(call["args"], call["status"], call.get("result")) for call in found] == calls
+    assert {call["id"] for call in found} == {"c1"}
+
+
+@pytest.mark.parametrize("name", ["otlp-openinference-langgraph.json.gz", "otlp-openllmetry-langgraph.json.gz"])
+def test_a_pause_outlasts_the_root_span_around_it(name):
+    spans = spans_in(FIXTURES / name)
+    paused = next(span for span in spans if span.events("exception"))
+    first_trace = [span for span in spans if span.trace == paused.trace]
+
+    for order in (first_trace, first_trace[::-1]):
+        assert outcome([span] for span in order)[3] == "waiting"
