@@ -1,11 +1,30 @@
+from datetime import timedelta
+from functools import cached_property
+
+import msgspec
 from django.db import models
+from django.utils import timezone
 
 from accounts.models import Project
+from approvals.core.model import Approval
 from runs.models import Run
 
 
 class ApprovalRow(models.Model):
     """A projection: one approval as its records leave it, with the columns that lists sort and filter by."""
+
+    # The columns that repeat an attribute of `Approval`.
+    COPIED = (
+        "seq",
+        "status",
+        "requested_by",
+        "requested_at",
+        "expires_at",
+        "closed_at",
+        "decided_by",
+        "due_at",
+        "outcome",
+    )
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
     run = models.ForeignKey(Run, models.CASCADE, related_name="approvals", db_index=False)
@@ -20,6 +39,7 @@ class ApprovalRow(models.Model):
     expires_at = models.DateTimeField()
     closed_at = models.DateTimeField(null=True)
     decided_by = models.TextField(null=True)
+    outcome = models.CharField(max_length=16, null=True)
     due_at = models.DateTimeField(null=True, db_index=True)  # When it next expires or escalates.
     document = models.TextField()  # JSON of approvals.core.model.Approval.
     heard_at = models.DateTimeField(null=True)  # When its runtime last waited for it. Not from the log.
@@ -31,6 +51,15 @@ class ApprovalRow(models.Model):
             models.Index(fields=["project", "id"], name="approval_newest"),
             models.Index(fields=["project", "status", "id"], name="approval_by_status"),
         ]
+
+    @cached_property
+    def approval(self) -> Approval:
+        return msgspec.json.decode(self.document, type=Approval)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether its runtime asked, polled or held a socket just now. Servers note that every few seconds."""
+        return timezone.now() - (self.heard_at or self.requested_at) < timedelta(seconds=12)
 
 
 class PolicyVersion(models.Model):

@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
+from approvals import api as approvals
 from runs.api import events, imports, reads
 from runs.api.auth import BearerKey
 from runs.api.replies import problem_reply
@@ -14,6 +15,7 @@ for module in (
     events,
     imports,
     reads,
+    approvals,
 ):
     api.add_router("", module.router)
 

@@ -14,6 +14,7 @@ from django.conf import settings  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 from servestatic import ServeStaticASGI  # noqa: E402
 
+from approvals.selectors import is_settled  # noqa: E402
 from config.handler import PooledHandler  # noqa: E402
 from runs.live import background, polls, sockets  # noqa: E402
 from runs.live.asgi import Receive, Scope, Send  # noqa: E402
@@ -27,6 +28,7 @@ _routes = ProtocolTypeRouter(
         "http": URLRouter(
             [
                 path("api/v1/runs/<run>/events", polls.LongPoll(_django, polls.has_events)),
+                path("api/v1/runs/<run>/approvals/<approval>", polls.LongPoll(_django, is_settled)),
                 re_path("^static/", _static),
                 re_path("", _django),
             ]

@@ -9,9 +9,13 @@ from runs.core.values import JsonObject, repair
 from runs.models import TRAIL
 
 
+def event(type: str, data: JsonObject) -> Event:
+    return Event(type=f"project.{type}", data=repair(data))
+
+
 def record(project: Project, by: str, type: str, data: JsonObject) -> None:
     with log.writing(project, by) as transaction:
-        transaction.open(TRAIL).add(Event(type=f"project.{type}", data=repair(data)))
+        transaction.open(TRAIL).add(event(type, data))
 
 
 def on_change(project: Project, by: str, type: str, data: JsonObject, **signal: Any) -> None:

@@ -17,7 +17,7 @@ RUNTIME_TYPES = (
     *("evaluation", "error", "checkpoint", "state.changed", "approval.requested", "approval.cancelled"),
 )
 SERVER_TYPES = (
-    *(f"approval.{name}" for name in ("voted", "approved", "rejected", "expired", "stale", "claimed")),
+    *(f"approval.{name}" for name in ("voted", "approved", "rejected", "expired", "stale", "claimed", "escalated")),
     *(f"console.{name}" for name in ("paused", "resumed", "halted", "noted", "forked")),
 )
 REPORTED = "reported."

@@ -197,6 +197,8 @@ class Fold:
             memory.meter.halted_for = as_text(data.get("budget"))
         elif name == "console.resumed":
             usage = memory.usage
+            if memory.meter.halted_for == "repeats":
+                memory.watch.loops.streak = 0
             memory.meter.forgive(usage.input_tokens + usage.output_tokens, times.micros(record.recorded_at))
         elif name.removeprefix(REPORTED) == "approval.rejected":
             work = memory.watch.gates.call_awaiting(approval_id(record), memory.pairing)

@@ -26,7 +26,7 @@ class Holds(msgspec.Struct):
         elif name == "approval.requested":
             self.pending.add(record.id or "")
         elif name in CLOSINGS:
-            self.pending.discard(approval_id(record) or record.correlation_id or "")
+            self.pending.discard(approval_id(record) or "")
 
 
 class Lifecycle(msgspec.Struct):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from runs.core import pointers
-from runs.core.events import Event
+from runs.core.events import SERVER_TYPES, Event
 from runs.core.records import content_of
 from runs.core.values import Json, JsonObject, as_text, canonical, dumps, same
 
@@ -80,7 +80,9 @@ class Masker:
             if key == "change" and event.type.endswith("approval.requested") and isinstance(value, dict)
             else hider.value(value, pointers.child("/data", key), [key])
             for key, value in event.data.items()
+            if _may_hide(event.type, key)
         }
+        data = event.data | data
         change = event.change and hider.change(event.change, "/change")
         if not found:
             return None
@@ -128,6 +130,13 @@ class Masker:
             end = start + lengths[found[1]]
             rebuilt = rebuilt[:start] + _spell(self.hash_of(rebuilt[start:end])) + rebuilt[end:]
         return rebuilt == stored
+
+
+def _may_hide(type: str, key: str) -> bool:
+    """What the rules of approvals read stays as it is. A decision repeats only what its request had masked."""
+    if type == "approval.requested":
+        return key not in ("tool", "depends_on", "expires_in", "on_behalf_of")
+    return key == "reason" if type in SERVER_TYPES and type.startswith("approval.") else key != "approval"
 
 
 def _spell(digest: str) -> str:

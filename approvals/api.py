@@ -1,0 +1,117 @@
+"""The HTTP API of approvals and steering."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from django.http import HttpResponse
+from django.utils import timezone
+from ninja import P, QueryEx, Router
+
+from approvals import selectors, services
+from approvals.core.model import Approval
+from approvals.core.request import Request
+from runs.api import bodies
+from runs.api.auth import ApiRequest
+from runs.api.paging import page_of
+from runs.api.replies import reply
+from runs.live import presence
+from runs.selectors.runs import summary
+
+router = Router(tags=["approvals"])
+
+
+class Ask(Request, kw_only=True):
+    id: str
+    actor: str | None = None
+    correlation_id: str | None = None
+
+
+class Decision(msgspec.Struct):
+    decision: Literal["approve", "reject"]
+    digest: str
+    reason: str | None = None
+    args: Any = None
+    halt: bool = False
+
+
+class Claim(msgspec.Struct):
+    claimant: Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
+    args: Any = None
+
+
+class Withdrawal(msgspec.Struct):
+    reason: str | None = None
+
+
+class Control(msgspec.Struct):
+    action: Literal["pause", "resume", "halt", "revert", "note"]
+    reason: str | None = None
+    to: int | None = None
+
+
+def _give(approval: Approval) -> HttpResponse:
+    return reply(approval.as_json(timezone.now()))
+
+
+@router.get("/approvals")
+def list_approvals(
+    request: ApiRequest, status: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
+) -> HttpResponse:
+    """The project's approvals, newest first."""
+    rows, following = page_of(selectors.approvals_of(request.auth.project, status), cursor, limit)
+    now = timezone.now()
+    return reply({"approvals": [row.approval.as_json(now) for row in rows], "next": following})
+
+
+@router.post("/runs/{run}/approvals", openapi_extra=bodies.describe(Ask))
+def ask(request: ApiRequest, run: str) -> HttpResponse:
+    """Ask for approval. Asking again with the same id and content gives the same approval."""
+    request.auth.require_write()
+    return _give(services.ask(request.auth, run, bodies.json_body(request, exact=("id",))))
+
+
+@router.get("/runs/{run}/approvals/{approval}")
+def read_approval(
+    request: ApiRequest,
+    run: str,
+    approval: str,
+    wait: QueryEx[float, P(ge=0, description="Seconds to wait while it is pending, 60 at most.")] = 0,
+) -> HttpResponse:
+    row = selectors.get_row(request.auth.project, run, approval)
+    with presence.listening(request.auth, run, approval):
+        return _give(row.approval)
+
+
+@router.post("/runs/{run}/approvals/{approval}/decision", openapi_extra=bodies.describe(Decision))
+def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
+    """Approve, edit and approve, or reject. It takes a personal key."""
+    request.auth.require("approver")
+    body = bodies.shaped(bodies.json_body(request, exact=("args",)), Decision)
+    answer = {"approves": body.decision == "approve", "halt": body.halt}
+    decided = services.decide(
+        request.auth, run, approval, digest=body.digest, reason=body.reason or "", args=body.args, **answer
+    )
+    return _give(decided)
+
+
+@router.post("/runs/{run}/approvals/{approval}/claim", openapi_extra=bodies.describe(Claim))
+def claim(request: ApiRequest, run: str, approval: str) -> HttpResponse:
+    """Take the one right to execute."""
+    request.auth.require_write()
+    body = bodies.shaped(bodies.json_body(request, exact=("args",)), Claim)
+    return _give(services.claim(request.auth, run, approval, claimant=body.claimant, args=body.args))
+
+
+@router.post("/runs/{run}/approvals/{approval}/cancel", openapi_extra=bodies.describe(Withdrawal))
+def cancel(request: ApiRequest, run: str, approval: str) -> HttpResponse:
+    request.auth.require_write()
+    body = bodies.shaped(bodies.json_body(request), Withdrawal)
+    return _give(services.cancel(request.auth, run, approval, reason=body.reason or ""))
+
+
+@router.post("/runs/{run}/control", openapi_extra=bodies.describe(Control))
+def control(request: ApiRequest, run: str) -> HttpResponse:
+    """Pause, resume, halt, revert or add a note. It takes a personal key."""
+    request.auth.require("approver")
+    body = bodies.shaped(bodies.json_body(request), Control)
+    return reply(summary(services.steer(request.auth, run, action=body.action, reason=body.reason or "", to=body.to)))

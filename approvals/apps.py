@@ -1,0 +1,17 @@
+from django.apps import AppConfig
+
+
+class ApprovalsConfig(AppConfig):
+    name = "approvals"
+
+    def ready(self) -> None:
+        from approvals.desk import Desk
+        from approvals.models import ApprovalRow
+        from runs.live import background
+        from runs.store import rebuild
+        from runs.store.writer import Extension
+
+        Extension.factory = Desk
+        rebuild.PROJECTIONS.append(ApprovalRow)
+        background.every(0.25, "approvals.services.sweep")
+        background.every(4, "approvals.services.note_listeners")

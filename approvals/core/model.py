@@ -1,0 +1,198 @@
+"""An approval is a fold too: `opened` starts one from its request, and `evolve` takes it through later records."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from approvals.core.policy import Terms
+from approvals.core.request import Request, basis_of, watched
+from runs.core import pointers, times
+from runs.core.changes import DoesNotApply
+from runs.core.diff import quick_diff
+from runs.core.fold import Fold
+from runs.core.lifecycle import CLOSINGS
+from runs.core.pairing import outcome_of
+from runs.core.records import Record
+from runs.core.values import JsonObject, fingerprint
+
+STATUSES = ("pending", "approved", "rejected", "expired", "cancelled", "stale")
+
+
+class Approval(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    run: str
+    seq: int
+    request: Request  # As it was asked.
+    actor: str | None = None
+    requested_by: str
+    requested_at: datetime
+    masked: list[str] = []  # Pointers into the approval, such as /args/token.
+    mask_lengths: dict[str, int] = {}
+
+    status: str = "pending"
+    terms: Terms
+    expires_at: datetime
+    escalated: bool = False
+    args: Any  # The ones to run.
+    edited: bool = False
+    votes: list[str] = []
+    lapsed: list[str] = []  # Whose votes an edit or a moved value has voided.
+
+    digest: str = ""
+    basis: dict[str, str | None] = {}  # Once approved, as the values stood just after that.
+    changes: list[JsonObject] = []  # The diff that its change makes, with paths into the view.
+    failure: str | None = None  # Why its change does not apply just now.
+    moved: list[JsonObject] = []  # How the values that it rests on differ from when it was asked.
+
+    closed_at: datetime | None = None
+    closed_seq: int | None = None
+    decided_by: str | None = None
+    reason: str | None = None
+    claimed_at: datetime | None = None
+    claimant: str | None = None  # A hash.
+    outcome: str | None = None  # unclaimed, running, succeeded, failed or in doubt.
+
+    @property
+    def needed(self) -> int:
+        return self.terms.approvers if self.terms.action == "review" else min(len(self.votes), 1)
+
+    @property
+    def escalates_at(self) -> datetime | None:
+        after = None if self.escalated else self.terms.escalate_after
+        return None if after is None else self.requested_at + timedelta(seconds=after)
+
+    @property
+    def due_at(self) -> datetime | None:
+        return min(self.expires_at, self.escalates_at or self.expires_at) if self.status == "pending" else None
+
+    def status_at(self, now: datetime) -> str:
+        """Past its deadline it has expired, whether or not that has been logged yet."""
+        return "expired" if self.status == "pending" and now >= self.expires_at else self.status
+
+    def as_json(self, now: datetime) -> JsonObject:
+        request, terms = self.request, self.terms
+        return {
+            **{"id": self.id, "run": self.run, "seq": self.seq, "status": self.status_at(now)},
+            **{"tool": request.tool, "args": self.args, "summary": request.summary, "preview": request.preview},
+            **{"digest": self.digest, "changes": self.changes, "change_error": self.failure, "moved": self.moved},
+            **{"rule": terms.rule, "policy_version": terms.version, "policy_note": terms.note, "risk": terms.risk},
+            **{"votes": self.votes, "needed": self.needed, "group": terms.group, "escalated": self.escalated},
+            **{"requested_by": self.requested_by, "on_behalf_of": request.on_behalf_of},
+            **{"requested_at": times.stamp(self.requested_at), "expires_at": times.stamp(self.expires_at)},
+            **{"decided_by": self.decided_by, "reason": self.reason, "edited": self.edited, "masked": self.masked},
+            **{"claimed_at": self.claimed_at and times.stamp(self.claimed_at), "outcome": self.outcome},
+        }
+
+
+def opened(record: Record, fold: Fold) -> Approval:
+    request, terms = msgspec.convert(record.data, Request), msgspec.convert(record.policy, Terms)
+    asked_at = times.parse(record.recorded_at)
+    approval = Approval(
+        id=record.id or "",
+        run=record.run,
+        seq=record.seq,
+        request=request,
+        actor=record.actor,
+        requested_by=record.by,
+        requested_at=asked_at,
+        masked=[pointer.removeprefix("/data") for pointer in record.masked or ()],
+        mask_lengths=record.mask_lengths or {},
+        terms=terms,
+        expires_at=asked_at + timedelta(seconds=min(terms.expires_in, request.expires_in or terms.expires_in)),
+        args={} if request.args is None else request.args,
+    )
+    return _against(approval, fold)
+
+
+def digest_of(approval: Approval) -> str:
+    request = approval.request
+    covered = [request.tool, approval.args, request.summary, request.change, request.preview, approval.terms.rule]
+    return fingerprint([*covered, approval.basis])
+
+
+def _against(approval: Approval, fold: Fold) -> Approval:
+    """Bring up to date all that depends on the state. A request that rests on none never loads it."""
+    request = approval.request
+    if request.change or request.depends_on:
+        state = fold.state.value
+        approval = replace(approval, basis=basis_of(watched(request, state), state))
+    if request.change:
+        try:
+            shown = [
+                change.as_json() | {"path": f"/state{change.path}"} for change in fold.try_change(request.change)[1]
+            ]
+            approval = replace(approval, changes=shown, failure=None)
+        except DoesNotApply as failure:
+            approval = replace(approval, changes=[], failure=str(failure))
+    return replace(approval, digest=digest_of(approval))
+
+
+def state_moved(approval: Approval, fold: Fold) -> Approval:
+    """A pending approval after a change to the state. Votes lapse even if the value later moves back."""
+    current = _against(approval, fold)
+    if current.basis == approval.basis:
+        return current
+    then, now = fold.state_at(approval.seq).value, fold.state.value
+    paths = {*approval.basis, *current.basis}
+    moved = [
+        change.as_json() | {"path": f"/state{path}{change.path}"}
+        for path in sorted(paths)
+        if paths.isdisjoint(pointers.ancestors(path)[1:])
+        for change in quick_diff(pointers.resolve(then, path), pointers.resolve(now, path))
+    ]
+    return replace(_without_votes(current), moved=moved)
+
+
+def _without_votes(approval: Approval) -> Approval:
+    return replace(approval, votes=[], lapsed=list(dict.fromkeys([*approval.lapsed, *approval.votes])))
+
+
+def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approval:
+    expires_at = min(approval.expires_at, at + timedelta(seconds=terms.expires_in))
+    approval = replace(_without_votes(approval), args=args, edited=True, terms=terms, expires_at=expires_at)
+    return replace(approval, digest=digest_of(approval))
+
+
+def evolve(approval: Approval, record: Record, fold: Fold) -> Approval:
+    """The approval after a record that names it. `fold` has taken that record already."""
+    name, data, at = record.type, record.data, times.parse(record.recorded_at)
+    if name in ("approval.voted", "approval.approved"):
+        if "edit" in data:
+            approval = edited(approval, data["args"], msgspec.convert(data["edit"]["policy"], Terms), at)
+        lapsed = [voter for voter in approval.lapsed if voter not in data["voters"]]
+        approval = replace(approval, votes=data["voters"], lapsed=lapsed)
+    if name in CLOSINGS:
+        return _closed(approval, record, at, fold)
+    if name == "approval.escalated":
+        return replace(approval, escalated=True)
+    if name == "approval.claimed":
+        return replace(approval, claimed_at=at, claimant=data["claimant"], outcome="running")
+    if name in ("tool.called", "tool.result") and approval.status == "approved" and approval.outcome != "succeeded":
+        ending = "succeeded" if outcome_of(data) == "ok" else "failed"
+        return replace(approval, outcome="running" if name == "tool.called" else ending)
+    return approval
+
+
+def _closed(approval: Approval, record: Record, at: datetime, fold: Fold) -> Approval:
+    status, reason = record.type.removeprefix("approval."), record.data.get("reason")
+    approval = replace(
+        approval,
+        status=status,
+        closed_at=at,
+        closed_seq=record.seq,
+        reason=reason if isinstance(reason, str) and reason else None,
+    )
+    if status in ("approved", "rejected"):
+        approval = replace(approval, decided_by=record.by)
+    if status != "approved":
+        return approval
+    basis = basis_of(list(approval.basis), fold.state.value) if approval.basis else {}
+    # With no tool there is nothing left to run: the change has just been committed.
+    return replace(approval, basis=basis, outcome="unclaimed" if approval.request.tool else "succeeded")
+
+
+def abandoned(approval: Approval) -> Approval:
+    """The run ended or resumed while the action had no result."""
+    return replace(approval, outcome="in doubt")

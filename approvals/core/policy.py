@@ -1,0 +1,129 @@
+"""A project's policy, and the terms that it sets for one action."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import msgspec
+
+from runs.core import changes, pointers
+from runs.core.diff import Change
+from runs.core.pointers import MISSING
+from runs.core.values import Json, JsonObject
+
+ACTIONS = ("allow", "review", "deny")  # From lax to strict.
+RISKS = ("high", "medium", "low")
+
+
+class Terms(msgspec.Struct, frozen=True, kw_only=True):
+    """What the policy says of one action. The defaults hold where no rule matches."""
+
+    version: int = 0
+    rule: str | None = None
+    action: str = "review"
+    risk: str = "medium"
+    approvers: int = 1
+    group: str | None = None
+    expires_in: float = 24 * 3600
+    escalate_after: float | None = None
+    note: str | None = None  # Which conditions could not be evaluated, and why.
+
+    @property
+    def strictness(self) -> tuple[int, int]:
+        return ACTIONS.index(self.action), self.approvers if self.action == "review" else 0
+
+    def as_json(self) -> JsonObject:
+        return {
+            name: value for name, value in msgspec.structs.asdict(self).items() if value is not None or name == "rule"
+        }
+
+
+class Subject(NamedTuple):
+    """What a condition can see."""
+
+    tool: str
+    args: Json
+    by: str
+    actor: str
+    run: str
+    paths: list[str]
+
+
+class Unevaluable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Rule:
+    terms: Terms
+    tools: tuple[str, ...] = ()
+    condition: Any = None  # A compiled CEL program.
+    variables: frozenset[str] = frozenset()
+
+    def matches(self, subject: Subject) -> bool:
+        if self.tools and not any(fnmatchcase(subject.tool, glob) for glob in self.tools):
+            return False
+        if self.condition is None:
+            return True
+        try:
+            verdict = self.condition.execute({name: getattr(subject, name) for name in self.variables})
+        except KeyError as error:
+            raise Unevaluable(f"there is no key {error}") from None
+        except TypeError:
+            raise Unevaluable("a value has the wrong type") from None
+        except Exception as error:
+            # The library's message may quote a value, and this text is stored unmasked.
+            raise Unevaluable(f"it failed with {type(error).__name__}") from None
+        if not isinstance(verdict, bool):
+            raise Unevaluable("it gives neither true nor false")
+        return verdict
+
+
+@dataclass(frozen=True)
+class Policy:
+    version: int = 0
+    rules: Sequence[Rule] = ()
+    budget: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def watches_paths(self) -> bool:
+        return any("paths" in rule.variables for rule in self.rules)
+
+    def terms_for(self, subject: Subject, *, only_paths: bool = False) -> Terms:
+        """The first rule that matches. One that cannot be evaluated may tighten the outcome, never loosen it.
+
+        A bare state change is no tool call, so with `only_paths` just the rules that speak of `paths` apply.
+        """
+        candidates, notes = [], []
+        for rule in self.rules:
+            try:
+                if (not only_paths or "paths" in rule.variables) and rule.matches(subject):
+                    candidates.append(rule.terms)
+                    break
+            except Unevaluable as cause:
+                candidates.append(rule.terms)
+                notes.append(f"The rule {rule.terms.rule!r} could not be evaluated: {cause}.")
+        else:
+            candidates.append(Terms())
+        terms = strictest(*candidates)
+        note = " ".join([*notes, "So the stricter outcome applies."]) if notes else None
+        return msgspec.structs.replace(terms, version=self.version, note=note)
+
+
+def strictest(*candidates: Terms) -> Terms:
+    """Among equals, one that names a group; then the first."""
+    return max(candidates, key=lambda terms: (terms.strictness, terms.action == "review" and bool(terms.group)))
+
+
+def paths_of(change: JsonObject | None, effects: Sequence[Change]) -> list[str]:
+    """The pointers that a change names, and those of the values that it changes now, down to their leaves."""
+    if change is None:
+        return []
+    paths = dict.fromkeys(pointers.join(keys) for keys in changes.touched(change) if keys)
+    for effect in effects:
+        paths[effect.path] = None
+        for side in (effect.before, effect.after):
+            if side is not MISSING:
+                paths |= dict.fromkeys(effect.path + pointers.join(keys) for keys in changes.leaves(side))
+    return list(paths)

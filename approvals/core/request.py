@@ -1,0 +1,82 @@
+"""What a runtime may ask, and which values of the state its question rests on."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from runs.core import changes, pointers
+from runs.core.events import RUN_ID, Event
+from runs.core.pointers import MISSING
+from runs.core.problems import Problem
+from runs.core.values import Json, JsonObject, fingerprint
+
+
+class Request(msgspec.Struct, kw_only=True):
+    tool: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    args: Any = {}
+    summary: str | None = None
+    change: dict[str, Any] | None = None
+    preview: dict[str, Any] | None = None
+    depends_on: list[str] | None = None
+    expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    on_behalf_of: str | None = None
+
+
+def request_of(event: Event) -> Request:
+    if not RUN_ID.fullmatch(event.id or ""):
+        raise _bad('needs an "id" of up to 200 letters, digits and . _ : @ -, starting with a letter or a digit.')
+    try:
+        request = msgspec.convert(event.data, Request)
+    except msgspec.ValidationError as error:
+        raise _bad(f"is malformed. {error}.") from None
+    if request.tool is None and request.change is None:
+        raise _bad('needs a "tool" or a "change", so that the reviewer knows what will happen.')
+    if request.change is not None:
+        changes.check(request.change)
+    if request.preview is not None and not {"before", "after"} & request.preview.keys():
+        raise _bad('has a "preview" with neither "before" nor "after".')
+    for pointer in request.depends_on or ():
+        pointers.split(pointer)
+    return msgspec.structs.replace(request, args={}) if request.args is None else request
+
+
+def _bad(cause: str) -> Problem:
+    return Problem("bad_request", f"The approval request {cause}")
+
+
+def watched(request: Request, state: Json) -> list[str]:
+    """The pointers that the decision rests on: those named, and those that the change reads or overwrites."""
+    implied = _overwritten(request.change, state) if request.change else ()
+    return sorted({*(request.depends_on or ()), *implied})
+
+
+def _overwritten(change: JsonObject, state: Json) -> Iterator[str]:
+    if "patch" in change:
+        for operation in change["patch"]:
+            keys = pointers.split(operation["path"])
+            inserts = operation["op"] in ("add", "copy", "move") and isinstance(
+                pointers.descend(state, keys[:-1]), list
+            )
+            if not (keys and inserts):  # An insert into a list overwrites nothing.
+                yield operation["path"]
+            if operation["op"] in ("copy", "move"):
+                yield operation["from"]
+    elif "merge" in change:
+        yield from _merged_over(change["merge"], state, "")
+    else:
+        yield change["edit"]["path"] if "edit" in change else ""
+
+
+def _merged_over(patch: Json, value: Json, path: str) -> Iterator[str]:
+    if isinstance(patch, dict) and (isinstance(value, dict) or value is MISSING):
+        for key, inner in patch.items():
+            yield from _merged_over(inner, pointers.descend(value, [key]), pointers.child(path, key))
+    else:
+        yield path
+
+
+def basis_of(paths: list[str], state: Json) -> dict[str, str | None]:
+    """A hash of the value at each pointer, or None where there is no value."""
+    values = {path: pointers.resolve(state, path) for path in paths}
+    return {path: None if value is MISSING else fingerprint(value) for path, value in values.items()}

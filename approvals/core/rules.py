@@ -1,0 +1,219 @@
+"""Who may do what to an approval, and which events follow. No database and no clock: the time is an argument."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from approvals.core import model
+from approvals.core.model import Approval
+from approvals.core.policy import Terms, strictest
+from approvals.core.request import basis_of
+from runs.core import pointers
+from runs.core.events import Event
+from runs.core.problems import Problem, conflict, forbidden
+from runs.core.values import Json, JsonObject, same
+
+SYSTEM = "system"
+
+
+class Verdict(NamedTuple):
+    """Events to append, each with who it is by. A refusal is raised once they are stored."""
+
+    events: Sequence[tuple[Event, str]] = ()
+    refusal: Problem | None = None
+
+
+class Person(NamedTuple):
+    by: str
+    groups: Sequence[str] = ()
+
+
+class Answer(NamedTuple):
+    person: Person
+    approves: bool
+    digest: str
+    reason: str = ""
+    args: Json = None  # Not None for an edit.
+
+
+# What today's policy says of this request with these arguments.
+Judge = Callable[[Json], Terms]
+
+
+def _event(approval: Approval, name: str, change: JsonObject | None = None, **data: Any) -> Event:
+    data = {"approval": approval.id, "tool": approval.request.tool, **data}
+    return Event(type=f"approval.{name}", data={k: v for k, v in data.items() if v not in (None, "")}, change=change)
+
+
+def close(approval: Approval, name: str, reason: str, by: str = SYSTEM) -> tuple[Event, str]:
+    return _event(approval, name, reason=reason), by
+
+
+def _decision(approval: Approval, name: str, reason: str, **data: Any) -> Event:
+    """A vote or a decision keeps what was on the card, so that the log alone shows what was agreed to."""
+    terms = approval.terms
+    shown = {"args": approval.args, "digest": approval.digest, "changes": approval.changes or None}
+    under = {"rule": terms.rule, "policy_version": terms.version}
+    change = approval.request.change if name == "approved" else None
+    return _event(approval, name, change, reason=reason, **shown, **under, **data)
+
+
+def on_request(approval: Approval, *, is_halted: bool) -> Verdict:
+    """What happens to a new request before any person sees it."""
+    terms, by = approval.terms, f"policy:{approval.terms.rule}"
+    if is_halted:
+        return Verdict([close(approval, "cancelled", "The run is halted.")])
+    if terms.action == "review":
+        return Verdict()
+    if terms.action == "deny":
+        reason = " ".join(filter(None, [f"Denied by the rule {terms.rule!r}.", terms.note]))
+        return Verdict([(_decision(approval, "rejected", reason), by)])
+    if approval.failure:
+        return Verdict([(_decision(approval, "rejected", f"Its change does not apply: {approval.failure}."), by)])
+    return Verdict([(_decision(approval, "approved", f"Allowed by the rule {terms.rule!r}.", voters=[]), by)])
+
+
+def on_time(approval: Approval, now: datetime) -> Verdict:
+    if approval.status == "pending" and now >= approval.expires_at:
+        return Verdict([close(approval, "expired", "Nobody decided in time.")])
+    if approval.status == "pending" and approval.escalates_at and now >= approval.escalates_at:
+        return Verdict([(_event(approval, "escalated", rule=approval.terms.rule), SYSTEM)])
+    return Verdict()
+
+
+def bar_to(approval: Approval, person: Person) -> Problem | None:
+    """Why this person may not decide it, if they may not."""
+    behalf = (approval.request.on_behalf_of or "").strip().lower().removeprefix("user:")
+    if person.by.lower() in (approval.requested_by.lower(), f"user:{behalf}"):
+        return forbidden("own_request", "This request was made by you or for you. Someone else must decide it.")
+    if approval.terms.group and approval.terms.group not in person.groups:
+        return forbidden("not_in_group", f"Only members of the group {approval.terms.group} may decide this.")
+    return None
+
+
+def decide(approval: Approval, answer: Answer, now: datetime, judge: Judge) -> Verdict:
+    if approval.status_at(now) == "expired":
+        expired = conflict("expired", "This request has expired. The agent has to ask again.")
+        return Verdict(on_time(approval, now).events, expired)
+    if approval.status != "pending":
+        return Verdict(refusal=conflict("already_decided", _how_it_ended(approval)))
+    if barred := bar_to(approval, answer.person):
+        return Verdict(refusal=barred)
+    if answer.digest != approval.digest:
+        return Verdict(refusal=conflict("stale", "The request changed after you read it. Read it again, then decide."))
+    if not answer.approves:
+        return Verdict([(_decision(approval, "rejected", answer.reason), answer.person.by)])
+    if answer.args is not None and not same(answer.args, approval.args):
+        return _edit(approval, answer, now, judge)
+    if approval.failure:
+        detail = f"Its change does not apply: {approval.failure}. It can only be rejected."
+        return Verdict(refusal=conflict("change_failed", detail))
+    if answer.person.by in approval.votes:
+        return Verdict()  # A double click is still one vote.
+    # A change takes effect on approval, with no claim at which a stricter policy could stop it.
+    if approval.request.change and _has_tightened(approval, judge(approval.args), approval.needed):
+        return _stale(approval, "The policy has become stricter for this request.")
+    return _vote(approval, answer, [*approval.votes, answer.person.by])
+
+
+def _vote(approval: Approval, answer: Answer, voters: list[str], **data: Any) -> Verdict:
+    name = "approved" if voters and len(voters) >= approval.needed else "voted"
+    return Verdict([(_decision(approval, name, answer.reason, voters=voters, **data), answer.person.by)])
+
+
+def _edit(approval: Approval, answer: Answer, now: datetime, judge: Judge) -> Verdict:
+    if approval.request.change:
+        detail = "A request that carries a change cannot be edited. Reject it, and say what to ask instead."
+        return Verdict(refusal=Problem("not_editable", detail))
+    if isinstance(approval.args, dict) and not isinstance(answer.args, dict):
+        return Verdict(refusal=Problem("bad_args", "The edited arguments must be a JSON object."))
+    masked = [pointer.removeprefix("/args") for pointer in approval.masked if pointers.within(pointer, "/args")]
+    for pointer in masked:
+        if not same(pointers.resolve(answer.args, pointer), pointers.resolve(approval.args, pointer)):
+            return Verdict(refusal=Problem("not_editable", f"The value at {pointer} is masked. Leave it as it is."))
+    # The policy cannot see behind a mask now, so there it may only tighten.
+    terms = strictest(judge(answer.args), approval.terms) if masked else judge(answer.args)
+    if terms.action == "deny":
+        return Verdict(refusal=forbidden("denied", f"The rule {terms.rule!r} denies the edited arguments."))
+    changed = model.edited(approval, answer.args, terms, now)
+    voters = [] if terms.action == "review" and bar_to(changed, answer.person) else [answer.person.by]
+    return _vote(changed, answer, voters, edit={"before": approval.args, "policy": terms.as_json()})
+
+
+def _has_tightened(approval: Approval, today: Terms, voters: int) -> bool:
+    if today.version == approval.terms.version or today.action == "allow":
+        return False
+    return today.action == "deny" or today.approvers > voters or today.group not in (None, approval.terms.group)
+
+
+def _stale(approval: Approval, reason: str) -> Verdict:
+    return Verdict([close(approval, "stale", reason)], conflict("stale", f"{reason} The agent has to ask again."))
+
+
+def _how_it_ended(approval: Approval) -> str:
+    if approval.status in ("approved", "rejected"):
+        return f"This request was already {approval.status} by {approval.decided_by}."
+    return f"This request is {approval.status}. {approval.reason or ''}".strip()
+
+
+class Claim(NamedTuple):
+    by: str
+    claimant: str
+    args: Json = None  # With their secrets, if the caller sent them.
+    args_match: bool = True
+
+
+def claim(
+    approval: Approval, attempt: Claim, now: datetime, control: str, state: Callable[[], Json], judge: Judge
+) -> Verdict:
+    """Grant the one right to execute."""
+    claimant = hashlib.sha256(attempt.claimant.encode()).hexdigest()
+    if attempt.by != approval.requested_by:
+        return Verdict(refusal=_not_the_asker("claim"))
+    if approval.claimant not in (None, claimant):
+        return Verdict(refusal=conflict("already_claimed", "Another attempt has claimed this approval. Do not run it."))
+    if (status := approval.status_at(now)) != "approved":
+        code = status if status in ("expired", "stale") else "not_approved"
+        events = on_time(approval, now).events if status == "expired" else ()
+        return Verdict(events, conflict(code, f"This request is {status}. Do not run it."))
+    if not attempt.args_match:
+        return Verdict(refusal=conflict("mismatch", "These are not the approved arguments. Claim with its `args`."))
+    if approval.claimant:
+        return Verdict()  # The same attempt, whose first reply was lost.
+    if now >= approval.expires_at:
+        reason = "It was not claimed in time."
+        return Verdict([close(approval, "expired", reason)], conflict("expired", f"{reason} Ask again."))
+    if control != "continue":
+        held = "paused" if control == "pause" else "halted"
+        return Verdict(refusal=conflict(held, f"The run is {held}. Claim again once a person has resumed it."))
+    current = basis_of(list(approval.basis), state()) if approval.basis else {}
+    if moved := [path or "the state" for path in current if current[path] != approval.basis[path]]:
+        return _stale(approval, f"{', '.join(moved[:5])} changed after the approval.")
+    if _has_tightened(approval, judge(approval.args if attempt.args is None else attempt.args), len(approval.votes)):
+        return _stale(approval, "The policy has become stricter for this request.")
+    return Verdict([(_event(approval, "claimed", claimant=claimant, digest=approval.digest), attempt.by)])
+
+
+def cancel(approval: Approval, by: str, reason: str, now: datetime) -> Verdict:
+    """The runtime withdraws a request that is pending, or approved and not yet used."""
+    if by != approval.requested_by:
+        return Verdict(refusal=_not_the_asker("cancel"))
+    if approval.status == "cancelled":
+        return Verdict()
+    if approval.status_at(now) == "expired":
+        return Verdict(on_time(approval, now).events, conflict("expired", "This request has expired already."))
+    if approval.claimant:
+        return Verdict(refusal=conflict("already_claimed", "This approval has been claimed, and cannot be withdrawn."))
+    if approval.status != "pending" and not is_armed(approval):
+        return Verdict(refusal=conflict("already_decided", _how_it_ended(approval)))
+    return Verdict([close(approval, "cancelled", reason or "The runtime withdrew it.", by)])
+
+
+def is_armed(approval: Approval) -> bool:
+    """Approved, with an action that has yet to run."""
+    return approval.status == "approved" and approval.outcome == "unclaimed"
+
+
+def _not_the_asker(verb: str) -> Problem:
+    return forbidden("not_requester", f"Only the key that asked may {verb} this approval.")

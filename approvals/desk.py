@@ -1,0 +1,169 @@
+"""Ties approvals into every append: it stamps the policy on records, keeps the rows, and appends what follows."""
+
+from functools import cached_property
+
+import msgspec
+from django.dispatch import Signal
+
+from approvals import policies
+from approvals.core import model, rules, steering
+from approvals.core.model import Approval
+from approvals.core.policy import RISKS, Policy, Subject, paths_of
+from approvals.core.request import request_of
+from approvals.models import ApprovalRow
+from runs.core import times
+from runs.core.changes import DoesNotApply
+from runs.core.entries import label
+from runs.core.events import Event, approval_id
+from runs.core.fold import Effect
+from runs.core.lifecycle import CLOSINGS, ENDINGS
+from runs.core.problems import Problem, not_found
+from runs.core.records import Record
+from runs.core.values import Json, JsonObject, as_text
+from runs.live import hub
+from runs.models import TRAIL
+from runs.store.writer import Extension, Writer
+
+# Sent inside the transaction with `row` and `happening`: "requested", "escalated", or the status that closed it.
+# A request that no person was asked about, since the policy settled it, is not announced.
+happened = Signal()
+
+
+class Desk(Extension):
+    def __init__(self, writer: Writer) -> None:
+        super().__init__(writer)
+        self._rows: dict[str, ApprovalRow] = {}
+        self._approvals: dict[str, Approval] = {}
+        self._changed: dict[str, None] = {}
+        self._happenings: list[tuple[str, str]] = []
+
+    @cached_property
+    def policy(self) -> Policy:
+        transaction = self.writer.transaction
+        if "policy" not in transaction.shared:
+            transaction.shared["policy"] = policies.in_force(transaction.project)
+        policy: Policy = transaction.shared["policy"]
+        return policy
+
+    def find(self, id: str | None) -> Approval | None:
+        if id and id not in self._approvals and id in self.writer.fold.memory.watch.gates.grants and "\0" not in id:
+            for row in ApprovalRow.objects.filter(run=self.writer.run, slug=id):
+                self._rows[id], self._approvals[id] = row, row.approval
+        return self._approvals.get(id or "")
+
+    def get(self, id: str | None) -> Approval:
+        approval = self.find(id)
+        if approval is None:
+            raise not_found(f"The run {self.writer.run.slug} has no approval {(id or '')[:200]!r}.")
+        return approval
+
+    def carry_out(self, verdict: rules.Verdict) -> None:
+        for event, by in verdict.events:
+            self.writer.add(event, by)
+
+    def judge(self, approval: Approval) -> rules.Judge:
+        request = approval.request
+        return lambda args: self.policy.terms_for(
+            self._subject(request.tool, args, approval.requested_by, approval.actor, request.change)
+        )
+
+    def _subject(self, tool: Json, args: Json, by: str, actor: str | None, change: JsonObject | None) -> Subject:
+        paths = []
+        if change is not None and self.policy.watches_paths:
+            try:
+                paths = paths_of(change, self.writer.fold.try_change(change)[1])
+            except DoesNotApply:
+                paths = paths_of(change, ())
+        return Subject(as_text(tool), {} if args is None else args, by, actor or "", self.writer.run.slug, paths)
+
+    def admit(self, event: Event, *, is_live: bool) -> JsonObject | None:
+        by, is_call = self.writer.transaction.by, event.type == "tool.called"
+        if event.type == "approval.requested":
+            request = request_of(event)
+            subject = self._subject(request.tool, request.args, by, event.actor, request.change)
+            return self.policy.terms_for(subject).as_json()
+        if event.type == "approval.cancelled":
+            self._check_withdrawal(event)
+        if self.policy.rules and (is_call or (event.change is not None and self.policy.watches_paths)):
+            subject = self._subject(event.data.get("tool"), event.data.get("args"), by, event.actor, event.change)
+            terms = self.policy.terms_for(subject, only_paths=not is_call)
+            if terms.rule:
+                return {"version": terms.version, "rule": terms.rule, "action": terms.action}
+        return None
+
+    def _check_withdrawal(self, event: Event) -> None:
+        named = approval_id(event)
+        if named is None:
+            raise Problem("bad_event", 'approval.cancelled names its request: {"data": {"approval": ID}}.')
+        transaction = self.writer.transaction
+        if refusal := rules.cancel(self.get(named), transaction.by, "", transaction.now).refusal:
+            raise refusal
+
+    def project(self, record: Record, effect: Effect) -> None:
+        name, fold = record.type, self.writer.fold
+        if name == "approval.requested":
+            self._put(model.opened(record, fold))
+        elif not record.is_copy and fold.memory.watch.gates.grants:
+            work = effect.began or effect.ended
+            if approval := self.find(approval_id(record) or (work.approval if work else None)):
+                self._put(model.evolve(approval, record, fold))
+            if name in ENDINGS or name == "run.started":
+                self._doubt_running_actions()
+        if effect.changes:
+            for approval in self._pending():
+                self._put(model.state_moved(approval, fold))
+
+    def _doubt_running_actions(self) -> None:
+        stored = ApprovalRow.objects.filter(run=self.writer.run, outcome="running").values_list("slug", flat=True)
+        for approval in map(self.get, [*stored, *self._approvals]):
+            if approval.outcome == "running":
+                self._put(model.abandoned(approval))
+
+    def _pending(self) -> list[Approval]:
+        pending = self.writer.fold.memory.lifecycle.real.pending
+        return sorted(map(self.get, pending), key=lambda approval: approval.seq) if pending else []
+
+    def _put(self, approval: Approval) -> None:
+        earlier = self._approvals.get(approval.id)
+        if earlier is None or msgspec.json.encode(earlier) != msgspec.json.encode(approval):
+            self._approvals[approval.id], self._changed[approval.id] = approval, None
+
+    def react(self, record: Record) -> None:
+        name = record.type
+        if name == "approval.requested":
+            is_halted = self.writer.fold.memory.lifecycle.control == "halt"
+            verdict = rules.on_request(self.get(record.id), is_halted=is_halted)
+            self.carry_out(verdict)
+            # Its closing has just been noted, and is no news if nobody heard of the request.
+            self._happenings = [item for item in self._happenings if item[0] != record.id]
+            if not verdict.events:
+                self._happenings.append((record.id or "", "requested"))
+        elif name in CLOSINGS or name == "approval.escalated":
+            self._happenings.append((approval_id(record) or "", name.removeprefix("approval.")))
+        elif name == "console.halted" or (name in ENDINGS and "span" not in record.data):
+            # A trace ends when its agent pauses too, and its spans may come late: that ends no request.
+            reason = "The run was halted." if name == "console.halted" else "The run ended."
+            self.carry_out(rules.Verdict([rules.close(approval, "cancelled", reason) for approval in self._pending()]))
+
+    def finish(self, *, is_live: bool) -> None:
+        writer = self.writer
+        if is_live and writer.run.slug != TRAIL:
+            now = times.micros(writer.transaction.now)
+            if halt := steering.over_budget(writer.fold.memory, self.policy.budget, now):
+                writer.add(halt, rules.SYSTEM)
+        for id in self._changed:
+            self._save(self._approvals[id])
+            writer.topics.add(hub.APPROVALS)
+        for id, happening in self._happenings:
+            if id in self._changed:
+                happened.send(None, row=self._rows[id], happening=happening)
+
+    def _save(self, approval: Approval) -> None:
+        run = self.writer.run
+        row = self._rows.setdefault(approval.id, ApprovalRow(project_id=run.project_id, slug=approval.id))
+        row.run, row.tool, row.group = run, label(approval.request.tool), approval.terms.group
+        row.urgency, row.document = RISKS.index(approval.terms.risk), msgspec.json.encode(approval).decode()
+        for column in ApprovalRow.COPIED:
+            setattr(row, column, getattr(approval, column))
+        row.approval = approval
+        row.save()
