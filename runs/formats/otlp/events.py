@@ -246,5 +246,5 @@ def _outcome(error: str | None) -> JsonObject:
 def _last_words(result: Json) -> Json:
     """A graph's whole final state stays on its step; the run ends on the last message in it."""
     listed = chat.mapping(result).get("messages")
-    last = chat.flatten(listed[-1]) if isinstance(listed, list) and listed else None
+    last: Json = chat.flatten(listed[-1]) if isinstance(listed, list) and listed else None
     return chat.plain(last["content"]) if chat.role_of(last) and "content" in last else result
