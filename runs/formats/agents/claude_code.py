@@ -165,7 +165,7 @@ class _Transcript:
             elif not data["ok"] and (record.get("toolDenialKind") or _REFUSED.match(text_of(data["error"]))):
                 data["rejected"] = True
         if results and (agent := chat.mapping(details).get("agentId")):
-            results[0]["data"]["child_run"] = to_run_id(_child(_session_of(record), agent))
+            results[0]["data"]["linked_run"] = to_run_id(_child(_session_of(record), agent))
         chat.keep(events[0], extra | chat.rest({"toolUseResult": _unsaid(details, events[0]["data"], bool(edits))}))
         yield from session.tell(events, actor, edits)
         if text_of(events[-1]["data"].get("content")).startswith("[Request interrupted by user"):

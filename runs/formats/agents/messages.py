@@ -43,7 +43,7 @@ def opening_of(messages: list[Json]) -> tuple[str | None, str]:
     """A conversation's name, and a mark of how it opens. Many conversations share their system prompt."""
     flat = [chat.flatten(message) for message in messages[:20]]
     first = next((at for at, message in enumerate(flat) if chat.role_of(message) not in _ROLES[:2]), 0)
-    asked = next((message for message in flat if chat.role_of(message) == "user"), {})
+    asked: JsonObject = next((message for message in flat if chat.role_of(message) == "user"), {})
     return headline(asked.get("content")), fingerprint(flat[: first + 1])[:10]
 
 

@@ -11,12 +11,12 @@ TITLE = "LangGraph"
 
 
 def sniff(source: Source) -> int:
-    values = [row.value for row in source.head]
+    values = chunks.head_of(source)
     if any(chunks.snapshot_of(value) or chunks.labelled(value) for value in values):
         return 90
     return chunks.sniff_bare(values)
 
 
 def read(source: Source) -> Iterator[Item]:
-    is_history = any(chunks.snapshot_of(row.value) for row in source.head[:1])
+    is_history = any(map(chunks.snapshot_of, chunks.head_of(source)[:1]))
     return history.read(source) if is_history else stream.read(source)

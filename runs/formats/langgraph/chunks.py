@@ -1,10 +1,13 @@
 """The shapes that a line takes, by stream mode, `subgraphs`, `version` and client."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from runs.core.values import Json, JsonObject
 from runs.formats import chat
+from runs.formats.base import Row
 from runs.formats.langgraph.objects import revive
+from runs.formats.source import Source
 
 Namespace = tuple[str, ...]
 
@@ -19,6 +22,24 @@ class Chunk(NamedTuple):
     ns: Namespace = ()
     step: Json = None
     time: Json = None
+
+
+def head_of(source: Source) -> list[Json]:
+    values = [row.value for row in source.head]
+    return [values] if _is_one_line(source) else values
+
+
+def rows_of(source: Source) -> Iterator[Row]:
+    return iter([Row(1, [row.value for row in source.rows()])]) if _is_one_line(source) else source.rows()
+
+
+def _is_one_line(source: Source) -> bool:
+    """A file of one tuple looks like an array of records."""
+    values = [row.value for row in source.head]
+    if source.layout != "array" or not values:
+        return False
+    is_namespace = isinstance(values[0], list) and all(isinstance(part, str) for part in values[0])
+    return is_namespace or values[0] in _MODES or bare_mode([values]) == "messages" or bool(snapshot_of(values))
 
 
 def labelled(value: Json) -> Chunk | None:

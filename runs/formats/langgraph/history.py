@@ -8,7 +8,7 @@ from runs.core.values import Json, JsonObject, as_text, dumps, fingerprint, load
 from runs.formats import chat, endings
 from runs.formats.base import Item
 from runs.formats.langgraph.checkpoints import Checkpoint
-from runs.formats.langgraph.chunks import snapshot_of
+from runs.formats.langgraph.chunks import rows_of, snapshot_of
 from runs.formats.langgraph.tasks import Task
 from runs.formats.langgraph.thread import At, Events, Thread
 from runs.formats.source import Source
@@ -21,7 +21,7 @@ def read(source: Source) -> Iterator[Item]:
     # Each snapshot holds the whole state, so they wait on disk until their turn.
     with TemporaryFile() as spool:
         places: dict[str | None, dict[tuple[str, str], tuple[int, int]]] = {}
-        for line, value in source.rows():
+        for line, value in rows_of(source):
             if snapshot := snapshot_of(value):
                 checkpoint = Checkpoint.of(snapshot)
                 order = (checkpoint.id, as_text(snapshot["created_at"]))  # The ids sort by time.

@@ -27,8 +27,8 @@ _ONLY_TOKENS = 'This stream holds only message tokens. Record it with stream_mod
 
 
 def read(source: Source) -> Iterator[Item]:
-    stream, mode = _Stream(source), chunks.bare_mode([row.value for row in source.head])
-    for position, (line, value) in enumerate(source.rows()):
+    stream, mode = _Stream(source), chunks.bare_mode(chunks.head_of(source))
+    for position, (line, value) in enumerate(chunks.rows_of(source)):
         chunk = chunks.labelled(value) or chunks.bare(value, "custom" if stream.is_labelled else mode)
         yield from stream.take_back(line)
         for event in stream.take(chunk, position):
@@ -47,6 +47,7 @@ class _Stream:
         self.seen: set[str] = set()
         self.running: dict[str, tuple[Thread, Task]] = {}
         self.expected: dict[str, Thread] = {}  # Tasks name no thread, but the checkpoint before them does.
+        self.saved: dict[str, Json] = {}  # The writes of tasks that finished before a pause, and do not run again.
         self.at = At("")
         self.step: Json = None
         self.has_moved = False  # Whether a node has run since the graph was last invoked.
@@ -96,7 +97,10 @@ class _Stream:
                 self.thread if is_first and self.thread.phase else Thread(checkpoint.thread)
             )
         thread = self.thread = self.threads[checkpoint.thread]
-        self.expected |= {as_text(task.get("id")): thread for task in chat.objects(chunk.data.get("tasks"))}
+        for task in chat.objects(chunk.data.get("tasks")):
+            self.expected[as_text(task.get("id"))] = thread
+            if task.get("result"):
+                self.saved[as_text(task.get("id"))] = task["result"]
         if chunk.ns:
             yield from self._begin()
             yield from thread.inner_state(self._parent(chunk.ns), checkpoint.values, self.at, checkpoint.data)
@@ -127,7 +131,12 @@ class _Stream:
             kept["subgraph_checkpoints"], parent.inner = parent.inner, []
         step = parent.step if parent else superstep(chunk.step)
         task = Task(task_id, as_text(data.get("name")), self.at.key, parent, step, self.at.time, data=chat.rest(kept))
-        self.running[task_id] = (thread, task)
+        if any(held.id == task_id for held in thread.held):
+            self.saved.pop(task_id, None)
+        elif task_id in self.saved:
+            yield from self._finish(task, self.saved.pop(task_id))
+        else:
+            self.running[task_id] = (thread, task)
 
     def _state_from_input(self, chunk: Chunk, given: Json) -> Events:
         """With no checkpointer, a node's input is all that shows the state. One sent by `Send` is not the state."""
@@ -142,6 +151,8 @@ class _Stream:
 
     def _task_result(self, chunk: Chunk) -> Events:
         data, task_id = chunk.data, as_text(chunk.data.get("id"))
+        if task_id not in self.running and any(held.id == task_id for held in self.thread.held):
+            return
         yield from self._begin()
         unseen = Task(task_id, as_text(data.get("name")), self.at.key, self._parent(chunk.ns) if chunk.ns else None)
         self.thread, task = self.running.pop(task_id, (self.thread, unseen))
