@@ -25,6 +25,7 @@ _COLUMNS = {
 }
 _TELLING = frozenset(("scratchpad", "memorybuffer", "completedactions"))
 _STATES = frozenset((*NAMES["state"], "checkpoint", "statejson", "statedata", "checkpointdata", "context"))
+_OF_EVENTS = ("type", "eventtype", "event", "kind", "args", "arguments", "toolargs", "toolinput", "role")
 _ENDINGS = {"ok": "run.completed", "failed": "run.failed", "rejected": "run.failed", "waiting": "run.interrupted"}
 
 Order = tuple[str, float, int]  # The run, the step and the time.
@@ -33,7 +34,7 @@ Order = tuple[str, float, int]  # The run, the step and the time.
 def sniff(source: Source) -> int:
     head, mapped = listings.head_of(source), source.mapping.get("fields", {})
     names = {squash(key) for record in head for key in record}
-    if mapped.get("type") or not names.isdisjoint((*NAMES["type"][:4], *NAMES["args"][:4], "role")):
+    if mapped.get("type") or (len(names & _TELLING) < 2 and not names.isdisjoint(_OF_EVENTS)):
         return 0
     known = {field for record in head for field in _columns(record, mapped)}
     states = {squash(mapped["state"])} if mapped.get("state") else _STATES
@@ -99,7 +100,7 @@ def _checkpoint(record: JsonObject, source: Source) -> tuple[Order, JsonObject]:
         "data": data,
         "change": {"snapshot": state},
     }
-    order = float(step) if type(step) in (int, float) and abs(step) < 1e300 else 0
+    order = float(step) if isinstance(step, int | float) and abs(step) < 1e300 else 0
     return (run or "", order, times.micros(time) if time else 0), {"run": run, "status": status, "event": event}
 
 

@@ -21,6 +21,8 @@ _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 def read_time(value: object, order: str | None = None) -> str | None:
     """The stored form of a time, or None for no time. `order` settles dates such as 01/02/2026."""
+    if isinstance(value, dict) and "$date" in value:  # As MongoDB exports it.
+        value = value["$date"]
     if value is None or value == "":
         return None
     with suppress(Problem):

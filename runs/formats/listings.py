@@ -15,8 +15,10 @@ from runs.formats.mapping import follow
 from runs.formats.source import HEAD_ROWS, Source
 from runs.formats.spelling import squash
 
-_LISTS = ("events", "records", "rows", "entries", "logs", "log", "items", "checkpoints", "steps", "trace", "history")
-_LISTS += ("data", "results", "timeline")
+_LISTS = (
+    *("events", "records", "rows", "entries", "logs", "log", "items", "checkpoints", "steps", "trace"),
+    *("history", "data", "results", "timeline"),
+)
 _OWN_TYPE = frozenset(("type", "kind", "event", "eventtype", "scratchpad", "memorybuffer", "state"))
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d*[1-9]|\.0)?", re.ASCII)
 _WORDS = {"true": True, "false": False, "null": None, "\\n": None}

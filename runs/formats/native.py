@@ -7,7 +7,7 @@ from runs.core.changes import KINDS
 from runs.core.values import Json, JsonObject
 from runs.formats import listings
 from runs.formats.base import Item
-from runs.formats.generic.fields import NAMES, Fields, is_label
+from runs.formats.generic.fields import NAMES, Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
 from runs.formats.source import Source
 from runs.formats.spelling import squash
@@ -45,11 +45,13 @@ def sniff(source: Source) -> int:
 
 def read(source: Source) -> Iterator[Item]:
     wrapper: JsonObject = {}
-    run = next(filter(None, (_take_run(record.copy()) for record in listings.head_of(source))), None)
+    head = listings.head_of(source)
+    names_runs = squash(run_path(head)) in ("run", "runid")
+    run = next(filter(None, (_take_run(record.copy()) for record in head)), None) if names_runs else None
     for line, record in listings.records_of(source, wrapper.update):
         event = _respell(record) if source.any_case else record
         # An event that names no run belongs to the run of the one before it.
-        run = _take_run(event) or (wrapper and _take_run(dict(wrapper))) or run
+        run = (names_runs and _take_run(event)) or (wrapper and _take_run(dict(wrapper))) or run
         yield Item(event, run, line)
     if wrapper.keys() - {"run", "run_id"}:
         yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
@@ -75,10 +77,10 @@ def _is_foreign(record: JsonObject) -> bool:
     """Whether the record means more than the events route would make of it."""
     name, fields = _stored_type(record), Fields(record, {}, {})
     is_bare = record.keys() <= set(_FIELDS)
-    if fields.payload not in ("", "data") and not isinstance(record.get("data"), dict):
+    if "specversion" in record or (fields.payload not in ("", "data") and not isinstance(record.get("data"), dict)):
         return True
     if name not in events.RUNTIME_TYPES:
-        return "specversion" in record or (kind_of(name) is not None and not is_bare)
+        return kind_of(name) is not None and not is_bare
     if is_bare and name == record["type"]:
         return False
     for field in ("run", "time", "call"):

@@ -149,3 +149,23 @@ def test_a_mapping_overrides_and_turns_off_guesses():
 def test_a_bad_mapping_is_refused(text):
     with pytest.raises(Problem, match="The mapping"):
         mapping.parse(text)
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"msg": "tool call", "toolName": "f", "input": {"a": 1}}, {"msg": "tool_result", "output": 2}],
+        [{"kind": "tool_use", "payload": '{"name": "f", "args": {"a": 1}}'}, {"kind": "observation", "text": 2}],
+        [{"event": {"type": "tool_call", "function": {"name": "f", "arguments": '{"a": 1}'}}, "result": 2}],
+        [{"thought": "t", "action": "f", "action_input": {"a": 1}, "observation": 2}],
+    ],
+    ids=["logger", "payload as text", "nested", "react"],
+)
+def test_other_ways_to_log_a_call(records):
+    assert calls_in(*records) == [("f", {"a": 1}, "ok", 2)]
+
+
+@pytest.mark.parametrize("key", ["kind", "type"])
+def test_a_stray_id_in_one_record_starts_no_run(key):
+    records = [{key: "error"}, {key: "error", "run_id": 42}, {key: "error"}]
+    assert read(jsonl(*records)).only[1].data["run_id"] == 42

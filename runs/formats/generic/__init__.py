@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from runs.core import times
 from runs.core.problems import Problem
-from runs.core.values import JsonObject
+from runs.core.values import Json, JsonObject
 from runs.formats import listings, mapping
 from runs.formats.base import Item, Row
-from runs.formats.generic.fields import Fields, is_label
+from runs.formats.generic.fields import Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
 from runs.formats.generic.telling import Teller
 from runs.formats.source import Source
@@ -25,7 +25,7 @@ def sniff(source: Source) -> int:
     if head and mapping.describes_records(source.mapping):
         return 98
     signs = {sign for record in head for sign in _SIGNS if _fields(record, source).has(sign)}
-    if len(head) > 1 and "type" in signs:
+    if "type" in signs and (len(head) > 1 or kind_of(_label(_fields(head[0], source), "type") or "")):
         return 10
     return 10 if len(signs) > 1 and signs != {"type", "tool"} else 0  # Many a settings file has a type and a name.
 
@@ -35,15 +35,19 @@ def read(source: Source) -> Iterator[Item]:
     wrapper: JsonObject = {}
     found: set[str] = set()
     outer_run = None
-    run = next(filter(None, (_label(_fields(record, source), "run") for record in listings.head_of(source))), None)
+    head, mapped = listings.head_of(source), source.mapping.get("fields", {})
+    if "run" not in mapped:
+        mapped = {**mapped, "run": run_path(head)}
+        source.guesses.update({"run": mapped["run"]} if mapped["run"] else {})
+    run = next(filter(None, (_label(Fields(record, mapped, {}), "run") for record in head)), None)
 
     def beside(rest: JsonObject) -> None:
         nonlocal wrapper, outer_run
         wrapper, outer_run = rest, _label(_fields(rest, source), "run")
 
     for line, record in _oldest_first(source, listings.records_of(source, beside)):
-        fields = _fields(record, source, source.guesses)
-        found.update(field for field in fields.mapped.keys() - found if fields.has(field))
+        fields = Fields(record, mapped, source.guesses)
+        found.update(field for field in mapped.keys() - found if fields.has(field))
         # A record that names no run belongs to the run of the one before it.
         run = _label(fields, "run") or outer_run or run
         teller = tellers.get(run) or tellers.setdefault(run, Teller())
@@ -60,8 +64,8 @@ def read(source: Source) -> Iterator[Item]:
             source.warn(f"No record has {path!r}, which the mapping gives for {field}. Check its spelling.")
 
 
-def _fields(record: JsonObject, source: Source, guesses: dict[str, str] | None = None) -> Fields:
-    return Fields(record, source.mapping.get("fields", {}), {} if guesses is None else guesses)
+def _fields(record: JsonObject, source: Source) -> Fields:
+    return Fields(record, source.mapping.get("fields", {}), {})
 
 
 def _label(fields: Fields, field: str) -> str | None:
@@ -71,6 +75,8 @@ def _label(fields: Fields, field: str) -> str | None:
 
 def _events(fields: Fields, teller: Teller, source: Source) -> Iterator[JsonObject]:
     spelled = _label(fields, "type")
+    if spelled is None and "type" not in fields.mapped:  # Loggers have only a message to put it in.
+        spelled = fields.take("logged", lambda said: isinstance(said, str) and _names_a_phase(said))
     name = source.mapping.get("types", {}).get(spelled, spelled)
     own_id, parent = _label(fields, "id"), _label(fields, "parent")
     common = {"time": _time(fields, source), "actor": _label(fields, "actor"), "step": _label(fields, "step")}
@@ -93,6 +99,10 @@ def _events(fields: Fields, teller: Teller, source: Source) -> Iterator[JsonObje
         }
 
 
+def _names_a_phase(said: str) -> bool:
+    return len(said) < 30 and len(said.split()) < 3 and "." in (kind_of(said) or "")
+
+
 def _kind_by_shape(fields: Fields, change: JsonObject | None) -> str | None:
     """For a record that does not say what it is."""
     if fields.has("role") and fields.has("content"):
@@ -101,12 +111,14 @@ def _kind_by_shape(fields: Fields, change: JsonObject | None) -> str | None:
         return "tool.start" if fields.has("args") or not fields.has("result") else "tool.end"
     if fields.has("model") and fields.has("result"):
         return "model.end"
+    if (fields.find("result") or "").lower().endswith("answer"):
+        return "assistant"
     return "state.changed" if change else None
 
 
 def _time(fields: Fields, source: Source) -> str | None:
     """The time leaves the record only once it is understood."""
-    value = fields.take("time", is_label, keep=True)
+    value = fields.take("time", _is_time, keep=True)
     if "time" not in fields.mapped and type(value) in (int, float) and value < 10**8:
         source.warn(f"{fields.find('time')!r} is too small a number for a date, so it was not taken as the time.")
         return None
@@ -116,8 +128,12 @@ def _time(fields: Fields, source: Source) -> str | None:
         if problem.code == "ambiguous_time" or "time" in fields.mapped:
             raise
         return source.time(value)
-    fields.take("time", is_label)
+    fields.take("time", _is_time)
     return time
+
+
+def _is_time(value: Json) -> bool:
+    return is_label(value) or (isinstance(value, dict) and "$date" in value)
 
 
 def _oldest_first(source: Source, rows: Iterator[Row]) -> Iterator[Row]:
@@ -133,7 +149,7 @@ def _values(source: Source) -> Iterator[JsonObject]:
 
 
 def _only_falls(records: Iterator[JsonObject], source: Source) -> bool:
-    values = (_fields(record, source).take("time", is_label) for record in records)
+    values = (_fields(record, source).take("time", _is_time) for record in records)
     fell = False
     try:
         for earlier, later in pairwise(times.micros(time) for value in values if (time := source.exact_time(value))):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from runs.core.values import Json, JsonObject
+from runs.formats.listings import embedded
 from runs.formats.mapping import follow
 from runs.formats.spelling import squash
 
@@ -22,7 +23,8 @@ _NAMES = {
     "delta": "state_delta state_update state_changes state_patch delta patch",
     "tool": "tool tool_name function function_name fn action name",
     "args": "args arguments tool_args tool_input action_input input inputs params parameters kwargs",
-    "result": "result tool_result tool_output output outputs observation response return_value final_answer answer",
+    "result": "result tool_result tool_output tool_response output outputs observation response return_value "
+    "final_answer answer",
     "error": "error error_message err exception error_msg",
     "ok": "ok success succeeded status outcome",
     "failed": "is_error failed exit_code returncode",
@@ -33,6 +35,7 @@ _NAMES = {
     "input_tokens": "input_tokens prompt_tokens tokens_in in_tokens",
     "output_tokens": "output_tokens completion_tokens tokens_out out_tokens",
     "cost": "cost cost_usd total_cost",
+    "logged": "msg message",
     "name": "name step_name task title",
 }
 NAMES = {field: tuple(map(squash, names.split())) for field, names in _NAMES.items()}
@@ -41,7 +44,7 @@ PAYLOADS = ("data", "payload", "details", "detail", "attributes", "properties", 
 _ASIDES = ("usage", "tokenusage", "tokens", "meta", "metadata", "context", "ctx")
 _FROM_ASIDES = ("run", "actor", "model", "input_tokens", "output_tokens", "cost")
 # In a payload these names mean something else, such as the type of a file or the time of a flight.
-_OUTER_ONLY = ("type", "time", "id")
+_OUTER_ONLY = ("type", "logged", "time", "id")
 
 Accept = Callable[[Json], bool]
 
@@ -64,13 +67,15 @@ class Fields:
         self.inner: dict[str, str] = {}  # The paths of the keys that came from the payload.
         self.payload = ""
         for name in PAYLOADS:
-            if name in self.keys and isinstance(record[self.keys[name]], dict):
-                self._lift(self.keys[name])
+            if name in self.keys and isinstance(payload := embedded(record[self.keys[name]]), dict):
+                self.record = {**record, self.keys[name]: payload}  # A database may have held it as text.
+                self._lift(self.keys[name], payload)
                 break
 
-    def _lift(self, holder: str) -> None:
+    def _lift(self, holder: str, payload: JsonObject) -> None:
         self.payload = squash(holder)
-        for key, value in self.rest.pop(holder).items():
+        del self.rest[holder]
+        for key, value in payload.items():
             own = key if key not in self.rest else f"{holder}.{key}"
             self.rest[own], self.inner[own] = value, f"{holder}.{key}"
             if self.keys.get(squash(key)) not in self.rest:
@@ -124,3 +129,13 @@ class Fields:
                 key = f"source_{key}"
             data[key] = value
         return data
+
+
+def run_path(head: list[JsonObject]) -> str:
+    """Where a file names its runs, if it does. One path serves the whole file: a stray `job_id` is no run."""
+    paths = []
+    for record in head:
+        fields = Fields(record, {}, {})
+        fields.take("run", is_label)
+        paths.append(fields.guesses.get("run", ""))
+    return next((path for path in paths if path and (path == paths[0] or 2 * paths.count(path) >= len(paths))), "")

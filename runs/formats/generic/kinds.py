@@ -31,8 +31,8 @@ _WHOLE = {
     for kind, names in {
         "user": "user human prompt user_message user_msg user_input user_prompt human_message human_input "
         "user_prompt_submit",
-        "assistant": "assistant ai completion answer final_answer reply assistant_message assistant_msg ai_message "
-        "agent_message assistant_response agent_response",
+        "assistant": "assistant ai completion answer final final_answer reply assistant_message assistant_msg "
+        "ai_message agent_message assistant_response agent_response",
         "system": "system_message system_prompt",
         "message": "message msg chat_message",
         "tool.start": "tool action",

@@ -97,13 +97,15 @@ class Teller:
         content = None if "content" in fields.mapped else fields.take("result", lambda value: isinstance(value, str))
         if content is None:
             content = fields.take("content")
+        if content is None and isinstance(reply := fields.take("result", keep=True), dict):
+            content = Fields(reply, {}, {}).take("content")
         return "model.responded", {"model": model, "content": content, "usage": usage}, call
 
     def _span(self, subject: str, phase: str, fields: Fields) -> Told:
         """An agent or a task is the run itself unless it starts inside one."""
         is_run = subject == "run" or (subject == "agent" and self.depth <= (phase != "start"))
         name = fields.take("name", is_label, keep=True)
-        if phase == "pause":
+        if phase == "pause" or (is_run and phase == "end" and outcome_named(fields.take("ok", keep=True)) == "waiting"):
             return "run.interrupted", {}, None
         if phase == "start":
             self.depth = 1 if is_run else self.depth + (subject == "agent")
