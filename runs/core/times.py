@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from runs.core.problems import Problem
 
@@ -38,8 +39,16 @@ def normalise(value: object) -> str:
 
 
 def from_nanoseconds(nanoseconds: int) -> str:
-    seconds, fraction = divmod(nanoseconds, 10**9)
-    return _spell(_EPOCH + timedelta(seconds=seconds), f"{fraction:09d}")
+    minutes, within = divmod(nanoseconds, 60 * 10**9)
+    digits = f"{within:011d}"
+    fraction = digits[2:].removesuffix("000").removesuffix("000").removesuffix("000")
+    return f"{_minute(minutes)}{digits[:2]}{'.' if fraction else ''}{fraction}Z"
+
+
+@lru_cache(maxsize=256)
+def _minute(minutes: int) -> str:
+    """A trace's thousands of times fall in a few minutes."""
+    return (_EPOCH + timedelta(minutes=minutes)).isoformat()[:17]
 
 
 def _spell(moment: datetime, fraction: str) -> str:

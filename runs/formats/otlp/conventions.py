@@ -19,7 +19,6 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("invoke_agent", "agent"), "agent"),
 }
 _MODELS = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
-_AGENTS = ("gen_ai.agent.name", "agent.name")
 _TOOLS = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 _INPUTS = ("input.value", "traceloop.entity.input", "gen_ai.task.input")
@@ -61,11 +60,11 @@ class ToolUse(NamedTuple):
 
 def kind_of(span: Span) -> Kind:
     attributes = span.attributes
-    labels = [label.lower() for key in _KIND_KEYS if isinstance(label := attributes.get(key), str)]
-    if kind := next((_KINDS[label] for label in labels if label in _KINDS), None):
-        # Google's ADK adds one more span for a group of parallel calls.
-        return "step" if attributes.get("gen_ai.tool.name") == "(merged tools)" else kind
-    if labels:
+    for key in _KIND_KEYS:
+        if key in attributes and (kind := _KINDS.get(as_text(attributes[key]).lower())):
+            # Google's ADK adds one more span for a group of parallel calls.
+            return "step" if attributes.get("gen_ai.tool.name") == "(merged tools)" else kind
+    if not attributes.keys().isdisjoint(_KIND_KEYS):
         return "step"
     if "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes:
         return "tool"
@@ -73,7 +72,8 @@ def kind_of(span: Span) -> Kind:
 
 
 def agent_of(span: Span) -> str | None:
-    return next((name for key in _AGENTS if isinstance(name := span.attributes.get(key), str)), None)
+    name = span.attributes.get("gen_ai.agent.name") or span.attributes.get("agent.name")
+    return name if isinstance(name, str) else None
 
 
 def take_model(span: Span) -> Json:
@@ -96,8 +96,8 @@ def take_usage(span: Span) -> JsonObject:
                 usage[name] = count
                 del attributes[key]
                 break
-    if usage and "cost" not in usage and (cost := sum(_count(attributes.get(key)) or 0 for key in _COST_PARTS)):
-        usage["cost"] = cost
+    if usage and "cost" not in usage and _COST_PARTS[0] in attributes:
+        usage["cost"] = sum(_count(attributes.get(key)) or 0 for key in _COST_PARTS)
     return usage
 
 
@@ -152,7 +152,9 @@ def pause_of(span: Span, kind: Kind) -> str | None:
 
 def deferred_calls(span: Span) -> list[JsonObject]:
     """The calls that a Pydantic AI run stopped at, as `tool.called` events."""
-    result = mapping(decoded(span.attributes.get("final_result")))
+    if "final_result" not in span.attributes:
+        return []
+    result = mapping(decoded(span.attributes["final_result"]))
     parts = [part for part in objects(result.get("approvals")) + objects(result.get("calls")) if "tool_call_id" in part]
     return [chat.call(part["tool_call_id"], part.get("tool_name"), part.get("args")) for part in parts]
 
@@ -173,11 +175,10 @@ def is_call(tool: str, span: Span) -> bool:
 
 
 def _raised(span: Span, names: tuple[str, ...]) -> JsonObject | None:
-    if "events" not in span.details:
-        return None
-    return next(
-        (each for each in span.events("exception") if as_text(each.get("exception.type")).endswith(names)), None
-    )
+    for raised in span.events("exception"):
+        if as_text(raised.get("exception.type")).endswith(names):
+            return raised
+    return None
 
 
 def _take(attributes: JsonObject, keys: tuple[str, ...]) -> Json:

@@ -1,7 +1,6 @@
 """Gives each message, request and result in a model's context an id that is the same in every span that repeats it."""
 
 import hashlib
-from collections import Counter
 
 from runs.core.values import Json, JsonObject, as_text, canonical
 from runs.formats import chat
@@ -20,7 +19,7 @@ class Conversation:
     """Walks one span's messages, oldest first."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._question = ""
         self._open: list[JsonObject] = []
         self.answers: dict[str, JsonObject] = {}  # Each result's data by call id,
@@ -70,5 +69,5 @@ class Conversation:
 
     def _numbered(self, kind: str, *content: Json) -> str:
         key = digest(content)
-        self._counts[key] += 1
-        return f"{kind}:{key}" if self._counts[key] == 1 else f"{kind}:{key}:{self._counts[key]}"
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        return f"{kind}:{key}" if count == 1 else f"{kind}:{key}:{count}"

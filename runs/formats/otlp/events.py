@@ -1,6 +1,7 @@
 """From spans to events. Each span is told by itself, so the same spans give the same events in any batches."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from runs.core import times
@@ -46,7 +47,7 @@ def events_of(spans: Iterable[Span], refuse: Callable[[Problem], None]) -> list[
         except Problem as problem:
             refuse(problem)
         seen.add(f"source:{source}")
-    told.sort(key=lambda each: each[:2])
+    told.sort(key=itemgetter(0, 1))
     return _without_false_endings([each.event for each in told])
 
 

@@ -57,7 +57,7 @@ def _take(attributes: JsonObject, keys: tuple[str, ...], flattened: re.Pattern[s
     for key in keys:
         if held := attributes.pop(key, None):
             held = decoded(held)
-            listed = [decoded(item) for item in held] if isinstance(held, list) else []
+            listed = list(map(decoded, held)) if isinstance(held, list) else []
             is_messages = listed and all(mapping(item).keys() & {"role", "lc", "call_id", "summary"} for item in listed)
             # What is not a list of messages, perhaps because it was cut to a length limit, is shown as one.
             return listed if is_messages or held == [] else [_whole(held, role)]

@@ -44,7 +44,9 @@ class Span(msgspec.Struct, gc=False):
 
     def events(self, name: str) -> list[JsonObject]:
         """The attributes of each span event of that name."""
-        return [event["attributes"] for event in self.details.get("events", ()) if event["name"] == name]
+        if "events" not in self.details:
+            return []
+        return [event["attributes"] for event in self.details["events"] if event["name"] == name]
 
 
 class Claim(NamedTuple):
