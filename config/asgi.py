@@ -1,27 +1,28 @@
 """The ASGI application: static files, sockets and long polls in front of Django."""
 
 import os
-from pathlib import Path
 
 import django
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup(set_prefix=False)
 
-import django_htmx  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from django.conf import settings  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 from servestatic import ServeStaticASGI  # noqa: E402
 
 from approvals.selectors import is_settled  # noqa: E402
+from config import assets  # noqa: E402
 from config.handler import PooledHandler  # noqa: E402
 from runs.live import background, polls, sockets  # noqa: E402
 from runs.live.asgi import Receive, Scope, Send  # noqa: E402
 
 _django = PooledHandler()
-_static = ServeStaticASGI(_django, root=settings.BASE_DIR / "static", prefix=settings.STATIC_URL)
-_static.add_files(Path(django_htmx.__file__).parent / "static", prefix=settings.STATIC_URL)
+_static = ServeStaticASGI(_django, max_age=0, immutable_file_test=lambda _, url: url.startswith(settings.STATIC_URL))
+for _folder in assets.FOLDERS:
+    _static.add_files(_folder, prefix=settings.STATIC_URL)
+    _static.add_files(_folder, prefix=f"{settings.FORCE_SCRIPT_NAME or ''}/static/")
 
 _routes = ProtocolTypeRouter(
     {

@@ -25,6 +25,17 @@ def number(name: str, default: int) -> int:
     return int(text)
 
 
+def choice(name: str, default: str, *others: str) -> str:
+    text = os.environ.get(name) or default
+    if text not in (default, *others):
+        raise ImproperlyConfigured(f"{name} must be {', '.join(others)} or {default}, not {text!r}.")
+    return text
+
+
+def names(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
 def data_folder() -> Path:
     return Path(os.environ.get("FOLDLINE_DATA") or platformdirs.user_data_dir("foldline")).expanduser().absolute()
 
@@ -35,7 +46,9 @@ def public_url() -> SplitResult | None:
         return None
     try:
         url = urlsplit(text)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.query or url.username):
+        # Browsers send an origin in lower case and without the scheme's own port.
+        url = url._replace(netloc=url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80"))
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not any(c in text for c in "?#@% "):
             return url
     except ValueError:
         pass
@@ -92,10 +105,10 @@ def _postgresql(url: str) -> dict[str, Any]:
         options = {}
     if "dbname" not in options:
         raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/database.")
-    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    keys = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     return {
         "ENGINE": "django.db.backends.postgresql",
-        **{setting: options.pop(name, "") for setting, name in names.items()},
+        **{setting: options.pop(name, "") for setting, name in keys.items()},
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
             "connect_timeout": 5,

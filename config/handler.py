@@ -27,7 +27,8 @@ class PooledHandler(ASGIHandler):
             body = await self.read_body(receive)
         except RequestAborted:
             return
-        response = await in_pool(self._respond, scope, body)
+        # Foldline's server has the body in a file already, and sends none through `receive`.
+        response = await in_pool(self._respond, scope, scope.get("body", body))
         headers = [(name.encode("ascii"), value.encode("latin1")) for name, value in response.items()]
         headers += [(b"Set-Cookie", cookie.output(header="").strip().encode()) for cookie in response.cookies.values()]
         await send({"type": "http.response.start", "status": response.status_code, "headers": headers})

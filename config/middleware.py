@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
 
+from config import addresses
 from runs.api.replies import is_api, problem_reply
 from runs.core.problems import Problem, too_large
 from runs.store.database import is_outage, unavailable
@@ -32,6 +33,17 @@ class ContentSecurityPolicy(Middleware):
         response.headers.setdefault("Content-Security-Policy", POLICY)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
+
+
+class RightAddress(Middleware):
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        if request.path_info == "/healthz":  # Probes come by whatever address the platform gave the server.
+            request.META["HTTP_HOST"] = "localhost"
+        try:
+            addresses.check(request)
+        except Problem as problem:
+            return explain(request, problem)
+        return self.get_response(request)
 
 
 class Problems(Middleware):

@@ -1,34 +1,122 @@
 """Daphne, started from inside the process."""
 
+import asyncio
+import gc
 import socket
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
+from daphne import server as daphne  # Before anything of Twisted's: it installs the reactor.
 from daphne.endpoints import build_endpoint_description_strings
-from daphne.server import Server
 from django.conf import settings
 from django.core.management import CommandError
 from django.urls import get_resolver
+from twisted.internet.defer import Deferred
 
+from config import logs, metrics, protocols
 from config.asgi import application
-from runs.live import background
+from runs.core.problems import Problem
+from runs.live import background, hub
+from runs.live.asgi import Scope
+
+Connection = protocols.Request | protocols.Socket
+
+_STALL_SECONDS = 300  # How long a peer may take nothing before it is dropped.
+_GRACE_SECONDS = 15  # How long a stop waits for requests under way.
+
+
+class Server(daphne.Server):  # type: ignore[misc]
+    def __init__(self, host: str, port: int, on_ready: Callable[[], None]) -> None:
+        endpoints = [f"{text}:backlog=1024" for text in build_endpoint_description_strings(host=host, port=port)]
+        super().__init__(application, endpoints, ready_callable=self._ready, server_name="")
+        self._on_ready = on_ready
+        self._ports: list[Any] = []
+
+    def _ready(self) -> None:
+        self.ws_factory.protocol = protocols.Socket
+        build = self.http_factory.buildProtocol
+
+        def build_channel(address: object) -> Any:
+            channel = build(address)
+            channel.requestFactory = protocols.Request
+            return channel
+
+        self.http_factory.buildProtocol = build_channel
+        self._on_ready()
+
+    def listen_success(self, port: Any) -> None:
+        self._ports.append(port)
+
+    def create_application(self, protocol: Connection, scope: Scope) -> Any:
+        if isinstance(protocol, protocols.Request):
+            scope["body"] = protocol.body
+        return super().create_application(protocol, scope)
+
+    async def handle_reply(self, protocol: Connection, message: dict[str, Any]) -> None:
+        """Sending returns once the peer is taking what it is sent, so a slow reader slows its producer."""
+        if hub.stopping.is_set() and message["type"] == "http.response.start" and protocol.channel:
+            protocol.channel.persistent = False
+            message["headers"] = [*message["headers"], (b"Connection", b"close")]
+        await super().handle_reply(protocol, message)
+        if not protocol.valve.is_open.is_set():
+            try:
+                await asyncio.wait_for(protocol.valve.is_open.wait(), _STALL_SECONDS)
+            except TimeoutError:
+                protocol.abort()
+
+    def log_action(self, protocol: str, action: str, details: dict[str, Any]) -> None:
+        if protocol == "http":
+            metrics.count_request(details["status"], details["time_taken"])
+            logs.request(details["method"], details["path"], details["status"], details["time_taken"])
+
+    def log_refusal(self, request: protocols.Request, problem: Problem) -> None:
+        metrics.count_request(problem.status, 0)
+        logs.logger.info("Refused a body from %s with %s: %s", request.client.host, problem.status, problem)
+
+    def kill_all_applications(self) -> Deferred[None]:
+        return Deferred.fromFuture(asyncio.ensure_future(self._drain()))
+
+    async def _drain(self) -> None:
+        """Take no new connection, answer the long polls, close the sockets and let requests finish."""
+        logs.logger.info("Stopping")
+        for port in self._ports:
+            port.stopListening()
+        hub.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE_SECONDS):
+                while daphne.reactor.getWriters() or any("disconnected" not in it for it in self.connections.values()):
+                    await asyncio.sleep(0.02)
+        for details in self.connections.values():
+            if running := details.get("application_instance"):
+                running.cancel()
+        await asyncio.sleep(0)
 
 
 def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until a signal stops it. `announce` gets the public address once the port is open."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        with socket.create_server((host, port), family=family) as probe:
-            port = probe.getsockname()[1]
-    except (OSError, OverflowError) as error:
-        raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None
-    shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    settings.ALLOWED_HOSTS.append(shown)
+    port = _check_port(host, port)
+    everywhere = host in ("0.0.0.0", "::")
+    shown = "127.0.0.1" if everywhere else f"[{host}]" if ":" in host else host
+    # On every interface and with no public address, there is no telling by which names the server is known.
+    settings.ALLOWED_HOSTS.append("*" if everywhere and not settings.FOLDLINE_URL else shown)
     settings.FOLDLINE_URL = settings.FOLDLINE_URL or f"http://{shown}:{port}"
     get_resolver().check()  # Imports the views now, and not during the first request.
+    gc.freeze()  # What has been imported stays, so the collector need not go through it again and again.
 
     def ready() -> None:
         background.start()
         announce(settings.FOLDLINE_URL)
 
-    endpoints = build_endpoint_description_strings(host=host, port=port)
-    Server(application, endpoints, request_buffer_size=256 * 1024, ready_callable=ready, server_name="").run()
+    server = Server(host, port, ready)
+    server.run()
+    if server.abort_start:
+        raise CommandError(f"Cannot listen on {host}:{port}. Choose another --host or --port.")
+
+
+def _check_port(host: str, port: int) -> int:
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return int(probe.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None

@@ -1,10 +1,11 @@
 """Django's settings. What an operator may change is read from the environment: see docs/settings.md."""
 
+import os
 from pathlib import Path
 
 from django.utils.functional import lazy
 
-from config import environment
+from config import assets, environment
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 _url = environment.public_url()
@@ -12,7 +13,10 @@ _https = bool(_url and _url.scheme == "https")
 
 FOLDLINE_DATA = environment.data_folder()
 FOLDLINE_URL = _url.geturl() if _url else ""
+FOLDLINE_SIGNING_KEY = os.environ.get("FOLDLINE_SIGNING_KEY", "")
 FOLDLINE_THREADS = environment.WORKER_THREADS
+FOLDLINE_RATE_LIMIT = environment.number("FOLDLINE_RATE_LIMIT", 5000)
+FOLDLINE_REQUEST_LOG = environment.choice("FOLDLINE_REQUEST_LOG", "errors", "all", "none")
 
 # Lazy, so that checking an export needs no data folder.
 SECRET_KEY = lazy(environment.secret, str)()
@@ -36,8 +40,9 @@ INSTALLED_APPS = [
     "allauth.mfa",
 ]
 MIDDLEWARE = [
-    "django.middleware.security.SecurityMiddleware",
     "config.middleware.ContentSecurityPolicy",
+    "config.middleware.RightAddress",
+    "django.middleware.security.SecurityMiddleware",
     "config.middleware.Problems",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -72,13 +77,21 @@ TIME_ZONE = "UTC"
 # Hosts, origins and the sub-path all follow from the one public address.
 _host = _url.hostname if _url and _url.hostname else "localhost"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", f"[{_host}]" if ":" in _host else _host]
+ALLOWED_HOSTS += environment.names("FOLDLINE_ALLOWED_HOSTS")
+CSRF_FAILURE_VIEW = "config.views.form_failed"
 CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"] if _url else []
 FORCE_SCRIPT_NAME = _url.path if _url and _url.path else None
-STATIC_URL = f"{FORCE_SCRIPT_NAME or ''}/static/"
+STATIC_URL = f"{FORCE_SCRIPT_NAME or ''}/static/{assets.version()}/"
 SESSION_COOKIE_NAME = "foldline_session"
 CSRF_COOKIE_NAME = "foldline_csrf"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = FORCE_SCRIPT_NAME or "/"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+SECURE_REDIRECT_EXEMPT = ["^(api/|v1/|healthz|metrics)"]  # Agents and probes may come from behind the proxy.
+SECURE_HSTS_SECONDS = 180 * 86400 if _https else 0
+# These two ask for HSTS on every subdomain and in browsers' built-in lists, which is for the domain's owner to choose.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+ALLAUTH_TRUSTED_PROXY_COUNT = environment.number("FOLDLINE_PROXIES", 0)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 1024 * 1024
 
 AUTH_USER_MODEL = "accounts.User"
@@ -106,7 +119,9 @@ CACHES = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "formatters": {
+        "plain": {"class": "config.logs.Formatter", "format": "%(asctime)s %(levelname)s %(name)s %(message)s"}
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"foldline": {"level": "INFO"}, "django": {"handlers": [], "level": "ERROR"}},

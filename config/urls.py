@@ -1,12 +1,13 @@
 from django.urls import include, path
 
-from config import views
+from config import metrics, views
 from config.api import api
 from runs.api import traces
 
 urlpatterns = [
     path("", views.home, name="home"),
     path("healthz", views.health, name="health"),
+    path("metrics", metrics.view, name="metrics"),
     path("api/v1/", api.urls),
     path("v1/traces", traces.export, name="traces"),
     path("p/<project>/pending/", views.pending_count, name="pending_count"),
@@ -18,4 +19,5 @@ urlpatterns = [
 handler400 = views.bad_request
 handler403 = views.denied
 handler404 = views.missing
+handler429 = views.too_often
 handler500 = views.crashed

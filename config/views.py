@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 from accounts.access import Principal, projects_of
 from accounts.models import User
 from accounts.pages import page
+from config import addresses
 from config.middleware import explain
 from runs.api.replies import reply
 from runs.core.problems import Problem, forbidden, not_found
@@ -37,6 +38,16 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def denied(request: HttpRequest, exception: Exception) -> HttpResponse:
     return explain(request, forbidden("forbidden", str(exception) or "You may not do this."))
+
+
+def form_failed(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return explain(request, addresses.why_form_failed(request, reason))
+
+
+def too_often(request: HttpRequest) -> HttpResponse:
+    response = explain(request, Problem("rate_limited", "Too many attempts. Try again in a minute.", status=429))
+    response.headers["Retry-After"] = "60"
+    return response
 
 
 def missing(request: HttpRequest, exception: Exception) -> HttpResponse:

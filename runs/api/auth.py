@@ -3,7 +3,7 @@
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from accounts import access
+from accounts import access, throttle
 from accounts.access import Principal
 from runs.core.problems import Problem
 
@@ -13,6 +13,15 @@ class ApiRequest(HttpRequest):
 
 
 def authenticate(header: str | None) -> Principal:
+    """Who sent this request, which counts towards their key's rate limit."""
+    who = key_holder(header)
+    if who.key and not throttle.admits(who.key.hash):
+        detail = "This key is sending too many requests. Send events in batches, or raise FOLDLINE_RATE_LIMIT."
+        raise Problem("rate_limited", detail, status=429)
+    return who
+
+
+def key_holder(header: str | None) -> Principal:
     scheme, _, token = (header or "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         detail = "Send a key as 'Authorization: Bearer KEY'. Make one with: foldline key add NAME"

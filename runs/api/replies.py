@@ -9,7 +9,7 @@ from runs.core.values import Json, JsonObject, dumps, repair
 
 
 def is_api(request: HttpRequest) -> bool:
-    return request.path_info.startswith(("/api/", "/v1/", "/healthz", "/metrics"))
+    return request.path_info.startswith(("/api/", "/v1/", "/ws/", "/healthz", "/metrics"))
 
 
 def reply(value: Json) -> HttpResponse:

@@ -14,7 +14,7 @@ from runs.store import database
 
 CHANNEL = "foldline"
 PROCESS = secrets.token_hex(4)
-SLOW_TIMER = 20.0  # Seconds after which a reader looks again unasked.
+SLOW_TIMER = 20.0  # Seconds after which a reader looks again unasked, and checks its access.
 
 # Topics within a project, besides `run_topic`. Every reader hears ACCESS, and then checks its own.
 RUNS, APPROVALS, ACCESS = "runs", "approvals", "access"
@@ -30,6 +30,7 @@ class Subscription:
         self._heard: set[str] = set()
         self._event = asyncio.Event()
         self._loop = asyncio.get_running_loop()
+        self._due = self._loop.time() + SLOW_TIMER
 
     def notify(self, topics: set[str]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -39,20 +40,24 @@ class Subscription:
         self._heard |= topics & self.topics
         self._event.set()
 
-    async def wait(self, seconds: float = SLOW_TIMER) -> set[str]:
-        """The topics heard since the last call, or none once the time is up."""
+    async def wait(self) -> set[str]:
+        """The topics heard since the last call. The slow timer counts as all, and a busy run does not put it off."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(self._due):
                 await self._event.wait()
         self._event.clear()
         heard, self._heard = self._heard, set()
-        return heard
+        if self._loop.time() < self._due:
+            return heard
+        self._due = self._loop.time() + SLOW_TIMER
+        return set(self.topics)
 
 
 _subscriptions: dict[tuple[int, str], set[Subscription]] = {}
 _lock = threading.Lock()
 # On SQLite, the last seq that this process wrote to each run, until the watcher has seen it.
 written: dict[int, int] = {}
+stopping = threading.Event()
 
 
 @contextmanager
@@ -89,6 +94,17 @@ def wake_all() -> None:
         woken = {found for group in _subscriptions.values() for found in group}
     for subscription in woken:
         subscription.notify(subscription.topics)
+
+
+def stop() -> None:
+    """Tell every reader to finish: the server is about to exit."""
+    stopping.set()
+    wake_all()
+
+
+def waiters() -> int:
+    with _lock:
+        return sum(len(group) for (_, topic), group in _subscriptions.items() if topic == ACCESS)
 
 
 def announce(run: Run, extra: set[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import Error
 
 from accounts.access import Principal
-from runs.api.auth import authenticate
+from runs.api.auth import key_holder
 from runs.core.problems import Problem
 from runs.live import hub, presence
 from runs.live.asgi import Application, Receive, Scope, Send, header, in_pool, query
@@ -50,14 +50,14 @@ class LongPoll:
             if not seconds > 0:
                 return
             async with asyncio.timeout(min(seconds, LONGEST_WAIT)):
-                who = await in_pool(authenticate, authorization)
+                who = await in_pool(key_holder, authorization)
                 with (
                     hub.subscribe(who.project.pk, hub.run_topic(run)) as subscription,
                     presence.listening(who, run, parameters.get("approval")),
                 ):
-                    while not await in_pool(self._ready, who, parameters):
-                        if hub.ACCESS in (await subscription.wait() or {hub.ACCESS}):
-                            who = await in_pool(authenticate, authorization)
+                    while not (await in_pool(self._ready, who, parameters) or hub.stopping.is_set()):
+                        if hub.ACCESS in await subscription.wait():
+                            who = await in_pool(key_holder, authorization)
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -6,30 +6,33 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
-from urllib.parse import urlsplit
 
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.db import Error
 from django.http import HttpRequest, parse_cookie
+from django.http.request import split_domain_port, validate_host
 
 from accounts import access
 from accounts.access import Principal
-from runs.api.auth import authenticate
+from runs.api.auth import key_holder
 from runs.core import records
 from runs.core.events import check_run_id
 from runs.core.problems import Problem, forbidden, not_found
 from runs.core.values import dumps
 from runs.live import hub, presence
 from runs.live.asgi import header, in_pool, query
+from runs.live.refusals import bad_host, bad_origin
 from runs.models import Run
-from runs.store import lines
+from runs.store import database, lines
 
 logger = logging.getLogger("foldline")
 
 ACCESS_ENDED = 4403
 TRY_AGAIN = 4503
+_BATCH_RECORDS = 100
+_BATCH_CHARACTERS = 1_000_000
 
 
 class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
@@ -53,10 +56,15 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     async def connect(self) -> None:
         try:
+            host = header(self.scope, b"host") or "localhost"
+            if not validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS):
+                raise bad_host(host)
             who = await in_pool(self.identify)
-        except (Problem, Error) as refusal:
-            logger.info("Refused a socket: %s", refusal)
-            await self.close()
+        except (Problem, Error) as error:
+            problem = error if isinstance(error, Problem) else database.unavailable()
+            logger.info("Refused a socket: %s", problem)
+            # Foldline's server answers the handshake with the problem. Any other gives a bare 403.
+            await self.base_send({"type": "websocket.close", "problem": problem})
             return
         await self.accept()
         self._task = asyncio.ensure_future(self._until_refused(self.follow(who)))
@@ -76,8 +84,8 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
             self._task.cancel()
 
     async def heard(self, subscription: hub.Subscription) -> set[str]:
-        """Wait for a wake-up. The slow timer counts as all of them, and access is checked again when in doubt."""
-        topics = await subscription.wait() or set(subscription.topics)
+        """Wait for a wake-up, and check access again if it may have changed."""
+        topics = await subscription.wait()
         if hub.ACCESS in topics:
             with suppress(Error):  # While storage is down nothing can be read either.
                 await in_pool(self.identify)
@@ -92,28 +100,37 @@ class RecordSocket(Socket):
         if not (after.isascii() and after.isdecimal() and len(after) < 10):
             raise Problem("bad_parameter", "after must be a seq, or 0.")
         check_run_id(self.route["run"])
-        return authenticate(header(self.scope, b"authorization"))
+        return key_holder(header(self.scope, b"authorization"))
 
     async def follow(self, who: Principal) -> None:
         slug, seq = self.route["run"], int(query(self.scope).get("after", 0))
+        is_behind = False
         with hub.subscribe(who.project.pk, hub.run_topic(slug)) as subscription, presence.listening(who, slug):
-            while True:
+            while not hub.stopping.is_set():
                 try:
-                    frames = await in_pool(self._read, who, slug, seq)
+                    frames, is_behind = await in_pool(self._read, who, slug, seq, is_behind)
                 except Error:
                     await asyncio.sleep(1)
                     continue
                 for frame in frames:
                     await self.send(frame)
                 seq += len(frames)
-                if len(frames) < 100:
+                if not is_behind:
                     await self.heard(subscription)
-                else:
-                    await in_pool(self.identify)
 
-    def _read(self, who: Principal, slug: str, seq: int) -> list[str]:
+    def _read(self, who: Principal, slug: str, seq: int, is_behind: bool) -> tuple[list[str], bool]:
+        """A batch of bounded size, and whether more follows it."""
+        if is_behind:  # A reader that is catching up waits for no wake-up, and so would not hear that access ended.
+            self.identify()
         run = Run.objects.filter(project=who.project, slug=slug).first()
-        return [records.with_hash(line) for line in lines.after(run, seq, seq + 100)] if run else []
+        if run is None:
+            return [], False
+        frames, size = [], 0
+        for line in lines.after(run, seq, seq + _BATCH_RECORDS):
+            frames.append(records.with_hash(line))
+            if (size := size + len(line)) > _BATCH_CHARACTERS:
+                break
+        return frames, seq + len(frames) < run.last_seq
 
 
 class PageSocket(Socket):
@@ -121,8 +138,8 @@ class PageSocket(Socket):
 
     def identify(self) -> Principal:
         origin = header(self.scope, b"origin") or ""
-        if origin not in settings.CSRF_TRUSTED_ORIGINS and urlsplit(origin).netloc != header(self.scope, b"host"):
-            raise forbidden("bad_origin", f"{origin[:100]!r} is not this server. Set FOLDLINE_URL to its address.")
+        if origin not in settings.CSRF_TRUSTED_ORIGINS and origin.partition("://")[2] != header(self.scope, b"host"):
+            raise bad_origin(origin)
         request = HttpRequest()
         cookies = parse_cookie(header(self.scope, b"cookie") or "")
         request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookies.get(settings.SESSION_COOKIE_NAME))
@@ -137,7 +154,7 @@ class PageSocket(Socket):
         names = {hub.RUNS: "runs", run: "run", hub.APPROVALS: "approvals"}
         with hub.subscribe(who.project.pk, *names) as subscription:
             topics = set(names)
-            while True:
+            while not hub.stopping.is_set():
                 if changed := [name for topic, name in names.items() if topic in topics]:
                     await self.send(dumps({"changed": changed}).decode())
                 topics = await self.heard(subscription)
