@@ -5,13 +5,16 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
+        from approvals.audit import StoredApprovals
         from approvals.desk import Desk
         from approvals.models import ApprovalRow
+        from runs.audit.hooks import Approvals
         from runs.live import background
         from runs.store import rebuild
         from runs.store.writer import Extension
 
         Extension.factory = Desk
+        Approvals.source = StoredApprovals()
         rebuild.PROJECTIONS.append(ApprovalRow)
         background.every(0.25, "approvals.services.sweep")
         background.every(4, "approvals.services.note_listeners")

@@ -5,7 +5,7 @@ from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
 from approvals import api as approvals
-from runs.api import events, imports, reads
+from runs.api import events, exports, imports, reads
 from runs.api.auth import BearerKey
 from runs.api.replies import problem_reply
 from runs.core.problems import Problem
@@ -13,6 +13,7 @@ from runs.core.problems import Problem
 api = NinjaAPI(title="Foldline", version="1", auth=BearerKey(), docs_url=None, urls_namespace="api")
 for module in (
     events,
+    exports,
     imports,
     reads,
     approvals,

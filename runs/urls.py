@@ -1,8 +1,14 @@
-from django.urls import path
+from django.urls import path, re_path
 
-from runs.pages import inspector, listing, upload, whole
+from runs.pages import audit, inspector, listing, upload, whole
+
+_FILE = r"(?P<file>audit\.csv|log\.jsonl|evidence\.zip)"
 
 urlpatterns = [
+    path("p/<project>/audit/", audit.audit, name="audit"),
+    path("p/<project>/audit/public-key.pem", audit.public_key, name="public_key"),
+    re_path(rf"^p/(?P<project>[^/]+)/audit/{_FILE}$", audit.project_file, name="project_file"),
+    re_path(rf"^p/(?P<project>[^/]+)/runs/(?P<run>[^/]+)/{_FILE}$", audit.run_file, name="run_file"),
     path("p/<project>/import/", upload.upload, name="upload"),
     path("p/<project>/runs/", listing.run_list, name="runs"),
     path("p/<project>/runs/<run>/", inspector.run_page, name="run"),

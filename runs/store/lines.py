@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from runs.core.problems import Problem
 from runs.core.records import Record, decode
 from runs.models import Run
 from runs.store.database import fetch
 
-_PAGE_BYTES = 4 * 1024 * 1024
-_PAGE_ROWS = 1000
+PAGE_ROWS = 500
+# A page leaves its long lines to be fetched one by one, which bounds memory whatever the records' sizes.
+IF_SHORT = "CASE WHEN length(line) <= 32768 THEN line END"
 
 
 def after(run: Run, seq: int = 0, until: int | None = None) -> Iterator[str]:
@@ -18,13 +20,19 @@ def after(run: Run, seq: int = 0, until: int | None = None) -> Iterator[str]:
     while seq < end:
         last = min(seq + rows, end)
         page = fetch(
-            "SELECT line FROM runs_record WHERE run_id = %s AND seq > %s AND seq <= %s ORDER BY seq",
+            f"SELECT seq, {IF_SHORT} FROM runs_record WHERE run_id = %s AND seq > %s AND seq <= %s ORDER BY seq",
             [run.pk, seq, last],
         )
-        # Pages grow while records are small and shrink when they are large, which bounds memory.
-        rows = max(1, min(rows * 4, _PAGE_ROWS, rows * _PAGE_BYTES // (1 + sum(len(line) for (line,) in page))))
-        yield from (line for (line,) in page)
-        seq = last
+        yield from (line or whole(run.pk, found) for found, line in page)
+        seq, rows = last, min(rows * 4, PAGE_ROWS)
+
+
+def whole(run_id: int, seq: int) -> str:
+    for (line,) in fetch("SELECT line FROM runs_record WHERE run_id = %s AND seq = %s", [run_id, seq]):
+        return str(line)
+    raise Problem(
+        "gone", f"The record at seq {seq} has been removed. If not by retention, run: foldline verify", status=410
+    )
 
 
 def at(run: Run, seqs: Iterable[int]) -> Iterator[Record]:

@@ -1,0 +1,42 @@
+"""The audit's columns about an approval: who asked, who allowed it, under which rule, and whether it ran."""
+
+from collections.abc import Collection, Iterator
+
+import msgspec
+from django.db.models import Exists, OuterRef, Q
+
+from approvals.core.model import Approval
+from approvals.models import ApprovalRow
+from runs.audit.hooks import About, Approvals, Key
+from runs.evidence.sheet import as_json, cell
+
+_decode = msgspec.json.Decoder(Approval).decode
+
+
+class StoredApprovals(Approvals):
+    def about(self, keys: Collection[Key]) -> Iterator[tuple[Key, About]]:
+        rows = ApprovalRow.objects.filter(run_id__in={run for run, _ in keys}, slug__in={id for _, id in keys})
+        # Runs often share ids, so the keys are narrowed before any document, which may be large, is read.
+        wanted = [pk for pk, run, id in rows.values_list("pk", "run_id", "slug") if (run, id) in keys]
+        documents = ApprovalRow.objects.filter(pk__in=wanted).values_list("run_id", "slug", "document")
+        for run, id, document in documents.iterator(8):
+            yield (run, id), _about(_decode(document))
+
+    def for_tool(self, tool: str) -> Q:
+        rows = ApprovalRow.objects.filter(run=OuterRef("run"), slug=OuterRef("approval"), seq__lte=OuterRef("seq"))
+        return Q(Exists(rows.filter(tool=tool)), approval__isnull=False)
+
+
+def _about(approval: Approval) -> About:
+    request, terms = approval.request, approval.terms
+    columns = {
+        "requested_by": approval.requested_by,
+        "approvers": "; ".join(approval.votes),
+        "rule": terms.rule or "",
+        "policy_version": str(terms.version),
+        "risk": terms.risk,
+        "digest": approval.digest,
+        "requested_args": cell(as_json(request.args)),
+        "outcome": approval.outcome or "",
+    }
+    return About(approval.seq, cell(request.tool or ""), cell(as_json(approval.args)), columns)

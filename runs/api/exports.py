@@ -1,0 +1,62 @@
+"""Routes that give the log as files."""
+
+from django.http.response import HttpResponseBase
+from ninja import Router
+
+from runs.api.auth import ApiRequest
+from runs.audit import downloads
+from runs.audit.filters import Filter
+
+router = Router(tags=["exports"])
+
+
+@router.get("/audit.csv")
+def project_sheet(
+    request: ApiRequest,
+    since: str = "",
+    until: str = "",
+    run: str = "",
+    by: str = "",
+    tool: str = "",
+    type: str = "",
+    decision: str = "",
+) -> HttpResponseBase:
+    """The project's records that pass every filter, oldest first. `decision=any` gives decisions only."""
+    given = {"since": since, "until": until, "run": run, "by": by, "tool": tool, "type": type, "decision": decision}
+    return downloads.download(request, request.auth, "csv", Filter.of(given))
+
+
+@router.get("/log.jsonl")
+def project_log(request: ApiRequest) -> HttpResponseBase:
+    """The stored lines of every run, and of the project's own log."""
+    return downloads.download(request, request.auth, "jsonl", Filter.of(request.GET))
+
+
+@router.get("/evidence.zip")
+def project_evidence(request: ApiRequest) -> HttpResponseBase:
+    """Both exports of the whole project, and a signed seal over them."""
+    return downloads.download(request, request.auth, "evidence", Filter.of(request.GET))
+
+
+@router.get("/public-key.pem")
+def public_key(request: ApiRequest) -> HttpResponseBase:
+    """The key that checks this server's seals."""
+    return downloads.public_key()
+
+
+@router.get("/runs/{run}/audit.csv")
+def run_sheet(request: ApiRequest, run: str) -> HttpResponseBase:
+    """One row for each record."""
+    return downloads.download_run(request, request.auth, "csv", run)
+
+
+@router.get("/runs/{run}/log.jsonl")
+def run_log(request: ApiRequest, run: str) -> HttpResponseBase:
+    """The stored lines."""
+    return downloads.download_run(request, request.auth, "jsonl", run)
+
+
+@router.get("/runs/{run}/evidence.zip")
+def run_evidence(request: ApiRequest, run: str) -> HttpResponseBase:
+    """Both exports, and a signed seal over them."""
+    return downloads.download_run(request, request.auth, "evidence", run)

@@ -1,0 +1,1 @@
+"""Exports, checks of the database, retention and backups."""

@@ -1,0 +1,119 @@
+"""The three exports, as streams. Each ends where the log stood when it was asked for."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+from django.utils import timezone
+
+from accounts.models import Project
+from runs import trail
+from runs.audit.filters import Filter
+from runs.audit.rows import Listing, Place
+from runs.core import times
+from runs.core.problems import Problem
+from runs.evidence import bundles, sheet
+from runs.evidence.chains import Head
+from runs.models import TRAIL, Entry, Run, Tombstone
+from runs.selectors.runs import get_run, no_such_run
+from runs.store import lines
+
+_CHUNK_BYTES = 256 * 1024
+
+
+class Format(NamedTuple):
+    file: str
+    content_type: str
+
+
+FORMATS = {
+    "csv": Format(bundles.SHEET, "text/csv; charset=utf-8"),
+    "jsonl": Format(bundles.LOG, "application/x-ndjson"),
+    "evidence": Format("evidence.zip", "application/zip"),
+}
+
+Heads = dict[int, Head]  # By the run's primary key.
+
+
+def export(project: Project, format: str, wanted: Filter, *, by: str, with_trail: bool = True) -> Iterator[bytes]:
+    """Note the export in the project's own log, and give its bytes. Any refusal comes before the first of them."""
+    if format == "csv":
+        listing = Listing(wanted.entries(project, with_trail=with_trail), is_one_run=bool(wanted.run))
+        chunks = _sheet(listing.through(listing.last()))
+    elif others := wanted.given.keys() - {"run"}:
+        raise Problem("bad_parameter", f"Only the CSV can be filtered by {min(others)}. The others hold whole runs.")
+    elif format == "jsonl":
+        chunks = _log(project, heads_of(project, wanted.run))
+    else:
+        chunks = evidence(project, wanted.run, heads_of(project, wanted.run), by=by)
+    trail.record(project, by, "export.made", {"format": format, "filter": wanted.given})
+    return chunks
+
+
+def require_run(project: Project, slug: str) -> None:
+    if slug and slug != TRAIL:
+        get_run(project, slug)
+
+
+def heads_of(project: Project, slug: str = "") -> Heads:
+    require_run(project, slug)
+    runs = Run.objects.filter(project=project, **{"slug": slug} if slug else {}).order_by("pk")
+    return {pk: Head(*head) for pk, *head in runs.values_list("pk", "slug", "last_seq", "head").iterator()}
+
+
+def tombstones_of(project: Project) -> list[Head]:
+    tombstones = Tombstone.objects.filter(project=project).order_by("pk")
+    return [Head(*head) for head in tombstones.values_list("slug", "last_seq", "head").iterator()]
+
+
+def evidence(project: Project, slug: str, heads: Heads, *, by: str) -> Iterator[bytes]:
+    # Imported here, since most processes never sign anything.
+    from runs.audit.keys import signing_key
+    from runs.evidence import seals
+
+    key = signing_key()
+    seal = seals.Seal(
+        v=seals.VERSION,
+        project=project.name,
+        run=slug or None,
+        sealed_at=times.stamp(timezone.now()),
+        by=by,
+        heads=list(heads.values()),
+        removed=[] if slug else tombstones_of(project),
+    )
+    files = {bundles.SHEET: _sheet(_rows_by_run(heads)), bundles.LOG: _log(project, heads)}
+    return bundles.write(files, lambda digests: seals.sign(msgspec.structs.replace(seal, files=digests), key))
+
+
+def _rows_by_run(heads: Heads) -> Iterator[sheet.Row]:
+    for pk, head in heads.items():
+        yield from Listing(Entry.objects.filter(run_id=pk), is_one_run=True).through(Place(0, pk, head.last_seq))
+
+
+def _sheet(rows: Iterable[sheet.Row]) -> Iterator[bytes]:
+    return _in_chunks(chain([sheet.HEADER], map(sheet.encode, rows)))
+
+
+def _log(project: Project, heads: Heads) -> Iterator[bytes]:
+    return _in_chunks(chain.from_iterable(_lines(project, pk, head) for pk, head in heads.items()))
+
+
+def _lines(project: Project, pk: int, head: Head) -> Iterator[bytes]:
+    count = 0
+    for line in lines.after(Run(pk=pk, last_seq=head.last_seq)):
+        count += 1
+        yield line.encode() + b"\n"
+    if count < head.last_seq and not Run.objects.filter(pk=pk).exists():
+        raise no_such_run(project, head.run)  # Removed meanwhile: a failed download is better than a short one.
+
+
+def _in_chunks(parts: Iterable[bytes]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for part in parts:
+        chunk += part
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)

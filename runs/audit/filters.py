@@ -1,0 +1,95 @@
+"""Which of a project's records to show. The audit page, the API and the command line share it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+from django.db.models import Q, QuerySet
+
+from accounts.models import Project
+from runs.audit.hooks import Approvals
+from runs.core import times
+from runs.core.entries import label
+from runs.core.problems import Problem
+from runs.evidence.sheet import DECISIONS
+from runs.models import TRAIL, Entry, Run
+
+ANY = "any"
+# In these, `Entry.name` is a tool.
+TOOL_TYPES = ("tool.called", "tool.result", "approval.requested", "reported.approval.requested")
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_MINUTE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_VERBS = {"approve": "approved", "reject": "rejected"}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Each field is as a person typed it, and an empty one lets everything through."""
+
+    since: str = ""
+    until: str = ""
+    run: str = ""
+    by: str = ""
+    tool: str = ""
+    type: str = ""
+    decision: str = ""
+
+    @classmethod
+    def of(cls, query: Mapping[str, object]) -> "Filter":
+        return cls(**{field.name: label(str(query.get(field.name) or "").strip()) or "" for field in fields(cls)})
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {name: text for name, text in vars(self).items() if text}
+
+    @property
+    def start(self) -> int | None:
+        return _moment("since", self.since) if self.since else None
+
+    @property
+    def end(self) -> int | None:
+        """The first microsecond that is left out. A date alone takes that whole day in."""
+        return _moment("until", self.until) + 86_400_000_000 * bool(_DAY.fullmatch(self.until)) if self.until else None
+
+    def entries(self, project: Project, *, with_trail: bool = True) -> QuerySet[Entry]:
+        runs = Run.objects.filter(project=project).values_list("pk", flat=True)
+        if self.run:
+            # The run alone says which project it is, and leaves the database one index to choose.
+            entries = Entry.objects.filter(run_id__in=list(runs.filter(slug=self.run)))
+        else:
+            entries = Entry.objects.filter(project=project)
+        if not with_trail:
+            entries = entries.exclude(run_id__in=list(runs.filter(slug=TRAIL)))
+        return entries.filter(*self._conditions())
+
+    def _conditions(self) -> list[Q]:
+        conditions = []
+        if self.since:
+            conditions.append(Q(recorded__gte=self.start))
+        if self.until:
+            conditions.append(Q(recorded__lt=self.end))
+        if self.by:
+            conditions.append(Q(by__in=[kind + self.by for kind in ("", "user:", "key:", "policy:")]))
+        if self.tool:
+            conditions.append(Q(name=self.tool, type__in=TOOL_TYPES) | Approvals.source.for_tool(self.tool))
+        if self.type:
+            conditions.append(Q(type__startswith=self.type[:-1]) if self.type[-1] == "*" else Q(type=self.type))
+        if self.decision:
+            conditions.append(Q(approval__isnull=False, type__in=self._decision_types()))
+        return conditions
+
+    def _decision_types(self) -> list[str]:
+        wanted = _VERBS.get(self.decision, self.decision)
+        if types := [type for type, decision in DECISIONS.items() if wanted in (decision, ANY)]:
+            return types
+        raise Problem("bad_parameter", f"decision must be one of: {', '.join([ANY, *DECISIONS.values()])}.")
+
+
+def _moment(name: str, text: str) -> int:
+    missing = "T00:00:00" if _DAY.fullmatch(text) else ":00" if _MINUTE.fullmatch(text) else ""
+    try:
+        return times.micros(times.normalise(text + missing))
+    except Problem:
+        detail = f"{name} must be a date or a time, such as 2026-03-01 or 2026-03-01T09:30:00Z, not {text[:60]!r}."
+        raise Problem("bad_parameter", detail) from None

@@ -1,0 +1,31 @@
+"""What the audit needs to know of approvals. The app that has them sets `Approvals.source`."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from django.db.models import Q
+
+Key = tuple[int, str]  # A run's primary key, and an approval's id.
+
+
+class About(NamedTuple):
+    """An approval as it now stands, as the text of cells."""
+
+    seq: int  # Of its request.
+    tool: str
+    args: str  # Those to run, edits included.
+    columns: dict[str, str]
+
+
+class Approvals:
+    source: "Approvals"
+
+    def about(self, keys: Collection[Key]) -> Iterator[tuple[Key, About]]:
+        return iter(())
+
+    def for_tool(self, tool: str) -> Q:
+        """Matches the entries about an approval of this tool."""
+        return Q(pk__in=[])
+
+
+Approvals.source = Approvals()

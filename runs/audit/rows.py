@@ -1,0 +1,99 @@
+"""Reads the rows of the audit, a page at a time by key. No cursor stays open between pages."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from django.db.models import BooleanField, QuerySet
+from django.db.models.expressions import RawSQL
+
+from runs.audit.filters import TOOL_TYPES
+from runs.audit.hooks import About, Approvals
+from runs.core import records
+from runs.evidence import sheet
+from runs.evidence.chains import parse
+from runs.models import Entry
+from runs.store import lines
+
+_LINE = f"""SELECT {lines.IF_SHORT} FROM runs_record
+    WHERE runs_record.run_id = runs_entry.run_id AND runs_record.seq = runs_entry.seq"""
+# Where the arguments are the approved ones, although the record need not repeat them.
+_GRANTS = ("approval.approved", "approval.claimed")
+
+
+class Place(NamedTuple):
+    recorded: int
+    run_id: int
+    seq: int
+
+
+class Found(NamedTuple):
+    place: Place
+    title: str
+    record: records.Record
+    row: sheet.Row
+
+
+class Listing:
+    """Entries in the audit's order: by when they were recorded, or those of one run by seq."""
+
+    def __init__(self, entries: QuerySet[Entry], *, is_one_run: bool) -> None:
+        self._entries = entries
+        self._key: Sequence[str] = ("seq",) if is_one_run else Place._fields
+
+    def last(self) -> Place | None:
+        found = self._ordered(backwards=True).values_list(*Place._fields).first()
+        return None if found is None else Place(*found)
+
+    def page(
+        self, size: int, *, beyond: Place | None = None, backwards: bool = False, last: Place | None = None
+    ) -> Iterator[Found]:
+        entries = self._ordered(backwards)
+        if beyond:
+            entries = entries.filter(self._compared("<" if backwards else ">", beyond))
+        if last:
+            entries = entries.filter(self._compared("<=", last))
+        columns = (*Place._fields, "approval", "name", "title", RawSQL(_LINE, []))
+        page = list(entries.values_list(*columns)[:size])
+        keys = {(run_id, approval) for _, run_id, _, approval, *_ in page if approval}
+        approvals = dict(Approvals.source.about(keys)) if keys else {}
+        for recorded, run_id, seq, approval, name, title, line in page:
+            line = line or lines.whole(run_id, seq)
+            record = parse(line, "A stored line")
+            row = sheet.row_of(record, records.hash_of(line))
+            row = _completed(row, record, approval, name, approvals.get((run_id, approval)))
+            yield Found(Place(recorded, run_id, seq), title, record, row)
+
+    def through(self, last: Place | None) -> Iterator[sheet.Row]:
+        """Every row up to `last`, oldest first."""
+        place = None
+        while last:
+            count = 0
+            for found in self.page(lines.PAGE_ROWS, beyond=place, last=last):
+                place, count = found.place, count + 1
+                yield found.row
+            if count < lines.PAGE_ROWS:
+                return
+
+    def _ordered(self, backwards: bool) -> QuerySet[Entry]:
+        return self._entries.order_by(*("-" * backwards + column for column in self._key))
+
+    def _compared(self, operator: str, place: Place) -> RawSQL:
+        """A row comparison uses the whole index, which matters when one import gave many records one time."""
+        columns, marks = ", ".join(f"runs_entry.{name}" for name in self._key), ", ".join(["%s"] * len(self._key))
+        values = [getattr(place, name) for name in self._key]
+        return RawSQL(f"({columns}) {operator} ({marks})", values, output_field=BooleanField())
+
+
+def _completed(
+    row: sheet.Row, record: records.Record, approval: str | None, name: str | None, about: About | None
+) -> sheet.Row:
+    """Add what only the fold knows: the call that a result ends, and the approval that it ran under."""
+    if name and not row.tool and record.type in TOOL_TYPES:
+        row = row._replace(tool=name)
+    if approval:
+        row = row._replace(approval=approval)
+    # A fork may ask again under an id that its copied records also use.
+    if about and record.seq >= about.seq and not record.is_copy:
+        args = row.args or (about.args if record.type in _GRANTS else "")
+        row = row._replace(tool=row.tool or about.tool, args=args, **about.columns)
+    return row

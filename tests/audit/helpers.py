@@ -1,0 +1,63 @@
+import csv
+import io
+import zipfile
+
+from django.core.management import call_command
+from django.db import connection
+
+POLICY = """
+[[rule]]
+name = "large refunds"
+tool = "refund"
+when = "args.amount > 500"
+action = "review"
+risk = "high"
+approvers = 2
+"""
+
+
+def body(response):
+    assert response.status_code == 200, response.content[:500]
+    return b"".join(response.streaming_content) if getattr(response, "streaming", False) else response.content
+
+
+def rows_in(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
+
+
+def rows(api, route="audit.csv", **query):
+    return rows_in(body(api.get(route, **query)))
+
+
+def notes(count):
+    return [{"type": "message", "data": {"role": "user", "content": f"note {n}"}} for n in range(1, count + 1)]
+
+
+def foldline(*arguments):
+    """Run a command in this process, and give what it printed."""
+    output = io.StringIO()
+    call_command(*map(str, arguments), stdout=output, stderr=output)
+    return output.getvalue()
+
+
+def set_policy(folder):
+    (folder / "policy.toml").write_text(POLICY)
+    foldline("policy", "set", folder / "policy.toml")
+
+
+def members(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def sql(statement, *parameters):
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else None
