@@ -12,8 +12,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser, cal
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from accounts.models import Project
-from accounts.services import DEFAULT_PROJECT
+from accounts import secret
+from accounts.models import Project, User
+from accounts.services import DEFAULT_PROJECT, find_user
 
 BY = "cli"
 _MIGRATION_LOCK = 0x466F6C64
@@ -32,10 +33,24 @@ class Command(BaseCommand):
     def needs_database(self, options: dict[str, Any]) -> bool:
         return True
 
+    def check_secret(self, options: dict[str, Any]) -> None:
+        if secret.differs():
+            self.remark(f"Warning: {secret.DIFFERS}")
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except CommandError as error:
+            if not getattr(self, "_called_from_command_line", False):
+                raise
+            self.stderr.write(str(error))  # Django would put the exception's name in front.
+            sys.exit(error.returncode)
+
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             if self.needs_database(options):
                 prepare()
+                self.check_secret(options)
             self.run(**options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
@@ -65,6 +80,13 @@ def existing_project(name: str) -> Project:
         names = ", ".join(Project.objects.values_list("name", flat=True))
         raise CommandError(f"There is no project {name!r}. There are: {names}.")
     return project
+
+
+def existing_user(name: str) -> User:
+    user = find_user(name)
+    if user is None:
+        raise CommandError(f"There is no user {name!r}. Add them with: foldline user add")
+    return user
 
 
 def prepare() -> None:

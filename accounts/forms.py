@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -5,7 +7,17 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.utils import timezone
 
+from accounts import services
 from accounts.models import Role
+
+
+@contextmanager
+def refusals_on(form: forms.Form) -> Iterator[None]:
+    """Show a service's refusal as the form's error."""
+    try:
+        yield
+    except forms.ValidationError as refusal:
+        form.add_error(None, refusal)
 
 
 class PasswordForm(forms.Form):
@@ -69,3 +81,13 @@ class RoleForm(forms.Form):
 class MemberForm(NameForm, RoleForm):
     field_order = ["name"]
     existing = forms.BooleanField(label="They already have an account on this server", required=False)
+
+    def clean(self) -> None:
+        """Whoever made an account may know its password, so one is never let in by a mere likeness of names."""
+        if (name := self.cleaned_data.get("name")) is None:
+            return
+        if services.find_user(name) is None:
+            if self.cleaned_data["existing"]:
+                self.add_error("name", "No account has this name. Correct it, or clear the box to make one.")
+        elif not self.cleaned_data["existing"]:
+            self.add_error("name", "An account has this name. Tick the box if you know that it is theirs.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.dispatch import Signal
@@ -138,11 +139,23 @@ def set_active(*, user: User, is_active: bool, by: str) -> None:
 
 
 @transaction.atomic
-def set_password(*, user: User, password: str | None, by: str) -> None:
-    """Ends the user's sessions. With None, no password works."""
+def set_password(*, user: User, password: str, by: str) -> None:
+    """Ends the user's other sessions."""
     user.set_password(password)
     user.save(update_fields=["password"])
-    announce_about(user, by, "user.password_set" if password else "user.password_cleared")
+    announce_about(user, by, "user.password_set")
+
+
+@transaction.atomic
+def reset(*, user: User, second_factor: bool, by: str) -> None:
+    """End the user's sessions, and forget their password and who they are at the single sign-on provider."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    if apps.is_installed("allauth.socialaccount"):
+        apps.get_model("socialaccount", "SocialAccount").objects.filter(user=user).delete()
+    announce_about(user, by, "user.reset")
+    if second_factor and apps.get_model("mfa", "Authenticator").objects.filter(user=user).delete()[0]:
+        announce_about(user, by, "user.second_factor_removed")
 
 
 @transaction.atomic

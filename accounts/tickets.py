@@ -3,7 +3,6 @@
 import secrets
 from datetime import timedelta
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
@@ -36,10 +35,10 @@ def for_first_admin() -> str | None:
 
 @transaction.atomic
 def for_password(user: User, by: str, issuer: User | None = None) -> str:
-    """A whole link, which takes the place of any earlier one."""
+    """The path of a link that takes the place of any earlier one."""
     Ticket.objects.filter(user=user, purpose=Ticket.Purpose.SET_PASSWORD).delete()
     services.announce_about(user, by, "user.link_issued")
-    return (settings.FOLDLINE_URL or "http://127.0.0.1:8000") + issue(Ticket.Purpose.SET_PASSWORD, user, issuer)
+    return issue(Ticket.Purpose.SET_PASSWORD, user, issuer)
 
 
 def find(token: str) -> Ticket | None:

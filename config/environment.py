@@ -1,6 +1,7 @@
 """Settings that come from the environment, checked so that a mistake names its own fix."""
 
 import os
+import re
 import secrets
 import tempfile
 from functools import cache
@@ -74,6 +75,25 @@ def secret() -> str:
             except FileExistsError:
                 return path.read_text().strip()  # Another process was first, and its secret stands.
     return path.read_text().strip()
+
+
+def oidc_app() -> dict[str, Any] | None:
+    """The single sign-on provider, as allauth describes one."""
+    needed = ("FOLDLINE_OIDC_ISSUER", "FOLDLINE_OIDC_CLIENT_ID", "FOLDLINE_OIDC_CLIENT_SECRET")
+    issuer, client_id, client_secret = (os.environ.get(name, "").strip() for name in needed)
+    if not (issuer or client_id or client_secret):
+        return None
+    if not (issuer and client_id and client_secret):
+        raise ImproperlyConfigured(f"Single sign-on needs all of {', '.join(needed)}. Set them all, or none.")
+    if not re.match(r"https://|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$)", issuer):
+        raise ImproperlyConfigured(f"FOLDLINE_OIDC_ISSUER must start with https://, and {issuer!r} does not.")
+    return {
+        "provider_id": "oidc",
+        "name": os.environ.get("FOLDLINE_OIDC_NAME") or "single sign-on",
+        "client_id": client_id,
+        "secret": client_secret,
+        "settings": {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True},
+    }
 
 
 def database() -> dict[str, Any]:

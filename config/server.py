@@ -104,6 +104,8 @@ def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     get_resolver().check()  # Imports the views now, and not during the first request.
     gc.freeze()  # What has been imported stays, so the collector need not go through it again and again.
 
+    background.every(3600, "accounts.upkeep.forget_expired")
+
     def ready() -> None:
         background.start()
         announce(settings.FOLDLINE_URL)

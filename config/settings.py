@@ -116,6 +116,13 @@ CACHES = {
     }
 }
 
+# Only when it is used: these apps are slow to import. Their tables are made at the next start, and may be left behind.
+if _oidc := environment.oidc_app():
+    INSTALLED_APPS += ["allauth.socialaccount", "allauth.socialaccount.providers.openid_connect"]
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_oidc]}}
+    SOCIALACCOUNT_ADAPTER = "accounts.oidc.Adapter"
+FOLDLINE_OIDC_CLAIM = os.environ.get("FOLDLINE_OIDC_CLAIM") or "email"
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -1,14 +1,14 @@
 """The pages behind links that work once."""
 
 from allauth.account.utils import perform_login
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from accounts import tickets
-from accounts.forms import FirstAdminForm, PasswordForm
+from accounts.forms import FirstAdminForm, PasswordForm, refusals_on
 from accounts.models import Ticket, User
 from accounts.services import DEFAULT_PROJECT
 
@@ -41,14 +41,11 @@ def _form(request: HttpRequest, ticket: Ticket) -> HttpResponse:
     form = (PasswordForm if ticket.user else FirstAdminForm)(request.POST if request.method == "POST" else None)
     if form.is_valid():
         password = form.cleaned_data["password1"]
-        try:
+        with refusals_on(form):
             if ticket.user:
                 user = tickets.set_password(ticket, password)
             else:
                 user = tickets.create_first_admin(ticket, form.cleaned_data["username"], password)
-        except ValidationError as refusal:
-            form.add_error(None, refusal)
-        else:
             return _enter(request, user, reverse("home"))
     return render(request, "account/link.html", {"form": form, "owner": ticket.user})
 

@@ -1,22 +1,49 @@
+from datetime import timedelta
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.utils import timezone
 
 from accounts import command, services
-from accounts.models import User
+from accounts.command import BY, existing_project, existing_user
+
+_MOST_DAYS = 36_500
 
 
 class Command(command.Command):
-    help = "Manage API keys."
+    help = "Make, list or revoke API keys."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add = parser.add_subparsers(dest="action", required=True).add_parser("add", help="make a key and print it")
+        actions = parser.add_subparsers(dest="action", required=True)
+        add = actions.add_parser("add", help="make a key and print it")
         add.add_argument("name")
         add.add_argument("--user", help="make a personal key, which acts as this user")
-        command.add_project_option(add)
+        add.add_argument("--days", type=int, help="let it expire after this many days")
+        revoke = actions.add_parser("revoke", help="end a key for good, open connections included")
+        revoke.add_argument("name")
+        for action in (add, revoke, actions.add_parser("list", help="list a project's keys")):
+            command.add_project_option(action)
 
-    def run(self, name: str, user: str | None, project: str, **options: Any) -> None:
-        owner = User.objects.filter(username__iexact=user).first() if user else None
-        if user and owner is None:
-            raise CommandError(f"There is no user {user!r}. Add them with: foldline user add")
-        self.say(services.add_key(project=services.ensure_project(project), name=name, user=owner, by=command.BY))
+    def run(self, action: str, **options: Any) -> None:
+        getattr(self, f"do_{action}")(**options)
+
+    def do_add(self, name: str, user: str | None, days: int | None, project: str, **_: Any) -> None:
+        if days is not None and not 0 < days <= _MOST_DAYS:
+            raise CommandError(f"--days must be from 1 to {_MOST_DAYS}.")
+        owner = None if user is None else existing_user(user)
+        end = timezone.now() + timedelta(days=days) if days else None
+        self.say(
+            services.add_key(project=services.ensure_project(project), name=name, user=owner, expires_at=end, by=BY)
+        )
+
+    def do_revoke(self, name: str, project: str, **_: Any) -> None:
+        key = existing_project(project).keys.filter(name__iexact=services.check_name(name, "key")).first()
+        if key is None:
+            raise CommandError(f"{project} has no key {name!r}. See: foldline key list")
+        services.revoke_key(key=key, by=BY)
+        self.say(f"Revoked {key.name}.")
+
+    def do_list(self, project: str, **_: Any) -> None:
+        for key in existing_project(project).keys.select_related("user").order_by("name"):
+            owner = f"user:{key.user.username}" if key.user else "runtime"
+            self.say("\t".join([key.name, owner, key.status, f"{key.expires_at:%Y-%m-%d}" if key.expires_at else ""]))

@@ -1,9 +1,10 @@
 from typing import Any
 
-from django.core.management import CommandParser
+from django.core.management import CommandError, CommandParser
 
-from accounts import tickets
+from accounts import secret, tickets
 from runs.management.base import Command as Base
+from runs.store import database
 
 
 class Command(Base):
@@ -12,6 +13,13 @@ class Command(Base):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
         parser.add_argument("--port", type=int, default=8000, help="port to listen on (default: %(default)s)")
+        parser.add_argument("--new-secret", action="store_true", help="accept a secret that has changed")
+
+    def check_secret(self, options: dict[str, Any]) -> None:
+        secret.register(replace=options.get("new_secret", False))
+        if secret.differs() and not database.is_sqlite():  # Only there can other servers be using the right one.
+            raise CommandError(secret.DIFFERS)
+        super().check_secret(options)
 
     def run(self, host: str, port: int, **options: Any) -> None:
         from config import server

@@ -1,0 +1,88 @@
+"""Single sign-on through one OpenID Connect provider. Imported only when one is configured."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import requests
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialAccount, SocialLogin
+from allauth.socialaccount.providers.openid_connect import views
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import re_path
+from django.views.decorators.http import require_POST
+
+from accounts import services
+from accounts.models import User
+
+logger = logging.getLogger("foldline")
+
+
+class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
+        """The first sign-in finds the user by name. From then on only the provider's own id for them counts."""
+        sociallogin.state["process"] = "login"
+        if sociallogin.is_existing:
+            return
+        user = _named_by(sociallogin.account.get_provider_account().get_user_data())
+        if SocialAccount.objects.filter(user=user).exists():
+            raise PermissionDenied(
+                f"{user.username} belongs to another account at your provider. "
+                f"Whoever runs this server can undo that with: foldline user reset {user.username}"
+            )
+        with transaction.atomic():
+            sociallogin.connect(request, user)
+            services.announce_about(user, f"user:{user.username}", "user.linked")
+
+    def on_authentication_error(self, request: HttpRequest, provider: object, **details: Any) -> None:
+        logger.warning("Single sign-on failed: %s (%s)", details.get("error"), type(details.get("exception")).__name__)
+        raise ImmediateHttpResponse(_failed(request, 401))
+
+
+def _named_by(claims: dict[str, Any]) -> User:
+    claim = settings.FOLDLINE_OIDC_CLAIM
+    if not isinstance(name := claims.get(claim), str):
+        raise PermissionDenied(f"Your provider sent no {claim!r}. Set FOLDLINE_OIDC_CLAIM to a claim that it sends.")
+    if claim == "email" and claims.get("email_verified") not in (True, "true"):
+        raise PermissionDenied(f"Your provider has not verified {name}. Verify it there, or set FOLDLINE_OIDC_CLAIM.")
+    user = services.find_user(name)
+    if user is None:
+        raise PermissionDenied(f"There is no user named {name} here. Ask an admin to add you under that name.")
+    return user
+
+
+def _failed(request: HttpRequest, status: int) -> HttpResponse:
+    return render(request, "socialaccount/failed.html", status=status)
+
+
+def _with_provider(view: Callable[..., HttpResponse], request: HttpRequest, provider_id: str) -> HttpResponse:
+    try:
+        return view(request, provider_id)
+    except (requests.RequestException, KeyError) as error:
+        logger.warning("The provider at FOLDLINE_OIDC_ISSUER did not answer as one: %r", error)
+        return _failed(request, 502)
+
+
+@require_POST
+def begin(request: HttpRequest, provider_id: str) -> HttpResponse:
+    """Leaves by a page and not by a redirect, since `form-action` would have to allow wherever that leads."""
+    response = _with_provider(views.login, request, provider_id)
+    if url := response.headers.get("Location"):
+        response = render(request, "socialaccount/leaving.html", {"url": url})
+        response.headers["Refresh"] = f"0; url={url}"
+    return response
+
+
+def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _with_provider(views.callback, request, provider_id)
+
+
+urlpatterns = [
+    re_path(r"^(?P<provider_id>oidc)/login/$", begin, name="openid_connect_login"),
+    re_path(r"^(?P<provider_id>oidc)/callback/$", finish, name="openid_connect_callback"),
+]
