@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from runs.pages import audit, inspector, listing, upload, whole
+from runs.pages import audit, forking, inspector, listing, upload, whole
 
 _FILE = r"(?P<file>audit\.csv|log\.jsonl|evidence\.zip)"
 
@@ -12,5 +12,7 @@ urlpatterns = [
     path("p/<project>/import/", upload.upload, name="upload"),
     path("p/<project>/runs/", listing.run_list, name="runs"),
     path("p/<project>/runs/<run>/", inspector.run_page, name="run"),
+    path("p/<project>/runs/<run>/branch/", inspector.branch, name="run_branch"),
+    path("p/<project>/runs/<run>/fork/", forking.fork, name="run_fork"),
     path("p/<project>/runs/<run>/value/", whole.value_page, name="run_value"),
 ]

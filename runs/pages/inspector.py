@@ -1,14 +1,100 @@
-"""The run page."""
+"""The run page. One address gives the whole page, or to its script the parts that change."""
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import render
 
 from accounts.access import Principal
 from accounts.pages import page
-from runs.selectors.runs import get_run
-from runs.templatetags.values import record_url
+from runs.core import pointers
+from runs.core.problems import not_found
+from runs.display import charts, rows, values
+from runs.display.tree import Tree
+from runs.models import Entry, Run
+from runs.pages import parameters, tabs
+from runs.pages.address import Address, state_pointer
+from runs.pages.tabs import Context, Point
+from runs.selectors import timeline
+from runs.selectors.runs import check_seq, get_run
+from runs.store import states
+
+_MOST_CHOICES = 100
+_MOST_RELATIVES = 10
 
 
 @page()
 def run_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
-    return redirect(record_url(who.project.name, run, get_run(who.project, run).last_seq))
+    stored = get_run(who.project, run)
+    address = Address.read(request.GET, stored)
+    at = check_seq(stored, address.at)
+    point = Point(stored, address, at, stored.entries.filter(seq=at).first())
+    facets = {kind: _facet(stored, kind) for kind in ("agent", "tool", "tag", "link")}
+    tab = address.tab or _first_tab(point)
+    context = {"run": stored, "address": address, "at": at, "entry": point.entry, "facets": facets, "tab": tab}
+    context |= _head(stored, facets["link"]) | _timeline(point, facets["agent"])
+    is_partial = bool(request.headers.get("HX-Request"))
+    if not (is_partial and request.headers.get("X-Keep-Detail")):
+        context["detail"] = tabs.CONTEXTS[tab](point)
+    return render(request, "runs/inspector/parts.html" if is_partial else "runs/inspector/page.html", context)
+
+
+def _facet(run: Run, kind: str) -> list[str]:
+    return list(run.facets.filter(kind=kind).order_by("value").values_list("value", flat=True)[:_MOST_CHOICES])
+
+
+def _first_tab(point: Point) -> str:
+    """A run opens on how it ended up; a link to a step, on what that step did."""
+    address = point.address
+    if address.path:
+        return "state"
+    if address.at is not None or address.start is not None or point.entry is None:
+        return "step"
+    return "state" if point.run.state_seq else "messages" if point.entry.messages else "step"
+
+
+def _head(run: Run, links: list[str]) -> Context:
+    roles = dict.fromkeys(links[:_MOST_RELATIVES], "Linked to")
+    roles |= {slug: role for slug, role in ((run.parent, "Child of"), (run.forked_from, "Forked from")) if slug}
+    known = {other.slug: other for other in Run.objects.filter(project=run.project, slug__in=roles)}
+    return {
+        "relatives": [(role, slug, known.get(slug)) for slug, role in roles.items()],
+        "children": list(timeline.children_of(run).order_by("first_time")[:_MOST_CHOICES]),
+        "finding_count": run.findings.count(),
+        "marks": charts.scrubber(run.marks, run.last_seq),
+        "elapsed": run.last_time - run.first_time,
+        "tokens": run.input_tokens + run.output_tokens,
+    }
+
+
+def _timeline(point: Point, actors: list[str]) -> Context:
+    run, address, entry = point.run, point.address, point.entry
+    filters = address.filters
+    chosen = 0 if entry is None else timeline.row_of(entry.seq, entry.begin_seq, entry.retells, entry.type)
+    near: Entry | None = None
+    if address.near is not None or address.at is not None:
+        near = run.entries.filter(seq=address.near or (point.at if filters.lists_writes else chosen) or 1).first()
+    window = timeline.window(run, filters, near)
+    seqs = [each.seq for each in window.entries]
+    return {
+        "window": window,
+        "rows": rows.lay_out(window.entries, window.endings, actors, window.children, nest=not filters),
+        "edges": seqs[:1] + seqs[-1:],
+        "near": near.seq if near and window.has_later else seqs[len(seqs) // 2] if seqs else "",
+        "chosen": point.at if point.at in seqs or filters.lists_writes else chosen,
+        "flagged": set(run.findings.filter(seq__in=[*seqs, *window.endings]).values_list("seq", flat=True)),
+        "row_link": address.prefix("at", tab=None if address.tab == "findings" else address.tab),
+        "kinds": timeline.KINDS,
+        "most_matches": timeline.MOST_MATCHES,
+    }
+
+
+@page()
+def branch(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
+    """More of the state's tree. It takes the page's own address, so that its links keep the filters."""
+    stored, query = get_run(who.project, run), request.GET
+    address, path = Address.read(query, stored), state_pointer(query, "branch")
+    at = check_seq(stored, address.at)
+    value = pointers.resolve({"state": states.state_at(stored, at).value}, path)
+    if not values.is_branch(value):
+        raise not_found(f"The state at step {at} has no object or list at {path[:200]!r}.")
+    start, end = parameters.number(query, "start") or 0, parameters.number(query, "end") or len(value)
+    return HttpResponse(Tree(address.prefix("path", at=at, tab="state")).part(value, path, start, end))

@@ -16,7 +16,7 @@ from runs.core.values import Json, loads, pretty
 from runs.display import text
 from runs.models import Run
 from runs.pages import parameters
-from runs.selectors import views
+from runs.selectors import steps, views
 from runs.selectors.runs import check_seq, get_run
 from runs.store import lines
 
@@ -49,8 +49,13 @@ def _find(run: Run, query: QueryDict, path: str) -> tuple[int, str, Json, Mappin
         return seq, f"Record {seq}", pointers.resolve(loads(line), path), records.decode(line).mask_lengths or {}
     at = check_seq(run, parameters.number(query, "at"))
     if (start := parameters.seq(query, "from", run)) is not None:
+        left_out = parameters.pointer(query, "except")
         changes = [
-            change.as_json() for change in views.diff_between(run, start, at) if pointers.within(change.path, path)
+            change.as_json()
+            for change in (
+                steps.range_between(run, start, at).state if path == "/state" else views.diff_between(run, start, at)
+            )
+            if pointers.within(change.path, path) and not (left_out and pointers.within(change.path, left_out))
         ]
         return at, f"The diff from step {start} to {at}", changes, {}
     return at, f"The view at step {at}", views.value_at(run, at, path), {}

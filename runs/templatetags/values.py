@@ -56,7 +56,21 @@ def diff(
 @register.simple_tag
 def record_url(project: str, run: str, seq: int, path: str = "") -> str:
     """The page that shows one record, or the part of it at `path`, uncut."""
-    return f"{reverse('run_value', args=[project, run])}?{urlencode({'record': seq, 'path': path})}"
+    return _value_url(project, run, {"record": seq, "path": path})
+
+
+@register.simple_tag
+def view_url(project: str, run: str, at: int, path: str = "") -> str:
+    return _value_url(project, run, {"at": at, "path": path})
+
+
+@register.simple_tag
+def diff_url(project: str, run: str, start: int, at: int, path: str = "") -> str:
+    return _value_url(project, run, {"from": start, "at": at, "path": path})
+
+
+def _value_url(project: str, run: str, query: Mapping[str, int | str]) -> str:
+    return f"{reverse('run_value', args=[project, run])}?{urlencode(query, safe='/')}"
 
 
 @register.simple_tag

@@ -1,0 +1,57 @@
+"""The two small pictures on the run page, as SVG coordinates: the scrubber's marks and the plot of a number."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runs.core import marks
+from runs.core.values import Json, dumps
+
+_MARKS = {"changes": marks.CHANGE, "checkpoints": marks.CHECKPOINT, "approvals": marks.APPROVAL, "errors": marks.ERROR}
+# Where each stroke starts and how far it runs, so that the kinds differ in shape as well as colour.
+_STROKES = {"changes": "13v6", "checkpoints": "23v4", "approvals": "5v.01", "errors": "9v14"}
+
+
+def scrubber(packed: str, last_seq: int) -> dict[str, str]:
+    """One path for each kind of mark, on a canvas 1,000 wide: four elements, however long the run."""
+    width, cells = marks.width(last_seq), marks.cells(packed)
+    places = [1000 * min(last_seq, at * width + (width + 1) / 2) / last_seq for at in range(len(cells))]
+    return {
+        name: "".join(f"M{x:.1f} {_STROKES[name]}" for x, cell in zip(places, cells, strict=True) if cell & flag)
+        for name, flag in _MARKS.items()
+    }
+
+
+class Point(NamedTuple):
+    seq: int
+    x: str
+    y: str
+    label: str
+
+
+class Plot(NamedTuple):
+    points: list[Point]
+    line: str
+    low: str
+    high: str
+
+
+def plot(values: Sequence[tuple[int, Json]]) -> Plot | None:
+    """The numbers among `(seq, value)`, oldest first and evenly spaced, on a canvas of 300 by 80."""
+    numbers = [(seq, value) for seq, value in values if type(value) in (int, float) and abs(value) < 1e300]
+    if len(numbers) < 2:
+        return None
+    low, high = min(value for _, value in numbers), max(value for _, value in numbers)
+    spread = high - low or math.inf
+    points = [
+        Point(
+            seq, f"{6 + 288 * at / (len(numbers) - 1):.1f}", f"{74 - 68 * ((value - low) / spread):.1f}", _spell(value)
+        )
+        for at, (seq, value) in enumerate(numbers)
+    ]
+    line = f"M{points[0].x} {points[0].y}" + "".join(f"H{point.x}V{point.y}" for point in points[1:])
+    return Plot(points, line, _spell(low), _spell(high))
+
+
+def _spell(number: float) -> str:
+    return dumps(number).decode()

@@ -1,0 +1,50 @@
+"""What to call an entry."""
+
+from runs.core.events import REPORTED
+from runs.models import Entry
+
+_KINDS = {
+    "tool.called": "tool",
+    "tool.result": "tool",
+    "model.requested": "model",
+    "model.responded": "model",
+    "step.started": "step",
+    "step.finished": "step",
+    "message": "message",
+    "checkpoint": "checkpoint",
+    "state.changed": "state",
+    "evaluation": "evaluation",
+    "error": "error",
+    "run.failed": "error",
+    "run.interrupted": "approval",
+}
+_FAMILIES = {"approval": "approval", "console": "console", "run": "run"}
+_NAMES = {
+    "state.changed": "State",
+    "approval.requested": "Approval asked",
+    "approval.voted": "Vote",
+    "approval.approved": "Approved",
+    "approval.rejected": "Rejected",
+    "console.noted": "Note",
+}
+WORK = ("tool", "model", "step")
+
+
+def kind_of(entry: Entry) -> str:
+    name = entry.type.removeprefix(REPORTED)
+    return _KINDS.get(name) or _FAMILIES.get(name.partition(".")[0], "other")
+
+
+def name_of(entry: Entry) -> str:
+    kind, name = kind_of(entry), entry.type.removeprefix(REPORTED)
+    if kind in WORK:
+        return entry.name or kind.capitalize()
+    if kind == "message":
+        return (entry.name or kind).capitalize()
+    if kind == "other":
+        return entry.type
+    return _NAMES.get(name) or name.removeprefix("console.").replace(".", " ").capitalize()
+
+
+def is_second_hand(entry: Entry) -> bool:
+    return entry.type.startswith(REPORTED)

@@ -1,0 +1,158 @@
+"""Lays a window of entries out as timeline rows: joined, nested, grouped and scaled."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from runs.display import labels
+from runs.models import Entry, Run
+
+_DEEPEST = 8
+_LANES = 6
+
+
+@dataclass(eq=False)
+class Row:
+    entry: Entry
+    ending: Entry | None
+    kind: str
+    name: str
+    depth: int = 0
+    attempt: int = 1
+    actor: str = ""  # Named only where it is news.
+    lane: int | None = None
+    group: str = ""  # The step label that starts here.
+    bar: tuple[str, str] | None = None  # Its offset and width, in hundredths.
+    runs: list[Run] = field(default_factory=list)  # Child runs that began here.
+    parent: "Row | None" = None
+    children: list["Row"] = field(default_factory=list)
+
+    @property
+    def parts(self) -> list[Entry]:
+        return [self.entry, self.ending] if self.ending else [self.entry]
+
+    @property
+    def at(self) -> int:
+        """Where a click leads: past the result, if that is what changed the state or spoke."""
+        ending = self.ending
+        return ending.seq if ending and (ending.summary or ending.message is not None) else self.entry.seq
+
+    @property
+    def title(self) -> str:
+        entry, ending = self.entry, self.ending
+        if ending and ending.title and (self.kind == "model" or (entry.outcome == "failed" and self.kind == "tool")):
+            entry = ending
+        return "" if entry.title == entry.name else entry.title
+
+    @property
+    def outcome(self) -> str:
+        """Nothing for work that went well, or where the row's name says it."""
+        said = self.entry.outcome or ""
+        return "" if said == "ok" or self.kind in ("approval", "error") else said
+
+    @property
+    def tokens(self) -> int:
+        return self.parts[-1].tokens or self.entry.tokens or 0
+
+    @property
+    def cost(self) -> int:
+        return self.parts[-1].cost or self.entry.cost or 0
+
+    @property
+    def is_second_hand(self) -> bool:
+        return labels.is_second_hand(self.entry)
+
+
+def lay_out(
+    entries: Sequence[Entry], endings: Mapping[int, Entry], actors: Sequence[str], children: Sequence[Run], nest: bool
+) -> list[Row]:
+    """`entries` come in the order of time. Filtered rows are not nested, since their parents may be missing."""
+    rows = [Row(each, endings.get(each.end_seq or 0), labels.kind_of(each), labels.name_of(each)) for each in entries]
+    places = [entry.place for entry in entries]
+    for child in children:
+        rows[max(0, bisect_right(places, child.first_time) - 1)].runs.append(child)
+    if nest:
+        _find_parents(rows)
+    _find_retries(rows, nest)
+    for row in rows:
+        if row.parent:
+            row.parent.children.append(row)
+    trees = [list(_walk(row, 0)) for row in rows if row.parent is None]
+    _group(trees)
+    _scale(trees)
+    rows = [row for tree in trees for row in tree]
+    if len(actors) > 1:
+        _colour(rows, actors)
+    return rows
+
+
+def _find_parents(rows: list[Row]) -> None:
+    """Runtimes reuse ids, so a parent is the latest earlier row with that id, else the first later one."""
+    work = [row for row in rows if row.entry.ref and row.kind in (*labels.WORK, "other")]
+    holders = {row.entry.ref: row for row in reversed(work)}
+    for row in rows:
+        parent = ancestor = holders.get(row.entry.parent)
+        while ancestor and ancestor is not row:
+            ancestor = ancestor.parent
+        row.parent = None if ancestor else parent
+        if row in work:
+            holders[row.entry.ref] = row
+
+
+def _find_retries(rows: list[Row], nest: bool) -> None:
+    """A retry says so itself, or repeats a call that failed. One that the agent made later keeps its place."""
+    tries: dict[tuple[object, ...], tuple[Row, Row]] = {}
+    previous = None
+    for row in rows:
+        entry = row.entry
+        if row.kind not in labels.WORK:
+            continue
+        key = (row.kind, row.name, entry.actor, entry.title)
+        first, last = tries.get(key, (row, row))
+        is_declared = (entry.attempt or 1) > 1
+        row.attempt = entry.attempt or 1
+        if last is not row and (is_declared or (last.entry.outcome == "failed" and row.kind == "tool")):
+            row.attempt = entry.attempt or last.attempt + 1
+            if nest and row.parent is first.parent and (is_declared or previous is last):
+                row.parent = first
+        else:
+            first = row
+        tries[key], previous = (first, row), row
+
+
+def _walk(row: Row, depth: int) -> Iterator[Row]:
+    row.depth = min(depth, _DEEPEST)
+    yield row
+    for child in row.children:
+        yield from _walk(child, depth + 1)
+
+
+def _group(trees: list[list[Row]]) -> None:
+    """Labels that each cover one row would only double the list."""
+    steps = [tree[0].entry.step for tree in trees]
+    starts = [at for at, step in enumerate(steps) if step and (at == 0 or step != steps[at - 1])]
+    if len(starts) * 3 <= sum(len(tree) for tree in trees if tree[0].entry.step) * 2:
+        for at in starts:
+            trees[at][0].group = steps[at] or ""
+
+
+def _scale(trees: list[list[Row]]) -> None:
+    """Bars share one scale, and each tree has its own start: a waterfall for a trace, lengths for a flat log."""
+    spans = [
+        (row, max(0, row.entry.place - tree[0].entry.place), row.entry.duration)
+        for tree in trees
+        for row in tree
+        if row.entry.duration
+    ]
+    longest = max((start + length for _, start, length in spans), default=1)
+    for row, start, length in spans:
+        row.bar = f"{min(97, 100 * start / longest):.1f}", f"{max(3, 100 * length / longest):.1f}"
+
+
+def _colour(rows: list[Row], actors: Sequence[str]) -> None:
+    lanes = {actor: at % _LANES for at, actor in enumerate(actors)}
+    for row in rows:
+        if actor := row.entry.actor:
+            row.lane = lanes.get(actor, 0)
+            if actor != row.name and not (row.parent and row.parent.entry.actor == actor):
+                row.actor = actor

@@ -1,0 +1,60 @@
+"""Divides a record's data into what a reader looks for first, and the rest."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runs.core.records import Record
+from runs.core.values import Json
+
+_TITLES = {
+    "error": "Error",
+    "summary": "Summary",
+    "message": "Message",
+    "reason": "Reason",
+    "args": "Arguments",
+    "content": "Content",
+    "result": "Result",
+}
+_PROSE = ("error", "summary", "message", "reason", "content")
+# Said in the step's heading already, or of interest only in the raw event.
+_ELSEWHERE = ("tool", "model", "role", "ok", "name", "duration_ms", "attempt", "span", "seen_in", "message_id")
+_MOST_PIECES = 6
+
+
+class Section(NamedTuple):
+    title: str
+    path: str  # Into the record.
+    value: Json
+    is_prose: bool = False
+
+
+def main(record: Record) -> Iterator[Section]:
+    for key, title in _TITLES.items():
+        value = record.data.get(key)
+        if value is None:
+            continue
+        if key == "content":
+            yield from (piece._replace(title="" if at else title) for at, piece in enumerate(content(value)))
+        else:
+            is_text = isinstance(value, str) and (key in _PROSE or "\n" in value)
+            yield Section(title, f"/data/{key}", value, is_text)
+
+
+def rest(record: Record, *, is_known: bool) -> dict[str, Json]:
+    """Of a type that is not known, no key can be assumed to be in the heading."""
+    return {
+        key: value for key, value in record.data.items() if key not in _TITLES and not (is_known and key in _ELSEWHERE)
+    }
+
+
+def content(said: Json) -> list[Section]:
+    """A message's content, which may be a list of parts, as prose wherever it is plain text."""
+    if not isinstance(said, list) or len(said) > _MOST_PIECES:
+        return [Section("", "/data/content", said, isinstance(said, str))]
+    return [_piece(part, f"/data/content/{at}") for at, part in enumerate(said)]
+
+
+def _piece(part: Json, path: str) -> Section:
+    if isinstance(part, dict) and part.keys() <= {"type", "text"} and isinstance(part.get("text"), str):
+        return Section("", f"{path}/text", part["text"], True)
+    return Section("", path, part, isinstance(part, str))

@@ -1,0 +1,101 @@
+"""The state as a tree whose every value links to its history. Closed branches are loaded when they open."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from urllib.parse import quote
+
+from runs.core import pointers
+from runs.core.summary import brief
+from runs.core.values import Json
+from runs.display import text, values
+from runs.display.text import Canvas
+
+PAGE = 50
+_FIRST, _LAST = 20, 5
+_OPEN_ROWS = 44  # Branches open by themselves while the tree stays about a screen long,
+_MOST_ROWS = 160  # and those that lead to a changed or chosen value, up to this.
+_LONGEST_POINTER = 2000
+
+
+@dataclass
+class Tree:
+    link: str  # The address of a value's history, less its pointer.
+    changed: Sequence[str] = ()
+    chosen: str = ""
+    canvas: Canvas = field(default_factory=Canvas)
+    _shown: dict[str, list[int]] = field(default_factory=dict)  # The places of each open branch's members.
+
+    def whole(self, state: Json, path: str) -> str:
+        if not values.is_branch(state):
+            return self._member(path, "state", state)
+        self._plan(state, path)
+        return self._members(state, path, self._shown[path], range(len(state)))
+
+    def part(self, branch: Json, path: str, start: int, end: int) -> str:
+        """One more page of a branch, out of the members from `start` to `end` that are not shown yet."""
+        span = range(len(branch))[start:end]
+        return self._members(branch, path, list(span[:PAGE]), span)
+
+    def _plan(self, state: Json, root: str) -> None:
+        wanted = {outer for path in (self.chosen, *self.changed[:20]) for outer in pointers.ancestors(path)}
+        rows, queue = 0, deque([(root, state)])
+        while queue:
+            path, branch = queue.popleft()
+            names = _names(branch)
+            places = sorted({*range(len(names))[:_FIRST], *range(len(names))[-_LAST:], *_among(branch, path, wanted)})
+            if len(names) <= (PAGE * 2 if path == root else _FIRST * 2):
+                places = list(range(len(names)))
+            if path != root and rows + len(places) > (_MOST_ROWS if path in wanted else _OPEN_ROWS):
+                continue
+            rows += len(places)
+            self._shown[path] = places
+            for place in places:
+                inner, value = pointers.child(path, names[place]), branch[names[place]]
+                if values.is_branch(value) and inner in wanted:
+                    queue.appendleft((inner, value))
+                elif values.is_branch(value) and (isinstance(branch, dict) or len(branch) <= 3):
+                    queue.append((inner, value))
+
+    def _members(self, branch: Json, path: str, places: list[int], span: range) -> str:
+        names, parts, expected = _names(branch), [], span.start
+        for place in (*places, span.stop):
+            if place > expected:
+                parts.append(
+                    f'<li><button type="button" class="more" data-path="{quote(path)}" data-start="{expected}" '
+                    f'data-end="{place}">{place - expected:,} more</button></li>'
+                )
+            if place < span.stop:
+                name = names[place]
+                parts.append(self._member(pointers.child(path, name), values.key(name, self.canvas), branch[name]))
+            expected = place + 1
+        return "".join(parts)
+
+    def _member(self, path: str, name: str, value: Json) -> str:
+        marks = ' class="changed" title="Changed at this step"' if path in self.changed else ""
+        marks += ' aria-current="true"' if path == self.chosen else ""
+        # A pointer too long for an address stands as the nearest one that fits.
+        target = quote(next(outer for outer in pointers.ancestors(path) if len(outer) <= _LONGEST_POINTER))
+        start = f'<a href="{escape(self.link)}{target}"{marks}><span class="v-key">{name}</span> '
+        if not values.is_branch(value) or len(path) > _LONGEST_POINTER:
+            return f"<li>{start}{values.scalar(value, self.canvas, 160)}</a></li>"
+        is_open = path in self._shown
+        inner = self._members(value, path, self._shown[path], range(len(value))) if is_open else ""
+        return (
+            f'<li><button type="button" aria-expanded="{str(is_open).lower()}" aria-label="Members" '
+            f'data-path="{target}"></button>{start}<span class="v-size">{values.size_of(value)}</span> '
+            f'<span class="glimpse">{text.line(brief(value, 100), self.canvas)}</span></a><ul>{inner}</ul></li>'
+        )
+
+
+def _names(branch: Json) -> Sequence[str | int]:
+    return list(branch) if isinstance(branch, dict) else range(len(branch))
+
+
+def _among(branch: Json, path: str, wanted: Iterable[str]) -> list[int]:
+    """The places of the members that are wanted."""
+    keys = [pointers.split(inner)[-1] for inner in wanted if inner and inner.rpartition("/")[0] == path]
+    if isinstance(branch, dict):
+        return [list(branch).index(key) for key in keys if key in branch]
+    return [index for key in keys if (index := pointers.index_of(key)) is not None and index < len(branch)]

@@ -1,0 +1,143 @@
+"""What each tab of the run page needs, for the chosen step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from django.db.models import Q
+from django.utils.safestring import SafeString
+
+from runs.core import pointers, records
+from runs.core.diff import Change, quick_diff
+from runs.core.events import to_run_id
+from runs.core.pointers import MISSING
+from runs.core.summary import describe
+from runs.core.values import Json, as_text, loads
+from runs.display import charts, diffs, labels, sections, values
+from runs.display.text import Canvas
+from runs.display.tree import Tree
+from runs.models import Entry, Run
+from runs.pages.address import Address
+from runs.selectors import blame, steps, views
+from runs.store import lines, states
+
+Context = dict[str, Any]
+_DIFF_ROWS = 140
+_MESSAGE_ROWS = 240
+_WRITES = 40
+_FINDINGS = 50
+
+
+@dataclass(frozen=True)
+class Point:
+    run: Run
+    address: Address
+    at: int
+    entry: Entry | None  # None before the first record.
+
+    @property
+    def upto(self) -> int:
+        return min(self.at, self.at if self.address.upto is None else self.address.upto)
+
+
+def _step(point: Point) -> Context:
+    run, entry = point.run, point.entry
+    if (start := point.address.start) is not None:
+        return {"range": steps.range_between(run, start, point.at)}
+    if entry is None:
+        return {}
+    parts = steps.parts_of(run, entry)
+    is_known = labels.kind_of(entry) in (*labels.WORK, "message")
+    linked = [as_text(part.record.data["linked_run"]) for part in parts if part.record.data.get("linked_run")]
+    status = views.totals_at(run, entry.seq - 1).status
+    return {
+        "parts": [
+            {
+                **part._asdict(),
+                "sections": list(sections.main(part.record)),
+                "rest": sections.rest(part.record, is_known=is_known),
+            }
+            for part in parts
+        ],
+        "first": parts[0].entry,
+        "last": parts[-1].entry,
+        "time": parts[0].record.time or parts[0].record.first_recorded_at or parts[0].record.recorded_at,
+        "status_before": status if status != entry.status else "",
+        "findings": run.findings.filter(seq__in=[part.entry.seq for part in parts]),
+        "linked": Run.objects.filter(project=run.project, slug__in=map(to_run_id, linked)),
+        "rows": _DIFF_ROWS // max(1, sum(bool(part.changes) for part in parts)),
+        "is_unsettled": entry.outcome == "pending",
+    }
+
+
+def _state(point: Point) -> Context:
+    address, entry = point.address, point.entry
+    state = states.state_at(point.run, point.at).value
+    changed = [f"/state{path}" for path in entry.paths[1:-1].split("\n")] if entry and entry.paths else []
+    tree = Tree(address.prefix("path", at=point.at, tab="state"), changed, address.path)
+    context: Context = {"tree": SafeString(tree.whole(state, "/state")), "is_empty": state == {}}
+    if address.path:
+        context |= _history(point, pointers.resolve({"state": state}, address.path))
+    return context
+
+
+def _history(point: Point, value: Json) -> Context:
+    path = point.address.path
+    writes = list(islice(blame.writes(point.run, path, point.upto), _WRITES + 1))
+    earlier = writes.pop().entry.seq if len(writes) > _WRITES else None
+    canvas = Canvas()
+    return {
+        "path_name": SafeString(values.path(path.removeprefix("/state"), canvas) or "state"),
+        "value": value,
+        "exists": value is not MISSING,
+        "writes": [{"entry": write.entry, **_describe(write, canvas)} for write in writes],
+        "plot": charts.plot([(write.entry.seq, write.after) for write in reversed(writes)]),
+        "earlier": earlier,
+    }
+
+
+def _describe(write: blame.Write, canvas: Canvas) -> Context:
+    if isinstance(write.before, dict | list) and type(write.before) is type(write.after):
+        return {"summary": describe(quick_diff(write.before, write.after))}
+    return {"sides": SafeString(diffs.brief(Change("", write.before, write.after), canvas))}
+
+
+def _messages(point: Point) -> Context:
+    turns, earlier = steps.conversation(point.run, point.upto)
+    said: list[Context] = [
+        {**turn._asdict(), "pieces": turn.record and sections.content(turn.record.data.get("content"))}
+        for turn in turns
+    ]
+    structured = sum(not piece.is_prose for turn in said for piece in turn["pieces"] or ())
+    return {"turns": said, "earlier": earlier, "rows": _MESSAGE_ROWS // max(structured, 4)}
+
+
+def _calls(point: Point) -> Context:
+    ended, earlier = steps.ended_calls(point.run, point.at, point.upto)
+    return {"open_work": steps.open_work(point.run, point.at), "ended": ended, "earlier": earlier}
+
+
+def _event(point: Point) -> Context:
+    if point.entry is None:
+        return {}
+    line = next(lines.after(point.run, point.at - 1, point.at))
+    return {"record": loads(line), "lengths": records.decode(line).mask_lengths, "hash": records.hash_of(line)}
+
+
+def _findings(point: Point) -> Context:
+    """Findings are of the whole run, wherever the page stands in it."""
+    upto = point.address.upto
+    found = list(point.run.findings.filter(Q(seq__lte=upto) if upto else Q()).order_by("-seq", "kind")[: _FINDINGS + 1])
+    earlier = found[-1].seq if len(found) > _FINDINGS else None
+    return {"findings": [each for each in found[::-1] if each.seq != earlier], "earlier": earlier, "is_unsettled": True}
+
+
+CONTEXTS: dict[str, Callable[[Point], Context]] = {
+    "step": _step,
+    "state": _state,
+    "messages": _messages,
+    "calls": _calls,
+    "event": _event,
+    "findings": _findings,
+}

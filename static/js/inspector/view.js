@@ -1,0 +1,145 @@
+// Keeps the page equal to its address. Every update reads a whole window of the timeline again, so one
+// that is late, lost or repeated can leave no gap and no double.
+
+import { refresh, toast } from "../page.js";
+import { morph } from "./morph.js";
+
+export const byId = (id) => document.getElementById(id);
+export const chosenRow = () => document.querySelector(".entry[aria-current]");
+export const isFollowing = () => !new URLSearchParams(location.search).has("at");
+const FILTERS = ["q", "kind", "actor", "tool", "errors", "changed", "pin"];
+
+let address = new URL(location.href);
+let pending = null;
+let isStale = false;
+
+export async function read(url, options = {}) {
+  const response = await fetch(url, { ...options, headers: { "HX-Request": "true", ...options.headers } });
+  if (response.headers.has("HX-Redirect")) location.reload();
+  const text = await response.text();
+  if (response.ok) return text;
+  throw new Error(parse(text).textContent.trim().slice(0, 400) || `The server answered ${response.status}.`);
+}
+
+export function complain(error) {
+  if (error.name !== "AbortError") toast(error instanceof TypeError ? "The server cannot be reached." : error.message);
+}
+
+function parse(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
+}
+
+// The address that the page is on its way to, with some parts changed. An empty value removes a part.
+export function addressWith(changes) {
+  const url = new URL(address);
+  for (const [name, value] of Object.entries({ near: "", upto: "", ...changes })) {
+    if (value === "") url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
+  return url;
+}
+
+async function load({ near, keepDetail }, apply) {
+  pending?.abort();
+  const mine = (pending = new AbortController());
+  const url = new URL(address);
+  if (near) url.searchParams.set("near", near);
+  try {
+    apply(parse(await read(url, { signal: mine.signal, headers: keepDetail ? { "X-Keep-Detail": "1" } : {} })));
+  } finally {
+    if (pending === mine) {
+      pending = null;
+      if (isStale) catchUp();
+    }
+  }
+}
+
+function show(parts) {
+  const timeline = byId("timeline");
+  const top = timeline.getBoundingClientRect().top;
+  const rows = [...timeline.querySelectorAll(".entry")];
+  const anchor = rows.find((row) => row.getBoundingClientRect().top >= top && parts.getElementById(row.id));
+  const offset = anchor?.getBoundingClientRect().top - top;
+  for (const part of [...parts.children]) morph(byId(part.id), part);
+  if (anchor) timeline.scrollTop += anchor.getBoundingClientRect().top - timeline.getBoundingClientRect().top - offset;
+  if (!chosenRow()) timeline.querySelector(".entry")?.removeAttribute("tabindex");
+  const at = byId("scrubber").dataset.chosen;
+  if (!byId("position").matches(":active")) byId("position").value = at;
+  for (const field of document.querySelectorAll("input[data-at]:not(dialog[open] *)")) field.value = at;
+  for (const label of document.querySelectorAll("span[data-at]")) label.textContent = at;
+  refresh();
+  document.dispatchEvent(new CustomEvent("inspector:shown"));
+}
+
+// A person's move. The timeline holds still if it already shows where they are going.
+export async function go(url, { replace = false, holdStill = false, record = true } = {}) {
+  const before = new URL(location.href);
+  const same = (name) => url.searchParams.get(name) === before.searchParams.get(name);
+  const keepsPlace = record && FILTERS.every(same) && url.searchParams.has("at") && (holdStill || same("at"));
+  const { tab } = byId("detail").dataset;
+  address = url;
+  try {
+    await load({ near: keepsPlace && byId("timeline").dataset.near }, (parts) => {
+      if (record && url.href !== location.href) history[replace ? "replaceState" : "pushState"](null, "", url);
+      const hadFocus = byId("detail").contains(document.activeElement);
+      show(parts);
+      resetFilters();
+      if (!(keepsPlace && same("at"))) revealRow();
+      if (tab !== "state" || byId("detail").dataset.tab !== tab) rewindReader();
+      if (hadFocus && document.activeElement === document.body) byId("reader").focus({ preventScroll: true });
+    });
+  } catch (error) {
+    if (address === url) address = new URL(location.href);
+    complain(error);
+  }
+}
+
+function resetFilters() {
+  const { value } = byId("search");
+  byId("filters").reset();
+  if (document.activeElement === byId("search")) byId("search").value = value;
+}
+
+export function revealRow() {
+  const timeline = byId("timeline");
+  const row = chosenRow()?.getBoundingClientRect();
+  const box = timeline.getBoundingClientRect();
+  if (isFollowing()) timeline.scrollTop = timeline.scrollHeight;
+  else if (!row) return;
+  else if (row.bottom < box.top - 60 || row.top > box.bottom + 60) timeline.scrollTop += row.top - box.top - box.height / 3;
+  else timeline.scrollTop += Math.min(0, row.top - box.top) + Math.max(0, row.bottom - box.bottom);
+}
+
+export function rewindReader() {
+  const reader = byId("reader");
+  reader.scrollTop = byId("detail").dataset.tab === "messages" ? reader.scrollHeight : 0;
+}
+
+// Stop following the end, and stay at what is on the screen.
+export function stayPut() {
+  if (!isFollowing() || address.href !== location.href) return;
+  const { seq, tab } = byId("detail").dataset;
+  address = addressWith({ at: seq, tab });
+  history.replaceState(null, "", address);
+  load({ near: byId("timeline").dataset.near, keepDetail: true }, show).catch(() => {});
+}
+
+export async function turnPage(edge) {
+  if (pending) return;
+  await load({ near: new URL(edge.href).searchParams.get("near"), keepDetail: true }, show).catch(complain);
+}
+
+// New records. A failure stays quiet: the connection indicator says why, and reconnecting comes here again.
+export function catchUp() {
+  isStale = Boolean(pending);
+  if (pending) return;
+  const following = isFollowing();
+  const keepDetail = !following && !("unsettled" in byId("detail").dataset);
+  load({ near: !following && byId("timeline").dataset.near, keepDetail }, (parts) => {
+    show(parts);
+    if (following) revealRow();
+    if (following && byId("detail").dataset.tab === "messages") rewindReader();
+  }).catch(() => {});
+}
