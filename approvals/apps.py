@@ -16,5 +16,6 @@ class ApprovalsConfig(AppConfig):
         Extension.factory = Desk
         Approvals.source = StoredApprovals()
         rebuild.PROJECTIONS.append(ApprovalRow)
+        rebuild.UNLOGGED.add("heard_at")
         background.every(0.25, "approvals.services.sweep")
         background.every(4, "approvals.services.note_listeners")

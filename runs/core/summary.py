@@ -34,6 +34,10 @@ def clip(text: str, width: int = WIDTH) -> str:
     return line if len(line) <= width and len(text) <= width * 2 else line[: width - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def brief(value: Json, width: int = 60) -> str:
     """The start of a value as JSON, at a cost that does not grow with the value."""
     return clip(dumps(_start(value, width, 3)).decode(), width)

@@ -75,15 +75,7 @@ class Chain:
         return broken(f"Run {self.run}, seq {seq}: {cause}.")
 
 
-def check(project: str, head: Head, lines: Iterable[str], sealed: Head | None = None) -> None:
-    """Raise unless the lines are one whole chain that ends at `head`."""
-    chain = Chain(project, head.run, sealed)
-    for line in lines:
-        chain.follow(line)
-    chain.end(head)
-
-
-def check_removed(tombstone: Head, sealed: Head) -> None:
+def _check_removed(tombstone: Head, sealed: Head) -> None:
     """Of a removed run, only where it ended can still be compared with an earlier seal."""
     if tombstone.last_seq < sealed.last_seq or (tombstone.last_seq == sealed.last_seq and tombstone != sealed):
         raise broken(
@@ -97,4 +89,4 @@ def check_absent(sealed: Iterable[Head], removed: Mapping[str, Head]) -> None:
     for head in sealed:
         if head.run not in removed:
             raise broken(f"Run {head.run}, seq 1: the run is in the earlier seal, and is gone without a tombstone.")
-        check_removed(removed[head.run], head)
+        _check_removed(removed[head.run], head)

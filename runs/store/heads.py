@@ -43,7 +43,7 @@ def take(run: Run) -> Head:
         cached, _ = _heads.pop(run.pk, (None, 0))
     if not run.last_seq:
         return Head(Memory())
-    head = (cached and _caught_up(run, cached)) or _caught_up(run, _saved(run)) or _caught_up(run, Head(Memory()))
+    head = (cached and _caught_up(run, cached)) or _caught_up(run, saved(run)) or _caught_up(run, Head(Memory()))
     if head is None:
         raise RuntimeError(f"The records of {run.slug} do not lead to its head. Run: foldline verify")
     return head
@@ -65,8 +65,8 @@ def forget() -> None:
 def save_if_due(run: Run, head: Head) -> None:
     if head.memory.seq >= head.save_at:
         encoded = msgspec.msgpack.encode(head.memory)
-        saved = {"version": VERSION, "hash": head.hash, "memory": zlib.compress(encoded, 1)}
-        SavedMemory.objects.update_or_create(run=run, defaults=saved)
+        row = {"version": VERSION, "hash": head.hash, "memory": zlib.compress(encoded, 1)}
+        SavedMemory.objects.update_or_create(run=run, defaults=row)
         head.save_at = _next_save(head.memory, encoded)
 
 
@@ -75,13 +75,13 @@ def _next_save(memory: Memory, encoded: bytes) -> int:
     return memory.seq + max(_SAVE_EVERY, len(encoded) // 20)
 
 
-def _saved(run: Run) -> Head:
-    saved = SavedMemory.objects.filter(run=run, version=VERSION).first() if run.last_seq >= _SAVE_EVERY else None
-    if saved is None:
+def saved(run: Run) -> Head:
+    row = SavedMemory.objects.filter(run=run, version=VERSION).first() if run.last_seq >= _SAVE_EVERY else None
+    if row is None:
         return Head(Memory())
-    encoded = zlib.decompress(saved.memory)
+    encoded = zlib.decompress(row.memory)
     memory = msgspec.msgpack.decode(encoded, type=Memory)
-    return Head(memory, saved.hash, save_at=_next_save(memory, encoded))
+    return Head(memory, row.hash, save_at=_next_save(memory, encoded))
 
 
 def _caught_up(run: Run, head: Head) -> Head | None:

@@ -32,11 +32,15 @@ def _content(record: Record) -> object:
     return record.actor, record.step, data, record.change
 
 
+def words_in(block: list[Record]) -> set[str]:
+    return words.of_json(dumps([_content(record) for record in block]))
+
+
 def index(run: Run, batch: list[Record]) -> None:
     rows = []
     for start in range(0, len(batch), _BLOCK_RECORDS):
         block = batch[start : start + _BLOCK_RECORDS]
-        found = sorted(words.of_json(dumps([_content(record) for record in block])))
+        found = sorted(words_in(block))
         for offset in range(0, len(found), _BLOCK_WORDS):
             text = " ".join(found[offset : offset + _BLOCK_WORDS])
             rows.append((run.pk, run.project_id, block[0].seq, block[-1].seq, text))
