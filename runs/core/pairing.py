@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from runs.core.records import Record
-from runs.core.values import JsonObject
+from runs.core.values import JsonObject, as_text
 
 OPENERS = {"tool.called": "tool", "model.requested": "model", "step.started": "step"}
 CLOSERS = {"tool.result": "tool", "model.responded": "model", "step.finished": "step"}
@@ -47,10 +47,11 @@ class Pairing(msgspec.Struct):
         if not stack:
             return None
         position = len(stack) - 1
-        if kind == "step" and key == "step:":
+        if key == "step:" and (name := as_text(record.data.get("name"))[:200]):
             # Parallel steps often have no ids, but they do have names.
-            name = record.data.get("name")
-            position = next((at for at in range(position, -1, -1) if stack[at].name == name), position)
+            position = next((at for at in range(position, -1, -1) if stack[at].name in (name, "")), -1)
+            if position < 0:
+                return None
         return self._close(key, position)
 
     def take(self, kind: str, ref: str | None, seq: int) -> Work | None:

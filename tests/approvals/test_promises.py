@@ -1,0 +1,128 @@
+"""Whatever happens in whatever order: what was approved is what runs, at most once, and silence is never yes."""
+
+import itertools
+from datetime import timedelta
+
+from django.utils import timezone
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from approvals import policies, services
+from runs.store import heads
+
+IDS = st.sampled_from("ab")
+AMOUNTS = st.sampled_from([10, 900])
+# Each policy, and how many people it wants for an amount: 0 allows, 99 denies.
+POLICIES = {
+    "": lambda amount: 1,
+    '[[rule]]\nname="two"\nwhen="args.amount > 500"\naction="review"\napprovers=2': lambda amount: 1 + (amount > 500),
+    '[[rule]]\nname="small"\nwhen="args.amount < 500"\naction="allow"': lambda amount: int(amount >= 500),
+    '[[rule]]\nname="large"\nwhen="args.amount > 500"\naction="deny"': lambda amount: 99 if amount > 500 else 1,
+}
+
+
+def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch):
+    numbers, clock, granted = itertools.count(), [timezone.now()], []
+    monkeypatch.setattr(timezone, "now", lambda: clock[0])
+    people = st.sampled_from([approver, second])
+
+    class World(RuleBasedStateMachine):
+        """Keeps its own account, from replies alone, of who said yes to what."""
+
+        @initialize(text=st.sampled_from(list(POLICIES)), amount=AMOUNTS, voters=st.lists(people, max_size=2))
+        def start(self, text, amount, voters):
+            self.run, self.total, self.halted = f"r{next(numbers)}", 0, False
+            self.cards, self.deadlines, self.yes, self.vetoed, self.executed, self.totals = {}, {}, {}, set(), {}, {}
+            self.set_policy(text)
+            runtime.append(self.run, {"type": "checkpoint", "change": {"snapshot": {"total": 0}}})
+            self.ask("a", amount)
+            self.ask("b", amount)
+            for person in voters:
+                self.approve("a", person, None, True)
+
+        def teardown(self):
+            for id in getattr(self, "cards", ()):
+                self.claim(id, None)
+
+        def status(self, id):
+            return runtime.read(f"runs/{self.run}/approvals/{id}")["status"]
+
+        @rule(text=st.sampled_from(list(POLICIES)))
+        def set_policy(self, text):
+            policies.save(project, text, by="cli")
+            self.wanted = POLICIES[text]
+
+        @rule(id=IDS, amount=AMOUNTS)
+        def ask(self, id, amount):
+            request = {"id": id, "tool": "pay", "args": {"amount": amount}, "depends_on": ["/total"], "expires_in": 100}
+            reply = runtime.post(f"runs/{self.run}/approvals", request)
+            if reply.status_code == 200:
+                self.cards[id] = reply.json()
+                self.deadlines.setdefault(id, clock[0] + timedelta(seconds=100))
+                self.totals.setdefault(id, self.total)
+                self.yes.setdefault(id, {})
+
+        @rule(id=IDS, person=people, edit=st.none() | AMOUNTS, rereads=st.booleans())
+        def approve(self, id, person, edit, rereads):
+            if id not in self.cards:
+                return
+            if rereads:
+                self.cards[id] = runtime.read(f"runs/{self.run}/approvals/{id}")
+            amount = edit or self.cards[id]["args"]["amount"]
+            if person.decide(self.cards[id], args=edit and {"amount": edit}).status_code == 200:
+                assert clock[0] < self.deadlines[id]
+                self.yes[id] = {name: said for name, said in self.yes[id].items() if said == amount}
+                self.yes[id][person.user.username], self.totals[id] = amount, self.total
+
+        @rule(id=IDS, person=people)
+        def reject(self, id, person):
+            if id in self.cards and person.decide(self.cards[id], "reject").status_code == 200:
+                self.vetoed.add(id)
+
+        @rule(total=st.integers(0, 1))
+        def change_state(self, total):
+            runtime.append(self.run, {"type": "x", "change": {"merge": {"total": total, "other": next(numbers)}}})
+            for id in self.cards:
+                if total != self.total and self.status(id) == "pending":
+                    self.yes[id] = {}
+            self.total = total
+
+        @rule(swept=st.booleans())
+        def wait_and_restart(self, swept):
+            clock[0] += timedelta(seconds=60)
+            heads.forget()
+            if swept:
+                services.sweep()
+
+        @rule(halt=st.booleans())
+        def steer(self, halt):
+            approver.send(f"runs/{self.run}/control", {"action": "halt" if halt else "resume"})
+            self.halted = halt
+
+        @rule(id=IDS, amount=st.none() | AMOUNTS)
+        def claim(self, id, amount):
+            body = {"claimant": str(next(numbers)), "args": amount and {"amount": amount}}
+            reply = runtime.post(f"runs/{self.run}/approvals/{id}/claim", body)
+            assert reply.status_code in (200, 404, 409)
+            if reply.status_code == 200:
+                runs_with = reply.json()["args"]["amount"]
+                assert id not in self.executed
+                assert amount in (None, runs_with)
+                assert list(self.yes[id].values()).count(runs_with) >= self.wanted(runs_with)
+                assert id not in self.vetoed
+                assert (self.halted, self.totals[id]) == (False, self.total)
+                assert clock[0] < self.deadlines[id]
+                self.executed[id] = runs_with
+                granted.append(id)
+
+        @invariant()
+        def the_log_has_one_decision_and_one_claim_at_most(self):
+            records = runtime.records(self.run)
+            for id in self.cards:
+                types = [record["type"] for record in records if record["data"].get("approval") == id]
+                assert types.count("approval.approved") + types.count("approval.rejected") <= 1
+                assert types.count("approval.claimed") == (id in self.executed)
+
+    run_state_machine_as_test(World, settings=settings(max_examples=60, stateful_step_count=10))
+    assert len(granted) >= 5  # Or the promises would hold only because nothing ever ran.
