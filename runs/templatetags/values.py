@@ -23,22 +23,26 @@ register = template.Library()
 Lengths = Mapping[str, int] | None
 
 
+def _words(content: object) -> str:
+    return as_text(content) if content is None or isinstance(content, dict | list | bool) else str(content)
+
+
 @register.filter
 def visible(content: Json, lengths: Lengths = None) -> SafeString:
     """One line of text: a name, a title, a cell."""
-    return SafeString(text.line(as_text(content), Canvas(lengths or {}, markers=12), 400))
+    return SafeString(text.line(_words(content), Canvas(lengths or {}, markers=12), 400))
 
 
 @register.filter
 def plain(content: Json) -> str:
     """For `<title>`, `<option>` and attributes."""
-    return text.plain(as_text(content))
+    return text.plain(_words(content))
 
 
 @register.simple_tag
 def prose(content: Json, lengths: Lengths = None, full: str = "") -> SafeString:
     """A block of text with its line breaks: a message, a reason."""
-    return SafeString(f'<div class="prose">{text.folded(as_text(content), Canvas(lengths or {}, full))}</div>')
+    return SafeString(f'<div class="prose">{text.folded(_words(content), Canvas(lengths or {}, full))}</div>')
 
 
 @register.simple_tag
