@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from runs.core.problems import Problem
 from runs.core.values import Json, JsonObject, amount, as_text, loads
+from runs.formats.spelling import like
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
@@ -30,9 +31,9 @@ def flatten(value: Json) -> Json:
         return value
     kwargs, path, data = value.get("kwargs"), value.get("id"), value.get("data")
     if "lc" in value and isinstance(kwargs, dict) and isinstance(path, list) and path and "Message" in str(path[-1]):
-        return {"type": str(path[-1]).partition("Message")[0].lower(), **kwargs}
+        return like(value, {"type": str(path[-1]).partition("Message")[0].lower(), **kwargs})
     if len(value) == 2 and value.get("type") in _LANGCHAIN_TYPES and isinstance(data, dict) and "content" in data:
-        return {**data, "type": value["type"]}
+        return like(value, {**data, "type": value["type"]})
     return value
 
 
@@ -233,7 +234,7 @@ def _response_events(response: JsonObject) -> list[JsonObject]:
     extra = rest(response, "model", "usage", "choices", "output")
     choices = objects(response.get("choices"))
     if choices and role_of(choices[0].get("message")):
-        reply, *calls = events_of(counted | choices[0]["message"])
+        reply, *calls = events_of(like(response, rest(counted) | choices[0]["message"]))
         return [keep(reply, extra | rest(choices[0], "message") | rest({"other_choices": choices[1:]})), *calls]
     if response.get("object") != "response":
         return []

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from runs.core import events
 from runs.core.changes import KINDS
-from runs.core.values import Json, JsonObject
+from runs.core.values import JsonObject
 from runs.formats import listings
 from runs.formats.base import Item
 from runs.formats.generic.fields import NAMES, Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
 from runs.formats.source import Source
-from runs.formats.spelling import squash
+from runs.formats.spelling import respell_change, squash, with_keys
 
 NAME = "native"
 TITLE = "Foldline events"
@@ -98,23 +98,10 @@ def _is_as_ours(field: str, fields: Fields) -> bool:
 
 def _respell(record: JsonObject) -> JsonObject:
     """Our own keys in our own case. The values of `args`, `result` and the state stay as they are."""
-    event = _with_keys(record, (*_FIELDS, *_DATA))
+    event = with_keys(record, (*_FIELDS, *_DATA))
     if "data" in event:
-        event["data"] = _with_keys(event["data"], _DATA)
+        event["data"] = with_keys(event["data"], _DATA)
     for holder in (event, event.get("data")):
         if isinstance(holder, dict) and "usage" in holder:
-            holder["usage"] = _with_keys(holder["usage"], ("input_tokens", "output_tokens", "cost"))
-    if isinstance(change := _with_keys(event.get("change"), KINDS), dict):
-        event["change"] = change
-        if isinstance(change.get("patch"), list):
-            change["patch"] = [_with_keys(operation, ("op", "path", "value", "from")) for operation in change["patch"]]
-        if "edit" in change:
-            change["edit"] = _with_keys(change["edit"], ("path", "old", "new"))
-    return dict(event)
-
-
-def _with_keys(value: Json, names: tuple[str, ...]) -> Json:
-    if not isinstance(value, dict):
-        return value
-    unused = {squash(name): name for name in names if not dict.__contains__(value, name)}
-    return {unused.pop(squash(key), key): item for key, item in value.items()}
+            holder["usage"] = with_keys(holder["usage"], ("input_tokens", "output_tokens", "cost"))
+    return {**event, "change": respell_change(event["change"])} if "change" in event else dict(event)

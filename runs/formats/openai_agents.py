@@ -18,7 +18,6 @@ from runs.formats.otlp.conversation import digest
 from runs.formats.otlp.events import event_id_of, events_of, opening_of
 from runs.formats.otlp.spans import Span, origin_of
 from runs.formats.source import Source
-from runs.formats.spelling import exact_case
 
 NAME = "openai-agents"
 TITLE = "OpenAI Agents SDK traces"
@@ -110,7 +109,7 @@ def _span(record: JsonObject, source: Source) -> Span | None:
         start=_nanoseconds(source.time(record.get("started_at"))),
         end=_nanoseconds(source.time(record.get("ended_at"))),
         failed=bool(record.get("error")),
-        attributes=exact_case({key: value for key, value in (extra | data | attributes).items() if value is not None}),
+        attributes={key: value for key, value in (extra | data | attributes).items() if value is not None},
         resource={},
         scope={},
         details=rest({"status": ": ".join(as_text(cause) for cause in causes if cause)}),

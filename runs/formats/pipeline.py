@@ -16,7 +16,7 @@ from runs.core.records import Record
 from runs.core.values import JsonObject, fingerprint, too_deep
 from runs.formats.base import Format, Item
 from runs.formats.source import Source
-from runs.formats.spelling import exact_case
+from runs.formats.spelling import exact_case, respell_change
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Reading:
             if item.only_after and not (item.run in self._ids and self.is_stored(self._ids[item.run], item.only_after)):
                 continue
             try:
-                raw = exact_case(item.event) if self.source.any_case else item.event
+                raw = _in_our_case(item.event) if self.source.any_case else item.event
                 event = self._normalise(raw) if item.hash is None else _record(raw)
             except Problem as problem:
                 if item.hash:  # A gap would move every later record to another seq.
@@ -128,6 +128,11 @@ class Reading:
         if isinstance(parent := data.get("parent_run"), str) and parent:
             data = {**data, "parent_run": events.to_run_id(parent)}
         return data
+
+
+def _in_our_case(event: JsonObject) -> JsonObject:
+    plain: JsonObject = exact_case(event)
+    return plain | {"change": respell_change(plain["change"])} if "change" in plain else plain
 
 
 def _record(raw: JsonObject) -> Record:

@@ -84,6 +84,8 @@ def detect(source: Source, name: str | None = None, saved: JsonObject | None = N
     if len(best) > 1:
         choices = " or ".join(reader.NAME for reader in best)
         raise Problem("ambiguous_format", f"This could be {choices}. Name the format, as with --format {best[0].NAME}.")
+    if source.any_case:
+        source.warn(f"The keys are in another letter case than usual for {best[0].TITLE}. Check the result.")
     return best[0]
 
 

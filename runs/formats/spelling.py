@@ -3,7 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
-from runs.core.values import Json
+from runs.core.changes import KINDS
+from runs.core.values import Json, JsonObject
 
 _SEPARATORS = str.maketrans("", "", "_- ")
 
@@ -39,6 +40,11 @@ class AnyCase(dict[str, Any]):
         return AnyCase(self)
 
 
+def like(record: Json, built: JsonObject) -> JsonObject:
+    """A dict that was built from a record's keys, matching them in the same way as the record."""
+    return AnyCase(built) if isinstance(record, AnyCase) else built
+
+
 def any_case(value: Json) -> Json:
     if isinstance(value, dict):
         return AnyCase({key: any_case(item) for key, item in value.items()})
@@ -50,3 +56,21 @@ def exact_case(value: Json) -> Json:
     if isinstance(value, dict):
         return {key: exact_case(item) for key, item in value.items()}
     return [exact_case(item) for item in value] if isinstance(value, list) else value
+
+
+def with_keys(value: Json, names: tuple[str, ...]) -> Json:
+    """An object with those of its keys that are our own `names` in our own case."""
+    if not isinstance(value, dict):
+        return value
+    unused = {squash(name): name for name in names if not dict.__contains__(value, name)}
+    return {unused.pop(squash(key), key): item for key, item in value.items()}
+
+
+def respell_change(change: Json) -> Json:
+    change = with_keys(change, KINDS)
+    match change:
+        case {"patch": list(operations)}:
+            change["patch"] = [with_keys(operation, ("op", "path", "value", "from")) for operation in operations]
+        case {"edit": edit}:
+            change["edit"] = with_keys(edit, ("path", "old", "new"))
+    return change

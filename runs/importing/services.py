@@ -17,7 +17,7 @@ from runs.core.masks import Masker
 from runs.core.problems import Problem, conflict
 from runs.core.records import Record, key_of
 from runs.core.values import JsonObject
-from runs.formats import checkpoints, mapping, registry
+from runs.formats import checkpoints, generic, mapping, registry
 from runs.formats.pipeline import Entry, Reading
 from runs.formats.source import Source
 from runs.formats.staging import BATCH_EVENTS, Batch, Staging
@@ -27,6 +27,7 @@ from runs.store import database, duplicates
 
 # Seconds between transactions. Other processes find SQLite's one lock by trying again, so they need a gap.
 _GAP = 0.01
+_MAIN_FIELDS = ("type", "time", "run", "call", "tool", "args", "state")
 
 Progress = Callable[[str, float], None]  # What is being done, and how much of it is done, from 0 to 1.
 
@@ -67,14 +68,18 @@ class Import:
             self.progress("Storing", min(done / total, 1))
 
     def report(self) -> JsonObject:
+        source, said = self.reading.source, []
+        if self.reading.reader.NAME == generic.NAME:
+            said = [f"{field} from {source.guesses[field]!r}" for field in _MAIN_FIELDS if field in source.guesses]
+        guessed = [f"Guessed {', '.join(said)}. If that is wrong, give a mapping."] if said else []
         return {
             "format": self.reading.reader.NAME,
             "runs": [
                 {"run": tally.run, "appended": tally.appended, "duplicates": tally.duplicates}
                 for tally in self.tallies.values()
             ],
-            "warnings": self.reading.source.warnings,
-            "guessed": self.reading.source.guesses,
+            "warnings": source.warnings + guessed,
+            "guessed": source.guesses,
         }
 
     def _groups(self) -> Iterator[list[Batch]]:

@@ -55,10 +55,7 @@ def test_type_names(name, kind):
 
 def test_what_was_guessed_is_said():
     runs = read(jsonl({"kind": "tool_call", "at": "2026-03-21 09:30:00", "meta": {"session": "s"}, "fn": "f"}))
-    assert runs.warnings == [
-        "Guessed type from 'kind', time from 'at', run from 'meta.session', tool from 'fn'. "
-        "If that is wrong, give a mapping."
-    ]
+    assert runs.guesses == {"type": "kind", "time": "at", "run": "meta.session", "tool": "fn"}
 
 
 def test_parallel_calls_with_no_ids_pair_by_tool():

@@ -4,6 +4,7 @@ import json
 import os
 import random
 from functools import cache
+from pathlib import Path
 
 import pytest
 from django.db import transaction
@@ -13,8 +14,10 @@ from runs.formats import registry
 from runs.formats.source import Source
 from runs.importing.services import import_file
 from runs.models import StoredRecord
+from tests.conftest import SAMPLES
 from tests.formats.helpers import jsonl
 
+FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"
 ROUNDS = int(os.environ.get("FOLDLINE_MUTATIONS", "25"))
 ODD = [None, True, 0, -1, 2**70, 1e308, "", "\0", "~1", "NaN", "9999-99-99", [], [None], [[]], {}, {"": {}}, "\ud800"]
 
@@ -33,9 +36,9 @@ OWN = {
 
 
 @cache
-def logs_by_format(samples):
+def logs_by_format(folder):
     found = {}
-    for path in sorted(samples.rglob("*.*")):
+    for path in sorted(folder.rglob("*.*")):
         if path.is_file() and path.stat().st_size < 150_000 and path.suffix != ".md" and "expected" not in path.name:
             source = Source(path)
             try:
@@ -69,7 +72,9 @@ def mutate(content, chance):
 
 @pytest.mark.parametrize("name", registry.readers())
 def test_a_damaged_log_is_imported_whole_or_refused_whole(name, project, request):
-    logs = [OWN[name]] if name in OWN else logs_by_format(request.getfixturevalue("samples"))[name]
+    logs = [OWN[name]] if name in OWN else logs_by_format(FIXTURES).get(name, [])
+    if not logs or SAMPLES.is_dir():
+        logs = logs + logs_by_format(request.getfixturevalue("samples")).get(name, [])
     chance, imported = random.Random(name), 0
     for _ in range(ROUNDS):
         content, savepoint = mutate(chance.choice(logs), chance), transaction.savepoint()

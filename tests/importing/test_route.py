@@ -94,6 +94,11 @@ def test_a_run_keeps_the_name_that_could_not_be_its_id(runtime):
     assert runtime.read(f"runs/{run}")["name"] == "返金 #7"
 
 
+def test_what_was_guessed_is_said(runtime):
+    report = runtime.send("imports", jsonl({"kind": "tool_call", "fn": "f"}))
+    assert report["warnings"] == ["Guessed type from 'kind', tool from 'fn'. If that is wrong, give a mapping."]
+
+
 def test_values_survive(runtime):
     content = b'{"type":"x","change":{"snapshot":{"a\\u0000":"\\ud800","n":%d,"f":NaN}}}' % 10**29
     runtime.send("imports", content, run="r", name="a\0b")

@@ -10,6 +10,7 @@ from runs.formats import chat
 from runs.formats.agents.edits import Edit, edits_of, from_unified_diff
 from runs.formats.agents.session import Items, Session, headline
 from runs.formats.source import Source
+from runs.formats.spelling import like
 
 NAME = "codex"
 TITLE = "Codex"
@@ -142,13 +143,14 @@ class _Rollout:
 
     def _new_usage(self, info: JsonObject) -> JsonObject | None:
         """The counts are running totals, which repeat. They start again from nothing in some resumed sessions."""
-        totals = {key: count for key, count in chat.mapping(info.get("total_token_usage")).items() if amount(count)}
+        counts = chat.mapping(info.get("total_token_usage"))
+        totals = like(counts, {key: count for key, count in counts.items() if amount(count)})
         if not totals:
             return None
         earlier = self.totals if totals.get("input_tokens", 0) >= self.totals.get("input_tokens", 0) else {}
         added = {key: max(count - earlier.get(key, 0), 0) for key, count in totals.items()}
         self.totals = totals
-        return added if any(added.values()) else None
+        return chat.usage_of(like(counts, added)) if any(added.values()) else None
 
     def _other(self, kind: str, payload: JsonObject) -> Items:
         session, call_id = self.session, as_text(payload.get("call_id"))

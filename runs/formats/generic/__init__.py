@@ -16,7 +16,6 @@ from runs.formats.source import Source
 NAME = "generic"
 TITLE = "a home-grown log"
 
-_WORTH_SAYING = ("type", "time", "run", "call", "tool", "args", "state")
 _SIGNS = ("type", "time", "run", "tool", "args", "content", "role", "state")
 
 
@@ -57,8 +56,6 @@ def read(source: Source) -> Iterator[Item]:
             source.bad(problem.at(line))
     if wrapper and tellers:
         yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
-    if guessed := [f"{field} from {source.guesses[field]!r}" for field in _WORTH_SAYING if field in source.guesses]:
-        source.warn(f"Guessed {', '.join(guessed)}. If that is wrong, give a mapping.")
     for field, path in source.mapping.get("fields", {}).items():
         if path and field not in found:
             source.warn(f"No record has {path!r}, which the mapping gives for {field}. Check its spelling.")

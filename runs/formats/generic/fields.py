@@ -36,7 +36,7 @@ _NAMES = {
     "output_tokens": "output_tokens completion_tokens tokens_out out_tokens",
     "cost": "cost cost_usd total_cost",
     "logged": "msg message",
-    "name": "name step_name task title",
+    "name": "name step_name node_name subagent_name task title",
 }
 NAMES = {field: tuple(map(squash, names.split())) for field, names in _NAMES.items()}
 PAYLOADS = ("data", "payload", "details", "detail", "attributes", "properties", "fields", "body", "extra", "event")

@@ -108,6 +108,7 @@ class Teller:
         if phase == "pause" or (is_run and phase == "end" and outcome_named(fields.take("ok", keep=True)) == "waiting"):
             return "run.interrupted", {}, None
         if phase == "start":
+            name = name or (None if is_run else fields.take("content", is_label, keep=True))
             self.depth = 1 if is_run else self.depth + (subject == "agent")
             return "run.started" if is_run else "step.started", {"name": name}, None
         self.depth = 0 if is_run else self.depth - (subject == "agent")

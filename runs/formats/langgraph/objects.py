@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from runs.core.values import Json, JsonObject, as_text, repair
 from runs.formats import chat
+from runs.formats.spelling import like
 
 _CONSTRUCTOR = re.compile(r"(\w*Message|Interrupt)\(\w+=")
 _MESSAGE_TEXT = re.compile(r"content=['\"\[].* additional_kwargs=\{|content=['\"\[].* (?:id|name)='", re.DOTALL)
@@ -28,8 +29,8 @@ def revive(value: Json, levels: int = 4) -> Json:
         return _from_text(as_text(value.get("repr"))) or value
     value = chat.flatten(value)
     if chat.role_of(value):
-        return {"type": value["type"], **value} if "type" in value else value
-    return {key: revive(item, levels - 1) for key, item in value.items()} if levels else value
+        return like(value, {"type": value["type"], **value}) if "type" in value else value
+    return like(value, {key: revive(item, levels - 1) for key, item in value.items()}) if levels else value
 
 
 @lru_cache(maxsize=4096)

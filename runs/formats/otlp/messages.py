@@ -6,7 +6,9 @@ from runs.core.values import Json, JsonObject, as_text
 from runs.formats import chat
 from runs.formats.chat import decoded, mapping, objects, rest
 from runs.formats.otlp.spans import Span
+from runs.formats.spelling import like
 
+_OF_MESSAGES = ("role", "lc", "call_id", "summary")
 _PROMPTS = ("gen_ai.input.messages", "gen_ai.prompt", "ai.prompt.messages")
 _REPLIES = ("gen_ai.output.messages", "gen_ai.completion")
 _FLAT_PROMPT = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt|llm\.prompts)\.(\d{1,6}\..+)")
@@ -43,7 +45,8 @@ def events_of(messages: list[JsonObject]) -> list[JsonObject]:
         if isinstance(message.get("parts"), list):
             events += _of_parts(message)
         else:
-            events += chat.events_of({"content": None, **message} if "role" in message else message)
+            lacks_content = "role" in message and "content" not in message
+            events += chat.events_of(like(message, {"content": None, **message}) if lacks_content else message)
     return events
 
 
@@ -58,7 +61,7 @@ def _take(attributes: JsonObject, keys: tuple[str, ...], flattened: re.Pattern[s
         if held := attributes.pop(key, None):
             held = decoded(held)
             listed = list(map(decoded, held)) if isinstance(held, list) else []
-            is_messages = listed and all(mapping(item).keys() & {"role", "lc", "call_id", "summary"} for item in listed)
+            is_messages = listed and all(any(key in mapping(item) for key in _OF_MESSAGES) for item in listed)
             # What is not a list of messages, perhaps because it was cut to a length limit, is shown as one.
             return listed if is_messages or held == [] else [_whole(held, role)]
     paths = {match[1]: attributes.pop(key) for key in list(attributes) if (match := flattened.match(key))}
