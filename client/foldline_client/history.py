@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import bisect
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
 from .changes import apply_change
 from .values import Json, matches
 
+RELOADED = "state.reloaded"
 # A step or a call that runs again on a resume did happen again, so these are never taken for echoes.
-ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.")
+ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
 SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale")}
 
 
@@ -54,8 +55,13 @@ class History:
     writes: int = 0
     _changes: dict[int, Json] = field(default_factory=dict)
     _unnumbered: list[int] = field(default_factory=list)
+    # The seqs where the program began a step or wrote, and those where it read the state from the server.
+    _acts: list[int] = field(default_factory=list)
+    _reads: list[int] = field(default_factory=list)
+    _write_at: dict[int, int] = field(default_factory=dict)
     _folded: tuple[int, Any] = field(default_factory=lambda: (0, {}))
     _said: defaultdict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    _unended: deque[Json] = field(default_factory=deque)
     _latest_failures: list[RecordedStep] = field(default_factory=list)
 
     def add(self, record: Json, ours: bool = False) -> None:
@@ -64,8 +70,12 @@ class History:
         data = record.get("data") or {}
         if "change" in record:
             self._add_change(record, data)
+        if record["type"] in ("run.started", RELOADED):
+            self._reads.append(record["seq"])
         if record["type"] == "run.started":
             self.start(record)
+        elif record["type"] == "step.started":
+            self._acts.append(record["seq"])
         elif record["type"] in ("run.failed", "run.interrupted"):
             for step in self._latest_failures:
                 step.may_retry = True
@@ -77,6 +87,10 @@ class History:
             self.checkpoint_seq = record["seq"]
         if not ours and not record["type"].startswith(ALWAYS_NEW) and "parent_id" not in record:
             self._said[record["type"]].append(record)
+            if record["type"] != "state.changed":
+                self._unended.append(record)
+        elif record["type"] in ("run.completed", "run.failed", "run.interrupted"):
+            self._unended.clear()
         self.note(record)
 
     def start(self, event: Json) -> None:
@@ -108,14 +122,33 @@ class History:
         """Whether an earlier start of this run already recorded the event. A record answers once."""
         said = [] if "parent_id" in event else self._said.get(event["type"], [])
         for index, record in enumerate(said):
-            if all(matches(record.get(name) or None, event.get(name)) for name in ("data", "change", "actor")):
+            if _is_echo(record, event):
                 del said[index]
                 return True
+        return False
+
+    def take_opening_echo(self, event: Json) -> bool:
+        """The same for a run that was killed before its first step: only as long as it repeats itself in order."""
+        if not self._unended or event["type"].startswith(ALWAYS_NEW):
+            return False
+        if _is_echo(self._unended.popleft(), event):
+            return True
+        self._unended.clear()
         return False
 
     def changed_between(self, after: int, until: int) -> bool:
         """Whether the state changed in a way that running the program again does not repeat."""
         return bisect.bisect(self._unnumbered, until) > bisect.bisect(self._unnumbered, after)
+
+    def past_write(self, seq: int, write: int) -> int:
+        """The seq of this write, if it is what the program did next after `seq`; else `seq`."""
+        following = self._next_act(seq)
+        return following if self._write_at.get(following) == write else seq
+
+    def past_reads(self, seq: int) -> int:
+        """The last time that the program read the server's state between `seq` and what it did next; else `seq`."""
+        reads = bisect.bisect(self._reads, self._next_act(seq))
+        return max(seq, self._reads[reads - 1]) if reads else seq
 
     def state_at(self, seq: int) -> Any:
         start, state = self._folded if self._folded[0] <= seq else (0, {})
@@ -125,12 +158,18 @@ class History:
         self._folded = (seq, state)
         return state
 
+    def _next_act(self, seq: int) -> int:
+        index = bisect.bisect(self._acts, seq)
+        return self._acts[index] if index < len(self._acts) else 0
+
     def _add_change(self, record: Json, data: Json) -> None:
         if record["change"].get("revert_to", 0) >= record["seq"]:
             return
         self._changes[record["seq"]] = record["change"]
         if record["type"] == "state.changed" and isinstance(data.get("write"), int):
             self.writes = max(self.writes, data["write"])
+            self._acts.append(record["seq"])
+            self._write_at[record["seq"]] = data["write"]
         else:
             self._unnumbered.append(record["seq"])
 
@@ -152,3 +191,7 @@ class History:
         for failed in self._latest_failures:
             failed.may_retry |= failed.position.startswith(f"{step.position}.")
         self._latest_failures.append(step)
+
+
+def _is_echo(record: Json, event: Json) -> bool:
+    return all(matches(record.get(name) or None, event.get(name)) for name in ("type", "data", "change", "actor"))

@@ -16,7 +16,7 @@ from typing import Any
 from .budget import spent_budget
 from .connection import Connection
 from .errors import BudgetSpent, FoldlineError, StepDrift, Unrestorable
-from .history import History
+from .history import RELOADED, History
 from .link import BRIEFLY, Link
 from .outbox import new_event
 from .state import StateTracker
@@ -138,6 +138,8 @@ class Journal:
                 raise
             with self.lock:
                 self.state.adopt(value)
+            # A resume has to show the program this change at the same point.
+            self.record(RELOADED)
         if self.state.from_log and holds_mask(self.state.value):
             raise Unrestorable(
                 "The state was read back from the log, where a secret in it is masked. "
@@ -220,7 +222,8 @@ class Journal:
                 self._early.append(action)
 
     def _add(self, event: Json) -> None:
-        if self._link is None or (self._resuming and self.history.take_echo(event)):
+        take_echo = self.history.take_echo if self._resuming else self.history.take_opening_echo
+        if self._link is None or (self._resume and take_echo(event)):
             return
         self.history.note(event)
         self._link.send(event)

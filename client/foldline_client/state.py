@@ -37,6 +37,8 @@ class StateTracker:
     def begin(self, history: History, resuming: bool) -> None:
         if resuming:
             self._catching_up = history
+            if not self._writes:
+                self._pass(history, history.past_reads(0))
         elif not self._writes:
             self.adopt(history.state_at(history.last_seq))
             self._writes = history.writes if history.steps else 0
@@ -62,18 +64,19 @@ class StateTracker:
         """The fields of the event that records a new state, if one is needed."""
         self._writes += not in_step
         self.value, self.from_log = value, False
-        if not self.live:
-            return self._go_live_if_caught_up()
+        if (history := self._catching_up) is not None:
+            self._cursor = history.past_write(self._cursor, self._writes)
+            return self.replay_until(self._cursor)
         return self._change({} if in_step else {"write": self._writes})
 
     def replay_until(self, seq: int) -> Json | None:
         """Pass a recorded step: the program skips its body, so the log supplies what that wrote."""
         history = self._catching_up
-        if history is not None and seq > self._cursor:
-            if history.changed_between(self._cursor, seq):
-                self.value, self.from_log = history.state_at(seq), True
-            self._cursor = seq
-        return self._go_live_if_caught_up()
+        if history is None:
+            return None
+        self._pass(history, history.past_reads(max(seq, self._cursor)))
+        caught_up = self._cursor >= history.last_step_seq and self._writes >= history.writes
+        return self.go_live() if caught_up else None
 
     def go_live(self) -> Json | None:
         """Stop catching up. What others wrote after the last step wins; else what the program holds."""
@@ -86,11 +89,10 @@ class StateTracker:
             return None
         return self._change({"write": self._writes})
 
-    def _go_live_if_caught_up(self) -> Json | None:
-        history = self._catching_up
-        if history is not None and self._cursor >= history.last_step_seq and self._writes >= history.writes:
-            return self.go_live()
-        return None
+    def _pass(self, history: History, seq: int) -> None:
+        if history.changed_between(self._cursor, seq):
+            self.value, self.from_log = history.state_at(seq), True
+        self._cursor = seq
 
     def _change(self, data: Json) -> Json | None:
         before, self._sent = self._sent, self.value

@@ -1,0 +1,127 @@
+import dataclasses
+import enum
+import json
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import jsonpatch
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from client.tests.console import CLIENT
+from foldline_client import NotApproved
+from foldline_client.calls import Call
+from foldline_client.changes import apply_change, make_patch
+from foldline_client.values import is_plain, matches, same, to_json
+from runs.core import changes as server
+
+keys = st.sampled_from(["a", "b", "", "a/b", "~1", "0"])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | keys,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner, max_size=3),
+    max_leaves=10,
+)
+pointers = st.sampled_from(["", "/a", "/b", "/a/0", "/a/1", "/a/-", "/a/00", "/a/b", "/a~1b"])
+operations = st.fixed_dictionaries(
+    {"op": st.sampled_from(["add", "remove", "replace", "move", "copy", "test"]), "path": pointers}
+    | {"from": pointers, "value": values}
+)
+changes = st.one_of(
+    st.fixed_dictionaries({"patch": st.lists(operations, max_size=2)}),
+    st.fixed_dictionaries({"merge": st.dictionaries(keys, values, max_size=3)}),
+    st.fixed_dictionaries({"edit": st.fixed_dictionaries({"path": pointers, "old": keys.filter(bool), "new": keys})}),
+)
+
+
+def text(value):
+    return json.dumps(value, sort_keys=True)
+
+
+@settings(deadline=None)
+@given(values, values)
+def test_a_patch_turns_one_state_into_the_other(before, after):
+    before, after = {"state": before}, {"state": after}
+    assert text(jsonpatch.apply_patch(before, list(make_patch(before, after)))) == text(after)
+
+
+@settings(deadline=None, max_examples=300)
+@given(st.dictionaries(keys, values), changes)
+def test_the_client_folds_a_change_as_the_server_does(state, change):
+    try:
+        expected = server.apply(server.apply(server.EMPTY, {"snapshot": state}, None), change, None).value
+    except server.DoesNotApply:
+        expected = state
+    assert text(apply_change(state, change, None)) == text(expected)
+
+
+def test_an_insert_at_the_head_of_a_long_list_is_one_operation():
+    items = [{"n": n} for n in range(1000)]
+    assert list(make_patch(items, ["new", *items])) == [{"op": "add", "path": "/0", "value": "new"}]
+
+
+def test_true_differs_from_one():
+    assert not same({"a": [1]}, {"a": [True]})
+    assert same({"a": [1]}, {"a": [1.0]})
+
+
+def test_a_mask_stands_for_its_own_part_only():
+    assert matches("curl -H [masked:ab] prod", "curl -H secret prod")
+    assert not matches("curl -H [masked:ab] prod", "curl -H secret staging")
+
+
+class Hostile:
+    def __repr__(self):
+        raise RuntimeError
+
+
+class Speed(enum.Enum):
+    SLOW = "slow"
+    FAST = "fast"
+
+
+@dataclasses.dataclass
+class Order:
+    total: Decimal
+    due: date
+
+
+def test_any_value_can_be_recorded():
+    loop = []
+    loop.append(loop)
+    converted = to_json({1: Hostile(), "loop": loop, "nan": float("nan"), "order": Order(Decimal("1.10"), date.min)})
+    assert converted == {
+        "1": "<Hostile>",
+        "loop": ["<list: circular or nested too deeply>"],
+        "nan": "NaN",
+        "order": {"total": "1.10", "due": "0001-01-01"},
+    }
+
+
+@pytest.mark.parametrize("value", [{1: "a"}, [Decimal(1)], float("inf"), "\ud800", Speed.SLOW, {"a"}])
+def test_a_value_that_the_log_would_alter_is_not_plain(value):
+    assert not is_plain(value)
+
+
+def test_edited_arguments_keep_their_types_and_untouched_ones_their_identity():
+    def ship(order, client, /, *extras, speed=Speed.SLOW, **notes):
+        return order, client, extras, speed, notes
+
+    client = object()
+    call = Call(ship, (Order(Decimal("9.50"), date(2026, 1, 1)), client, 1), {"door": "back"})
+    edited = {**call.args, "order": {"total": 4.25, "due": "2026-02-02"}, "speed": "fast", "extras": [1, 2]}
+    expected = (Order(Decimal("4.25"), date(2026, 2, 2)), client, (1, 2), Speed.FAST, {"door": "back"})
+    assert call.prepare(edited, "key")() == expected
+
+
+@pytest.mark.parametrize("approved", [{}, {"total": "1", "more": 1}, {"total": "a lot"}, ["1"]])
+def test_an_edit_that_does_not_fit_the_function_is_refused(approved):
+    with pytest.raises(NotApproved, match="do not fit"):
+        Call(lambda total: total, (Decimal(5),), {}).prepare(approved, "key")
+
+
+def test_the_client_needs_nothing_beyond_the_standard_library():
+    code = "import foldline_client, foldline_client.cli.main"
+    subprocess.run([sys.executable, "-S", "-E", "-c", code], cwd=CLIENT, check=True)
