@@ -10,6 +10,8 @@ import django
 from django.core import management
 from django.core.exceptions import ImproperlyConfigured
 
+from config import demo
+
 _APPS = ("config", "accounts", "runs", "approvals")
 
 
@@ -27,6 +29,8 @@ def _run(arguments: list[str]) -> None:
     if arguments in (["--version"], ["version"]):
         print(f"foldline {_version()}")
         return
+    if arguments[:1] == ["demo"]:
+        demo.isolate()
     from config import settings  # Django would hide a bad setting behind "unknown command".
 
     if arguments in ([], ["help"], ["--help"], ["-h"]):

@@ -1,0 +1,118 @@
+"""The demo's support agent. It needs nothing but the HTTP API, as any runtime would."""
+
+import itertools
+import logging
+import secrets
+import time
+import urllib.request
+from collections.abc import Callable
+from typing import NamedTuple
+
+from config.demo.script import Script
+from runs.core.values import Json, JsonObject, dumps, loads
+
+logger = logging.getLogger("foldline")
+
+FIRST_ORDER = 4417
+
+
+class Case(NamedTuple):
+    item: str
+    total: int
+    complaint: str
+    doubt: str
+
+
+CASES = (
+    Case("Espresso machine", 1249, "It arrived with a cracked boiler.", "the photos show the box but not the damage"),
+    Case("Standing desk", 780, "It never arrived.", "the carrier has it as delivered and signed for"),
+    Case("Camera body", 2310, "The sensor has dead pixels.", "this is the account's third refund this month"),
+)
+# Asks for approval, waits, claims, and gives the approval as it ended.
+Gate = Callable[[JsonObject], JsonObject]
+
+
+def handle(agent: Script, number: int, case: Case, gate: Gate) -> None:
+    order = {"id": number, "item": case.item, "total": case.total, "refunded": 0, "status": "paid"}
+    ticket = {"status": "open", "notes": []}
+    agent.start(f"Refund for order {number}", {"ticket": ticket}, tags=["support"], budget={"steps": 20})
+    agent.hear(f"Order {number}, {case.item.lower()}. {case.complaint} I would like my money back.")
+    agent.think("I will look up the order and check it against the refund policy.", 0.6)
+    agent.call("get_order", {"order": number}, order, {"merge": {"order": order}}, 0.15)
+    note = {"op": "add", "path": "/ticket/notes/-", "value": f"Within 30 days, but {case.doubt}."}
+    agent.call("check_refund_policy", {"order": number}, {"eligible": True, "flags": 1}, {"patch": [note]}, 0.25)
+    agent.log("checkpoint", label="before the refund")
+    agent.think(f"The order is eligible, though {case.doubt}. A full refund needs a person's approval.", 0.7)
+    approval = gate(
+        {
+            "id": "refund",
+            "actor": agent.actor,
+            "tool": "refund_payment",
+            "args": {"order": number, "amount": case.total, "currency": "EUR", "to": "card ending 4242"},
+            "summary": f"Refund €{case.total:,} for order {number} ({case.item.lower()})",
+            "change": {"merge": {"order": {"status": "refunded", "refunded": case.total}}},
+            "depends_on": ["/order/total"],
+        }
+    )
+    if approval["status"] != "approved":
+        agent.think(f"The refund was {approval['status']}: {approval['reason'] or 'no reason given'}. I am stopping.")
+        agent.log("run.completed", result="No refund was made.")
+        return
+    key = f"refund-{number}"
+    agent.call(
+        "refund_payment",
+        approval["args"],
+        {"refund": f"re_{number}"},
+        None,
+        1.1,
+        approval="refund",
+        idempotency_key=key,
+    )
+    closed = {"merge": {"ticket": {"status": "closed"}}}
+    agent.call("notify_customer", {"order": number, "template": "refund_issued"}, "queued", closed, 0.5)
+    agent.think(f"Your refund of €{case.total:,} is on its way, and should show within five days.")
+    agent.log("run.completed", result=f"Refunded €{case.total:,}.")
+
+
+class _Runtime:
+    def __init__(self, url: str, key: str, run: str) -> None:
+        self._url, self._key = f"{url}/api/v1/runs/{run}", key
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(self, route: str, body: Json = None) -> Json:
+        headers = {"Authorization": f"Bearer {self._key}"}
+        request = urllib.request.Request(self._url + route, None if body is None else dumps(body), headers)
+        with self._opener.open(request, timeout=90) as response:
+            return loads(response.read())
+
+    def send(self, event: JsonObject) -> None:
+        self._obey(self.call("/events", event)["control"])
+
+    def _obey(self, control: str) -> None:
+        while control == "pause":
+            time.sleep(0.5)
+            control = self.call("")["control"]
+        if control == "halt":
+            raise InterruptedError
+
+    def gate(self, request: JsonObject) -> Json:
+        route = f"/approvals/{request['id']}"
+        approval = self.call("/approvals", request)
+        while approval["status"] == "pending":
+            approval = self.call(f"{route}?wait=60")
+        self._obey(self.call("")["control"])
+        if approval["status"] == "approved":
+            return self.call(f"{route}/claim", {"claimant": secrets.token_hex(16), "args": approval["args"]})
+        return approval
+
+
+def work_forever(url: str, key: str) -> None:
+    for number, case in zip(itertools.count(FIRST_ORDER), itertools.cycle(CASES)):
+        runtime = _Runtime(url, key, f"refund-{number}")
+        try:
+            handle(Script(runtime.send, "support-agent"), number, case, runtime.gate)
+        except InterruptedError:
+            pass  # A person halted the run.
+        except OSError as error:
+            logger.info("The demo agent gave up on order %s: %s", number, error)
+        time.sleep(3)

@@ -1,0 +1,97 @@
+"""Fills the demo's empty project."""
+
+from functools import partial
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from accounts import access, services, tickets
+from accounts.access import Principal
+from accounts.models import Role, Ticket
+from approvals import policies
+from approvals import services as approvals
+from config.demo import refunds, stories
+from config.demo.script import Script
+from runs import forks, log
+from runs.core import events
+from runs.core.values import JsonObject
+from runs.selectors import blame
+from runs.selectors.runs import get_run
+
+POLICY = """\
+[[rule]]
+name = "large refunds"
+tool = "refund*"
+when = "args.amount > 500"
+action = "review"
+risk = "high"
+expires_in = "4h"
+
+[[rule]]
+name = "production SQL"
+tool = "run_sql"
+when = 'args.database == "production"'
+action = "review"
+risk = "high"
+"""
+REASONS = {
+    "refund": "The carrier confirmed the damage.",
+    "first-try": "3,120 rows still hold a value, and there is no lock timeout.",
+    "second-try": "Archived and bounded. Go ahead.",
+}
+
+
+class Seeded(NamedTuple):
+    link: str  # The path that signs the visitor in.
+    key: str
+
+
+def seed() -> Seeded:
+    project = services.ensure_project(services.DEFAULT_PROJECT)
+    visitor = services.add_member(project=project, name="demo", role=Role.ADMIN, by="cli").user
+    scripted = services.add_member(project=project, name="scripted-approver", role=Role.APPROVER, by="cli").user
+    key = services.add_key(project=project, name="demo-agent", by="cli")
+    policies.save(project, POLICY, by="cli")
+    runtime, approver = access.for_token(key), access.for_member(scripted.pk, project.name)
+    assert runtime is not None
+    assert approver is not None
+
+    def story(run: str, actor: str, ago: float) -> tuple[Script, refunds.Gate]:
+        return Script(partial(_append, runtime, run), actor, ago), partial(_decide, runtime, approver, run)
+
+    batch: list[JsonObject] = []  # Hundreds of events, so one commit.
+    stories.reconciliation(Script(batch.append, "ledger-agent", 50))
+    _append(runtime, "reconcile-march", *batch)
+    _fork_before_the_bad_write(runtime)
+    stories.onboarding(story("onboard-northwind", "sales-agent", 20)[0])
+    stories.migration(*story("migration-0042", "schema-agent", 4))
+    agent, gate = story("refund-4416", "support-agent", 4)
+    case = refunds.Case("Bookshelf", 640, "Two shelves were split.", "no photo was attached")
+    refunds.handle(agent, refunds.FIRST_ORDER - 1, case, gate)
+    return Seeded(tickets.issue(Ticket.Purpose.SIGN_IN, visitor), key)
+
+
+def _append(runtime: Principal, run: str, *raws: JsonObject) -> None:
+    log.append(runtime.project, run, [log.Incoming(events.normalise(raw)) for raw in raws], by=runtime.by)
+
+
+def _decide(runtime: Principal, approver: Principal, run: str, request: JsonObject) -> JsonObject:
+    asked = approvals.ask(runtime, run, request)
+    approves = asked.id != "first-try"
+    approval = approvals.decide(
+        approver, run, asked.id, approves=approves, digest=asked.digest, reason=REASONS[asked.id]
+    )
+    if approves:
+        approval = approvals.claim(runtime, run, asked.id, claimant=asked.digest)
+    return approval.as_json(timezone.now())
+
+
+def _fork_before_the_bad_write(runtime: Principal) -> None:
+    source = get_run(runtime.project, "reconcile-march")
+    guilty = next(blame.writes(source, "/state/ledger/currency", source.last_seq)).entry
+    fork = forks.fork(source, at=(guilty.begin_seq or 1) - 1, slug="reconcile-march-retry", change=None, by=runtime.by)
+    agent = Script(partial(_append, runtime, fork.slug), "ledger-agent", 2)
+    agent.think("I will convert this one invoice and leave the ledger's own currency alone.")
+    converted = {"merge": {"converted": {"INV-2113": {"rate": 1.08}}}}
+    agent.call("convert_currency", {"invoice": "INV-2113", "to": "EUR"}, {"rate": 1.08}, converted, actor="fx-agent")
+    agent.log("run.completed", result="The ledger stays in EUR.", partial=True)

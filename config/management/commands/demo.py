@@ -1,0 +1,35 @@
+import logging
+import threading
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandParser
+
+from runs.management.base import Command as Base
+
+
+class Command(Base):
+    help = "Try Foldline on sample runs and a live scripted agent. Its data is thrown away when it stops."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000, help="port to listen on (default: %(default)s)")
+
+    def run(self, port: int, **options: Any) -> None:
+        # Cookies ignore the port, so under the usual name the demo would sign its visitor out of a real server.
+        settings.SESSION_COOKIE_NAME = "foldline_demo_session"
+        logging.getLogger("foldline").setLevel(logging.WARNING)  # Or requests would push the link off the screen.
+        from config import server
+        from config.demo import refunds, seed
+
+        seeded = seed.seed()
+
+        def announce(url: str) -> None:
+            self.say(f"The Foldline demo is running. This link signs you in, once:\n\n  {url}{seeded.link}\n\n")
+            self.say("To send events of your own, or to use other commands on the demo's data:\n\n")
+            self.say(
+                f"  export FOLDLINE_URL={url} FOLDLINE_KEY={seeded.key} FOLDLINE_DATA={settings.FOLDLINE_DATA}\n\n"
+            )
+            self.say("Ctrl-C stops it and removes its data.")
+            threading.Thread(target=refunds.work_forever, args=(url, seeded.key), daemon=True).start()
+
+        server.run("127.0.0.1", port, announce)
