@@ -1,7 +1,5 @@
 import gzip
-import io
 import json
-import zipfile
 
 import pytest
 from django.utils import timezone
@@ -165,10 +163,11 @@ def test_an_export_adds_nothing_where_it_came_from_and_never_joins_another_run(r
     assert refusal(runtime.post("imports", exported("a"), run="b")) == (409, "conflict")
 
 
-def test_an_evidence_bundle_brings_its_log(runtime, originals):
-    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
-        archive.writestr("log.jsonl", exported("a"))
-    assert counts(runtime.send("imports", bundle.getvalue(), run="copy")) == [("copy", 5, 0)]
+def test_the_projects_evidence_bundle_brings_its_runs_and_an_audit_csv_nothing(admin, outsider, originals):
+    report = outsider.send("imports", admin.get("evidence.zip").getvalue())
+    assert sorted(counts(report)) == [("a", 5, 0), ("b", 1, 0)]
+    assert "not a run and was left out" in report["warnings"][0]
+    assert "Import the JSON Lines export" in admin.post("imports", admin.get("audit.csv").getvalue()).json()["detail"]
 
 
 def test_an_altered_export_is_pointed_out_and_one_with_a_gap_is_refused(runtime, originals):
