@@ -15,6 +15,7 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": 
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text")
 _CALL_PARTS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
+_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,20})?")
 _SOUNDS_FAILED = re.compile(
     r"\s*(?:(?:Error|ERROR)\b|error:|Traceback \(|\w+(?:Error|Exception):"
     r"|An error occurred while running the tool)"
@@ -46,7 +47,8 @@ def role_of(message: Json) -> str | None:
         role = str(message.get("type")).removesuffix("MessageChunk").lower()
         if role not in _LANGCHAIN_TYPES or role == "remove":
             return None
-    return _ROLES.get(role.lower(), role.lower())
+    role = role.strip().lower()
+    return _ROLES.get(role, role)
 
 
 def events_of(message: Json) -> list[JsonObject]:
@@ -86,14 +88,30 @@ def usage_of(usage: Json) -> JsonObject | None:
     """Any provider's token counts under our names, beside its own details. Cached input counts as input."""
     if not isinstance(usage, dict):
         return None
-    taken = amount(usage.get("prompt_tokens"))
+    taken = count(usage.get("prompt_tokens"))
     if taken is None:
         # Anthropic alone leaves the cached tokens out of `input_tokens`.
         parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        taken = sum(amount(usage.get(key)) or 0 for key in parts)
-    given = amount(usage.get("output_tokens")) or amount(usage.get("completion_tokens")) or 0
+        taken = sum(count(usage.get(key)) or 0 for key in parts)
+    given = count(usage.get("output_tokens")) or count(usage.get("completion_tokens")) or 0
     details = rest(usage, "input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
     return {"input_tokens": taken, "output_tokens": given, **details} if usage else None
+
+
+def count(value: Json) -> float | None:
+    """A number of tokens, also where a log has it as text."""
+    return amount(int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 13 else value)
+
+
+def number(value: Json) -> Json:
+    """A number that was saved as text. Anything else as it is."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value) if "." in value else int(value)
+    return value
+
+
+def count(value: Json) -> float | None:
+    return amount(number(value))
 
 
 def plain(content: Json) -> Json:

@@ -127,6 +127,12 @@ def test_other_spellings_of_a_call(exchange):
     assert calls_of(view_of([ASK, *exchange])) == [("look", {"at": "Oslo"}, "ok")]
 
 
+def test_counts_that_were_saved_as_text_still_count():
+    reply = {"role": "Assistant", "content": "Rain.", "usage": {"prompt_tokens": "12", "completion_tokens": "3"}}
+
+    assert view_of([ASK, reply])["usage"] == {"input_tokens": 12, "output_tokens": 3}
+
+
 def test_conversations_that_open_alike_stay_apart():
     answers = [{"messages": [ASK, {"role": "assistant", "content": answer}]} for answer in ("Rain.", "Sun.")]
 

@@ -1,6 +1,6 @@
 """ATIF, Harbor's Agent Trajectory Interchange Format: each step holds its calls and their results."""
 
-from runs.core.values import Json, JsonObject, amount, as_text, fingerprint
+from runs.core.values import Json, JsonObject, as_text, fingerprint
 from runs.formats import chat
 from runs.formats.agents.session import Items, Session, headline
 from runs.formats.source import Source
@@ -32,7 +32,7 @@ def _trajectory(source: Source, document: JsonObject, parent: str | None) -> Ite
     if parent:
         run = f"{parent}:{run}"
     session = Session(source, run, is_saved=True)
-    asked = next((step.get("message") for step in steps if step.get("source") == "user"), None)
+    asked = next((step.get("message") for step in steps if _speaker(step) == "user"), None)
     session.at("", steps[0].get("timestamp") if steps else None)
     metadata = chat.rest(document, "steps", "subagent_trajectories", "final_metrics")
     yield from session.start(headline(asked) or as_text(agent.get("name")) or shared, metadata, parent)
@@ -41,7 +41,7 @@ def _trajectory(source: Source, document: JsonObject, parent: str | None) -> Ite
     for position, step in enumerate(steps, 1):
         session.at(f"{mark}-{position}", step.get("timestamp"))
         events = [{**event, "step": f"turn {step.get('step_id', position)}"} for event in _step(step, agent)]
-        yield from session.tell(events, as_text(agent.get("name")) or None if step.get("source") == "agent" else None)
+        yield from session.tell(events, as_text(agent.get("name")) or None if _speaker(step) == "agent" else None)
     yield from _totals(session, chat.mapping(document.get("final_metrics")), steps, mark)
     if document.get("final_metrics") and not session.ending:  # It is over, though its last call has no result.
         session.at(f"{mark}-{len(steps)}-over")
@@ -55,14 +55,18 @@ def _step(step: JsonObject, agent: JsonObject) -> list[JsonObject]:
     content = chat.plain(step.get("message"))
     if step.get("is_copied_context"):  # It happened, and was counted, in an earlier trajectory.
         return [{"type": "atif.copied_context", "data": {"record": step}}]
-    if step.get("source") == "agent":
+    if _speaker(step) == "agent":
         data = {"model": step.get("model_name") or agent.get("model_name"), "content": content}
         said = {"type": "model.responded", "data": chat.rest(data | {"usage": _usage(step.get("metrics"))})}
     else:
-        said = {"type": "message", "data": {"role": step.get("source"), "content": content}}
+        said = {"type": "message", "data": {"role": _speaker(step), "content": content}}
     calls = [_call(call) for call in chat.objects(step.get("tool_calls"))]
     results = chat.objects(chat.mapping(step.get("observation")).get("results"))
     return [chat.keep(said, chat.rest(step, *_STEP_FIELDS)), *calls, *_results(results, calls)]
+
+
+def _speaker(step: JsonObject) -> str:
+    return as_text(step.get("source")).strip().lower()
 
 
 def _call(call: JsonObject) -> JsonObject:
@@ -107,7 +111,7 @@ def _totals(session: Session, totals: JsonObject, steps: list[JsonObject], mark:
         "output_tokens": "total_completion_tokens",
         "cost": "total_cost_usd",
     }
-    usage = {ours: totals[theirs] for ours, theirs in counts.items() if amount(totals.get(theirs))}
+    usage = {ours: count for ours, theirs in counts.items() if (count := chat.count(totals.get(theirs)))}
     if usage and not any(step.get("metrics") for step in steps):
         event = {"type": "model.responded", "data": {"model": "all calls", "usage": usage}}
         yield from session.tell([chat.keep(event, totals)])

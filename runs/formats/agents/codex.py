@@ -5,7 +5,7 @@ from collections import deque
 from itertools import islice
 
 from runs.core.summary import text_of
-from runs.core.values import Json, JsonObject, amount, as_text
+from runs.core.values import Json, JsonObject, as_text
 from runs.formats import chat
 from runs.formats.agents.edits import Edit, edits_of, from_unified_diff
 from runs.formats.agents.session import Items, Session, headline
@@ -131,7 +131,7 @@ class _Rollout:
         code, wrapper = self.exit_codes.pop(call_id, None), chat.mapping(output)
         if "output" in wrapper and "metadata" in wrapper:
             output, extra = wrapper["output"], extra | chat.rest(wrapper, "output")
-            code = chat.mapping(wrapper["metadata"]).get("exit_code")
+            code = chat.number(chat.mapping(wrapper["metadata"]).get("exit_code"))
         text = text_of(output)[:2000]
         if code is None and (stated := _EXIT_CODE.search(text.partition("\nOutput:")[0])):
             code = int(stated[1])
@@ -144,7 +144,7 @@ class _Rollout:
     def _new_usage(self, info: JsonObject) -> JsonObject | None:
         """The counts are running totals, which repeat. They start again from nothing in some resumed sessions."""
         counts = chat.mapping(info.get("total_token_usage"))
-        totals = like(counts, {key: count for key, count in counts.items() if amount(count)})
+        totals = like(counts, {key: count for key, value in counts.items() if (count := chat.count(value))})
         if not totals:
             return None
         earlier = self.totals if totals.get("input_tokens", 0) >= self.totals.get("input_tokens", 0) else {}
@@ -163,7 +163,7 @@ class _Rollout:
             yield from session.tell(session.edit(event, edits))
         elif kind in _BOOKKEEPING or call_id in session.open_calls:
             if "exit_code" in payload:
-                self.exit_codes[call_id] = payload["exit_code"]
+                self.exit_codes[call_id] = chat.number(payload["exit_code"])
             yield from session.aside({"type": kind, **chat.rest(payload)})
         elif kind == "error":
             event = {"type": "error", "data": {"message": payload.get("message")}}

@@ -98,7 +98,7 @@ def _read_record(source: Source, messages: list[Json], details: JsonObject, plac
             yield from session.tell(
                 [{"type": "model.responded", "data": {"model": details.get("model"), "usage": usage}}]
             )
-    if isinstance(reward := details.get("reward"), int | float):
+    if isinstance(reward := chat.number(details.get("reward")), int | float):
         session.at("reward")
         yield from session.tell([{"type": "evaluation", "data": {"ok": reward > 0, "reason": f"reward {reward}"}}])
     yield from session.end()

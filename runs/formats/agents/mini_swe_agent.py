@@ -3,7 +3,7 @@
 import re
 
 from runs.core.summary import text_of
-from runs.core.values import Json, JsonObject, amount, as_text
+from runs.core.values import Json, JsonObject, as_text
 from runs.formats import chat
 from runs.formats.agents.messages import opening_of
 from runs.formats.agents.session import Items, Session
@@ -66,7 +66,7 @@ def _reply(events: list[JsonObject], extra: JsonObject, number: int) -> list[Jso
     data = next(event["data"] for event in events if event["type"] == "model.responded")
     response = chat.mapping(extra.get("response"))
     usage = (chat.usage_of(response.get("usage")) or data.get("usage", {})) | chat.rest(
-        {"cost": amount(extra.get("cost"))}
+        {"cost": chat.count(extra.get("cost"))}
     )
     data |= chat.rest({"model": response.get("model"), "usage": usage})
     if any(event["type"] == "tool.called" for event in events):
@@ -80,7 +80,7 @@ def _reply(events: list[JsonObject], extra: JsonObject, number: int) -> list[Jso
 def _result(session: Session, message: JsonObject, extra: JsonObject) -> JsonObject:
     output = chat.plain(message.get("content", message.get("output")))
     stated = _RETURN_CODE.search(text_of(output))
-    code = extra.get("returncode", int(stated[1]) if stated else None)
+    code = chat.number(extra.get("returncode", stated and stated[1]))
     call_id = message.get("tool_call_id") or message.get("call_id") or next(iter(session.open_calls))
     text = text_of(output)
     rejected = text.startswith(("Command not executed", "Commands not executed"))

@@ -129,7 +129,7 @@ class _Conversation:
             yield from session.may_end(kind, reason=words)
 
     def _result(self, call_id: str, kind: str, record: JsonObject, extras: JsonObject) -> Items:
-        code = chat.mapping(extras.get("metadata")).get("exit_code", extras.get("exit_code"))
+        code = chat.number(chat.mapping(extras.get("metadata")).get("exit_code", extras.get("exit_code")))
         output = record.get("content")
         # -1 means that the command is still running, as a server is meant to.
         failed = kind == "error" or code not in (None, 0, -1) or as_text(output).startswith("ERROR:")
@@ -155,7 +155,7 @@ class _Conversation:
             events = [*thought, chat.call(call_id, record.get("tool_name"), args)]
         elif call_id:
             output = chat.plain(seen.get("content")) or record.get("error") or record.get("rejection_reason")
-            failed = not seen or seen.get("is_error") or seen.get("exit_code") not in (None, 0, -1)
+            failed = not seen or seen.get("is_error") or chat.number(seen.get("exit_code")) not in (None, 0, -1)
             event = chat.result(call_id, output, ok=not failed, rejected=kind == "UserRejectObservation")
             events, edits = [chat.keep(event, chat.rest(seen, "content", "old_content", "new_content"))], _edits(seen)
         else:

@@ -4,7 +4,7 @@ import re
 from collections import deque
 
 from runs.core.summary import text_of
-from runs.core.values import Json, JsonObject, amount, as_text, fingerprint, same
+from runs.core.values import Json, JsonObject, as_text, fingerprint, same
 from runs.formats import chat
 from runs.formats.agents.edits import from_unified_diff
 from runs.formats.agents.session import Items, Session
@@ -74,7 +74,7 @@ class _Run:
             calls = [event for event in chat.events_of(message) if event["type"] == "tool.called"]
             call = calls[0] if calls else chat.call(f"step-{self.steps}", action.split()[0], {"command": action})
             result = chat.result(call["correlation_id"], output, ok=not _FAILED.match(as_text(output)))
-            if seconds := amount(step.get("execution_time")):
+            if seconds := chat.count(step.get("execution_time")):
                 result["data"]["duration_ms"] = round(seconds * 1000, 3)
             events += [chat.keep(call, {"action": action} if calls else {}), result]
         state = chat.decoded(step.get("state"))
@@ -93,7 +93,7 @@ def _outcome(session: Session, info: JsonObject) -> Items:
         return
     session.at("exit")
     counts = {"input_tokens": "tokens_sent", "output_tokens": "tokens_received", "cost": "instance_cost"}
-    if usage := {ours: stats[theirs] for ours, theirs in counts.items() if amount(stats.get(theirs))}:
+    if usage := {ours: count for ours, theirs in counts.items() if (count := chat.count(stats.get(theirs)))}:
         yield from session.tell([{"type": "model.responded", "data": {"model": "all calls", "usage": usage}}])
     yield from finish(session, status, info.get("submission"), chat.rest(info, "exit_status", "submission"))
 
