@@ -47,13 +47,14 @@ def read(source: Source) -> Iterator[Item]:
     newest: dict[str, tuple[Order, str]] = {}
     rows = listings.in_order(_checkpoints(source, newest))
     for run, group in groupby(rows, key=lambda row: row.value["run"]):
-        yield from _run(run, group, newest[run or ""][1])
+        yield from _run(source, run, group, newest[run or ""][1])
 
 
-def _run(run: str | None, rows: Iterator[Row], newest: str) -> Iterator[Item]:
+def _run(source: Source, run: str | None, rows: Iterator[Row], newest: str) -> Iterator[Item]:
     for position, (line, saved) in enumerate(rows):
         event = saved["event"]
         if not position:
+            run = run or f"{source.stem or NAME}-{fingerprint(event['id'])[:10]}"
             # Named after the newest row, so that a table that has moved on reopens a run that had stopped.
             start = {"id": f"start:{newest}", "type": "run.started", "time": event["time"]}
             yield Item(start, run, line, retold=True)

@@ -1,10 +1,8 @@
 """From what a reader yields to checked events, each with a run and an id that stay the same when the file grows."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import msgspec
@@ -110,17 +108,13 @@ class Reading:
                 "several_runs", "The file holds several runs, so one id cannot name them. Leave it out.", line=item.line
             )
         run = self._ids[item.run] = self.override or (events.to_run_id(name) if name else self._made_up_id(first))
-        if name != run and not self.override and (name := name or self._stem):
+        if name != run and not self.override and (name := name or self.source.stem):
             self.names[run] = name
         return run
 
-    @property
-    def _stem(self) -> str:
-        return re.sub(r"(\.[A-Za-z]\w{0,5})?(\.gz)?$", "", PureWindowsPath(self.source.name).name, count=1)
-
     def _made_up_id(self, first: Event) -> str:
         digest = fingerprint([first.id, first.type, first.time, first.data, first.change])[:10]
-        return events.to_run_id(f"{self._stem[:100] or self.reader.NAME}-{digest}")
+        return events.to_run_id(f"{self.source.stem[:100] or self.reader.NAME}-{digest}")
 
     def _with_names(self, data: JsonObject, run: str) -> JsonObject:
         if run in self.names and not data.get("name"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import IO, Literal
 
 from runs.core import limits
@@ -47,6 +47,11 @@ class Source:
         self._file: IO[bytes] | None = None
         if limit is not None:
             self._check_size(limit)
+
+    @property
+    def stem(self) -> str:
+        """The name without its folder and endings, which is the same once the file is gzipped."""
+        return re.sub(r"(\.[A-Za-z]\w{0,5})?(\.gz)?$", "", PureWindowsPath(self.name).name, count=1)
 
     @property
     def head(self) -> list[Row]:

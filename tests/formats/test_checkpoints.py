@@ -61,3 +61,8 @@ def test_other_columns_are_named_in_a_mapping():
     rows = jsonl({"job": "j", "n": 2, "blob": '{"a": 2}'}, {"job": "j", "n": 1, "blob": '{"a": 1}'})
     runs = read(rows, mapping={"fields": {"run": "job", "step": "n", "state": "blob"}})
     assert fold(runs["j"]).view["state"] == {"blob": {"a": 2}, "n": 2}
+
+
+def test_a_table_that_names_no_run_is_the_same_run_once_it_has_grown():
+    rows = [{"step_index": step, "scratchpad": {"n": step}} for step in range(3)]
+    assert read(jsonl(*rows[:2]), "t.json").keys() == read(jsonl(*rows), "t.json").keys()

@@ -83,15 +83,15 @@ def _events(fields: Fields, teller: Teller, source: Source) -> Iterator[JsonObje
         kind = None
     told = list(teller.tell(kind, fields, own_id, parent)) or [(name or "record", {}, _label(fields, "call"))]
     for position, (our_type, ours, call) in enumerate(told):
+        if position:  # The first event has taken all that was left of the record.
+            fields.rest, spelled = {}, None
         yield {
             "id": f"{own_id}:result" if own_id and position else own_id,
             "type": our_type,
             **common,
             "correlation_id": call,
             "parent_id": parent,
-            "data": {key: value for key, value in ours.items() if value is not None}
-            if position
-            else fields.data({**ours, "source_type": None if spelled == our_type else spelled}),
+            "data": fields.data({**ours, "source_type": None if spelled == our_type else spelled}),
             "change": change if position == len(told) - 1 else None,
         }
 
