@@ -144,7 +144,7 @@ class Thread:
 
     def _finish(self, kind: str, record: JsonObject) -> None:
         for position, usage in enumerate(objects(record.get("usage"))):
-            counts = {"input_tokens": usage.get("inputTokens"), "output_tokens": usage.get("outputTokens")}
+            counts = {f"{side}_tokens": chat.count(usage.get(f"{side}Tokens")) for side in ("input", "output")}
             data = rest({"model": usage.get("model"), "usage": rest(counts)})
             event = keep({"type": "model.responded", "data": data}, rest(usage, "model", "inputTokens", "outputTokens"))
             self._add(event, record, f"{self._place}:usage:{position}")

@@ -67,7 +67,8 @@ class Saved:
             "type": "run.started",
             "data": rest({"name": name, "metadata": trace.get("metadata")}),
         }
-        return keep(event, {"input_sha256": fingerprint(self.state.get("original_input"))})
+        # With no trace, the run's id is made from this event, so it must tell two saved runs apart.
+        return keep(event, {"start_sha256": fingerprint([self.state.get("original_input"), self.responses[:1]])})
 
     def events(self) -> Iterator[JsonObject]:
         given = self.state.get("original_input")

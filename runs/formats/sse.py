@@ -57,7 +57,7 @@ def _payloads(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
         if is_data:
             start = start if parts else number
             parts.append(value)
-        elif line.startswith("{"):  # JSON with no `data:`, such as the request or a damaged line, is not dropped.
+        elif '{"' in line and name:  # JSON with no `data:`, such as the request or a damaged line, is not dropped.
             yield from [(start, "\n".join(parts))] if parts else []
             start, parts = number, [line]
     if parts:

@@ -57,6 +57,8 @@ def test_a_broken_event_is_named_by_its_line():
 
     with pytest.raises(Problem, match="Line 5"):
         read(broken)
+    with pytest.raises(Problem, match="Line 3"):
+        read(STREAM.replace('data: {"type":"TEXT', '\x1b[1mdata: {"type":"TEXT', 1))
     assert "Skipped line 5" in read(broken, skip_bad=True).warnings[0]
     assert "cut short" in read(STREAM[:-20]).warnings[0]
 

@@ -99,3 +99,9 @@ def test_a_rejection_in_the_persons_own_words():
     call = fold(read(worded).only).view["calls"][-1]
 
     assert (call["status"], call["error"]) == ("rejected", "Ask finance first.")
+
+
+def test_token_counts_written_as_text_still_count():
+    events = read(jsonl(span(1, "response", usage={"input_tokens": "12", "output_tokens": "3"}))).only
+
+    assert fold(events).view["usage"] == {"input_tokens": 12, "output_tokens": 3}

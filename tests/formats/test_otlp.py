@@ -51,7 +51,7 @@ def test_the_root_in_a_later_window_still_names_the_run(monkeypatch):
 
 def test_any_other_span_is_a_step_that_keeps_what_it_held():
     raised = {"name": "exception", "timeUnixNano": "5", "attributes": pairs({"exception.message": "refused"})}
-    failed = span(1, {"http.route": "/pay", "size": 2**63 - 1}, kind=2, status={"code": 2}, events=[raised])
+    failed = span(1, {"http.route": "/pay", "size": 2**63 - 1}, kind=2, status={"code": 2.0}, events=[raised])
 
     started, step, ended = read(request(failed)).only
 

@@ -5,7 +5,7 @@ A `take_` function removes the attributes that it reads, so that nothing is stor
 
 from typing import Literal, NamedTuple
 
-from runs.core.values import Json, JsonObject, amount, as_text
+from runs.core.values import Json, JsonObject, as_text
 from runs.formats import chat
 from runs.formats.chat import decoded, mapping, objects
 from runs.formats.otlp.spans import Span
@@ -92,12 +92,12 @@ def take_usage(span: Span) -> JsonObject:
     attributes, usage = span.attributes, {}
     for name, keys in _USAGE.items():
         for key in keys:
-            if key in attributes and (count := _count(attributes[key])) is not None:
+            if key in attributes and (count := chat.count(attributes[key])) is not None:
                 usage[name] = count
                 del attributes[key]
                 break
     if usage and "cost" not in usage and _COST_PARTS[0] in attributes:
-        usage["cost"] = sum(_count(attributes.get(key)) or 0 for key in _COST_PARTS)
+        usage["cost"] = sum(chat.count(attributes.get(key)) or 0 for key in _COST_PARTS)
     return usage
 
 
@@ -191,7 +191,3 @@ def _take(attributes: JsonObject, keys: tuple[str, ...]) -> Json:
         if attributes[key] == value:
             del attributes[key]
     return value
-
-
-def _count(value: Json) -> float | None:
-    return amount(int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 13 else value)

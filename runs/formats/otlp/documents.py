@@ -172,7 +172,7 @@ def _kind(kind: Json) -> str:
 
 
 def _is_error(code: Json) -> bool:
-    return as_text(code).upper() in (str(STATUS_ERROR), "ERROR", "STATUS_CODE_ERROR")
+    return as_text(code).upper().removesuffix(".0") in (str(STATUS_ERROR), "ERROR", "STATUS_CODE_ERROR")
 
 
 def _member(holder: JsonObject, key: str) -> Json:
