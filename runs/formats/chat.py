@@ -98,11 +98,6 @@ def usage_of(usage: Json) -> JsonObject | None:
     return {"input_tokens": taken, "output_tokens": given, **details} if usage else None
 
 
-def count(value: Json) -> float | None:
-    """A number of tokens, also where a log has it as text."""
-    return amount(int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 13 else value)
-
-
 def number(value: Json) -> Json:
     """A number that was saved as text. Anything else as it is."""
     if isinstance(value, str) and _NUMBER.fullmatch(value):
@@ -111,6 +106,7 @@ def number(value: Json) -> Json:
 
 
 def count(value: Json) -> float | None:
+    """A number of tokens, also where a log has it as text."""
     return amount(number(value))
 
 

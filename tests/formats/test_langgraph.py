@@ -134,8 +134,9 @@ def test_a_failed_node_fails_the_run_until_it_is_resumed(name):
     assert (replay.view["state"], replay.findings) == (BOTH_RAN, {})
 
 
-def test_a_history_that_ends_in_an_error_has_failed():
-    last = recorded("failure-history").only[-1]
+@pytest.mark.parametrize("name", ["failure-history", "failure-dumpd"])
+def test_a_log_that_ends_in_an_error_has_failed(name):
+    last = recorded(name).only[-1]
 
     assert (last.type, last.actor, last.data) == ("run.failed", "b", {"error": "ValueError('disk full')"})
 

@@ -63,6 +63,7 @@ class Thread:
         task.writes = revive(writes.by_channel(written))
         yield from self.tell(task.writes, at, task)
         if error:
+            error = chat.mapping(error).get("repr") or error  # As `dumpd` saves an exception.
             yield from task.finish({"ok": False, "error": error, "result": task.writes})
             if not task.parent:
                 yield chat.label(self.turn("run.failed", at, {"error": error}), actor=task.name, step=task.step)
