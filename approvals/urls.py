@@ -1,3 +1,19 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.pages import deciding, listing, notifications, policy, steering
+
+urlpatterns = [
+    path("p/<project>/approvals/", listing.inbox_page, name="approvals"),
+    path("p/<project>/approvals/updates/", listing.updates, name="approval_updates"),
+    path("p/<project>/approvals/alerts/", listing.alerts, name="approval_alerts"),
+    path("p/<project>/approvals/answers/", deciding.answer_several, name="approval_answers"),
+    path("p/<project>/approvals/<run>/<id>/", deciding.approval_page, name="approval"),
+    path("p/<project>/approvals/<run>/<id>/answer/", deciding.answer, name="approval_answer"),
+    path("p/<project>/approvals/<run>/<id>/full/", deciding.in_full, name="approval_in_full"),
+    path("p/<project>/runs/<run>/controls/", steering.controls, name="run_controls"),
+    path("p/<project>/runs/<run>/steer/", steering.steer, name="run_steer"),
+    path("p/<project>/settings/policy/", policy.editor, name="policy"),
+    path("p/<project>/settings/policy/<int:version>/", policy.version_page, name="policy_version"),
+    path("p/<project>/settings/notifications/", notifications.targets_page, name="notifications"),
+    path("p/<project>/settings/notifications/<int:id>/", notifications.change_target, name="notification_target"),
+]

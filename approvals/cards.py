@@ -1,0 +1,175 @@
+"""All that an approval's card shows, for any number of cards in two queries."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, reduce
+from operator import or_
+from typing import NamedTuple
+
+from django.db.models import Q, Window
+from django.db.models.functions import RowNumber
+from django.urls import reverse
+from django.utils import timezone
+
+from accounts.access import Principal
+from approvals import inbox
+from approvals.core.model import Approval
+from approvals.models import ApprovalRow
+from runs.core.diff import Change, quick_diff
+from runs.core.pointers import MISSING
+from runs.core.values import JsonObject, same
+from runs.models import Entry
+
+_STEPS = 4
+_EARLIER = 3
+_LONGEST_TITLE = 200
+_MOST_RECORDS = 100
+
+
+class Earlier(NamedTuple):
+    row: ApprovalRow
+    has_same_args: bool
+
+
+@dataclass
+class Card:
+    row: ApprovalRow
+    who: Principal
+    now: datetime
+    steps: Sequence[Entry] = ()
+    earlier: Sequence[Earlier] = ()
+
+    @property
+    def approval(self) -> Approval:
+        return self.row.approval
+
+    @cached_property
+    def url(self) -> str:
+        return reverse("approval", args=[self.who.project.name, self.row.run.slug, self.row.slug])
+
+    @cached_property
+    def version(self) -> str:
+        """Differs whenever the card would look different."""
+        around = [self.status, self.is_awaited, self.bar, self.row.run.control, self.row.run.name]
+        earlier = [(each.row.pk, each.row.status, each.row.outcome) for each in self.earlier]
+        return hashlib.sha256(f"{around}{earlier}{self.row.document}".encode()).hexdigest()[:10]
+
+    @property
+    def status(self) -> str:
+        return self.approval.status_at(self.now)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == "pending"
+
+    @cached_property
+    def is_awaited(self) -> bool:
+        return self.is_pending and self.row.is_awaited
+
+    @property
+    def has_short_summary(self) -> bool:
+        summary = self.approval.request.summary or ""
+        return 0 < len(summary.strip()) <= len(summary) <= _LONGEST_TITLE and "\n" not in summary
+
+    @property
+    def title(self) -> str:
+        request = self.approval.request
+        return (request.summary if self.has_short_summary else request.tool) or "Change the state"
+
+    @property
+    def has_args(self) -> bool:
+        return not same(self.approval.args, {})
+
+    @cached_property
+    def bar(self) -> str:
+        return inbox.why_not(self.who, self.approval)
+
+    @property
+    def can_decide(self) -> bool:
+        return self.is_pending and not self.bar
+
+    @property
+    def has_voted(self) -> bool:
+        return self.who.by in self.approval.votes
+
+    @property
+    def can_batch(self) -> bool:
+        return self.can_decide and self.approval.terms.risk != "high"
+
+    @property
+    def changes(self) -> list[Change]:
+        return [Change.from_json(change) for change in self.approval.changes]
+
+    @property
+    def moved(self) -> list[Change]:
+        return [Change.from_json(change) for change in self.approval.moved]
+
+    @cached_property
+    def edit(self) -> list[Change]:
+        return quick_diff(self.approval.request.args, self.approval.args) if self.approval.edited else []
+
+    @cached_property
+    def preview(self) -> list[Change]:
+        sides = self.approval.request.preview or {}
+        return quick_diff(sides.get("before", MISSING), sides.get("after", MISSING))
+
+    @property
+    def preview_rest(self) -> JsonObject:
+        """What the runtime put beside the two sides, such as a file's name."""
+        sides = self.approval.request.preview or {}
+        return {key: value for key, value in sides.items() if key not in ("before", "after")}
+
+    def whole(self) -> JsonObject:
+        """Every value that the card may cut short, under the names that its links use."""
+        request = self.approval.request
+        diffs = {"changes": self.changes, "moved": self.moved, "edit": self.edit, "preview_diff": self.preview}
+        return {
+            **self.approval.as_json(self.now),
+            "requested_args": request.args, "change": request.change, "depends_on": request.depends_on,
+            **{name: [change.as_json() for change in changes] for name, changes in diffs.items()},
+        }
+
+
+def cards_of(who: Principal, rows: Sequence[ApprovalRow]) -> list[Card]:
+    """`rows` must have come with their runs."""
+    if not rows:
+        return []
+    now, steps, decided = timezone.now(), _steps_before(rows), _decided_before(rows)
+    return [Card(row, who, now, _steps_of(row, steps), _earlier_of(row, decided)) for row in rows]
+
+
+def _steps_before(rows: Sequence[ApprovalRow]) -> list[Entry]:
+    # Twice as many as are shown: a call and its result make one step.
+    near = (Q(run=row.run_id, seq__gte=row.seq - 2 * _STEPS, seq__lt=row.seq) for row in rows)
+    return list(Entry.objects.filter(reduce(or_, near)).defer("paths").order_by("seq"))
+
+
+def _steps_of(row: ApprovalRow, entries: list[Entry]) -> list[Entry]:
+    near = [each for each in entries if each.run_id == row.run_id and row.seq - 2 * _STEPS <= each.seq < row.seq]
+    answered = {each.begin_seq for each in near}
+    return [each for each in near if each.seq not in answered and not each.retells][-_STEPS:]
+
+
+def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:
+    alike = (Q(run=row.run_id, tool=row.tool, closed_at__lt=row.closed_at or timezone.now()) for row in rows)
+    decided = ApprovalRow.objects.filter(reduce(or_, alike), decided_by__isnull=False)
+    place = Window(RowNumber(), partition_by=("run", "tool"), order_by=("-closed_at", "-pk"))
+    latest = decided.annotate(place=place).filter(place__lte=_EARLIER).values("pk")
+    return list(ApprovalRow.objects.filter(pk__in=latest).order_by("-closed_at", "-pk"))
+
+
+def _earlier_of(row: ApprovalRow, decided: list[ApprovalRow]) -> list[Earlier]:
+    return [
+        Earlier(other, bool(row.tool) and same(other.approval.args, row.approval.args))
+        for other in decided
+        if (other.run_id, other.tool) == (row.run_id, row.tool)
+        and (row.closed_at is None or (other.closed_at is not None and other.closed_at < row.closed_at))
+    ]
+
+
+def records_of(row: ApprovalRow) -> list[Entry]:
+    """The request, and all that names it since."""
+    entries = Entry.objects.filter(run=row.run_id, seq__gte=row.seq, approval=row.slug)
+    return list(entries.order_by("seq")[:_MOST_RECORDS])

@@ -1,0 +1,68 @@
+"""A reviewer's edit: the text they start from, and what approving their version would mean."""
+
+import json
+import re
+from typing import NamedTuple
+
+import msgspec
+from django.utils import timezone
+
+from accounts.access import Principal
+from approvals import policies
+from approvals.core import rules
+from approvals.core.model import Approval
+from approvals.core.policy import Subject, Terms
+from runs.core import limits, values
+from runs.core.diff import Change, quick_diff
+from runs.core.problems import Problem
+from runs.core.values import Json
+from runs.display import text
+
+_NOT_ASCII = re.compile(r"[^ -~\n]")
+
+
+class Review(NamedTuple):
+    changes: list[Change]
+    terms: Terms  # What the policy makes of the edited arguments.
+    is_final: bool  # No other vote is needed.
+    token: str
+
+
+def as_editable(args: Json) -> str:
+    """JSON in which every character that a text field would hide, or obey, is spelled as an escape."""
+
+    def spelled(found: re.Match[str]) -> str:
+        character = found[0]
+        return character if text.plain(character) == character else json.dumps(character)[1:-1]
+
+    return _NOT_ASCII.sub(spelled, values.pretty(args))
+
+
+def parse(document: str) -> Json:
+    values.require_exact(document)
+    args = values.loads(document)
+    if args is None:
+        raise Problem("bad_args", "The arguments cannot be null. Write {} for none.")
+    if values.depth(args) > limits.NESTING:
+        raise values.too_deep()
+    return args
+
+
+def token_of(digest: str, args: Json) -> str:
+    """Stands for one diff: these arguments in place of those that `digest` covers."""
+    return values.fingerprint([digest, args])
+
+
+def review(who: Principal, approval: Approval, digest: str, args: Json) -> Review:
+    """Try the edit on the rules, storing nothing. What they would refuse is refused now."""
+    policy, now = policies.in_force(who.project), timezone.now()
+    subject = Subject(approval.request.tool or "", args, approval.requested_by, approval.actor or "", approval.run, [])
+    answer = rules.Answer(rules.Person(who.by, who.groups), True, digest, args=args)
+    verdict = rules.decide(approval, answer, now, lambda edited: policy.terms_for(subject._replace(args=edited)))
+    if verdict.refusal:
+        raise verdict.refusal
+    if values.same(args, approval.args):
+        raise Problem("bad_args", "Nothing differs yet. Change a value, or cancel the edit to approve it as it is.")
+    [(event, _)] = verdict.events
+    terms = msgspec.convert(event.data["edit"]["policy"], Terms)
+    return Review(quick_diff(approval.args, args), terms, event.type == "approval.approved", token_of(digest, args))

@@ -1,0 +1,103 @@
+"""Which approvals a page lists, and in what order."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from django.db.models import Q, QuerySet
+
+from accounts.access import Principal
+from approvals.core import rules
+from approvals.core.model import Approval
+from approvals.core.policy import RISKS
+from approvals.models import ApprovalRow
+from approvals.selectors import approvals_of
+from runs.api.paging import page_of
+from runs.core.entries import label
+from runs.core.problems import Problem
+
+CARDS_A_PAGE = 20
+ROWS_A_PAGE = 50
+_CURSOR = re.compile(r"([0-9])-([0-9]{1,18})")
+
+
+class Filters(NamedTuple):
+    view: str = ""  # "" for all that are pending, "mine" or "history".
+    risk: str = ""
+    tool: str = ""  # Any part of its name.
+    run: str = ""  # Any part of its id or name.
+    status: str = ""  # In the history.
+    by: str = ""  # In the history: "people" or "policy".
+    only_run: str = ""  # One run, by its whole id.
+    cursor: str = ""
+
+    @property
+    def narrows(self) -> bool:
+        return any((self.risk, self.tool, self.run, self.status, self.by, self.only_run))
+
+
+class Page(NamedTuple):
+    rows: list[ApprovalRow]
+    following: str | None  # The next page's cursor.
+
+
+def why_not(who: Principal, approval: Approval) -> str:
+    """Why this person may not decide it, or nothing if they may."""
+    if not who.can_decide:
+        return f"Deciding takes the approver role, and yours is {who.role}."
+    barred = rules.bar_to(approval, rules.Person(who.by, who.groups))
+    return barred.detail if barred else ""
+
+
+def awaits(who: Principal, approval: Approval) -> bool:
+    return not why_not(who, approval) and who.by not in approval.votes
+
+
+def _narrowed(rows: QuerySet[ApprovalRow], filters: Filters) -> QuerySet[ApprovalRow]:
+    if filters.risk:
+        rows = rows.filter(urgency=RISKS.index(filters.risk))
+    if tool := label(filters.tool):
+        rows = rows.filter(tool__icontains=tool)
+    if run := label(filters.run):
+        rows = rows.filter(Q(run__slug__icontains=run) | Q(run__name__icontains=run))
+    if slug := label(filters.only_run):
+        rows = rows.filter(run__slug=slug)
+    return rows.select_related("run")
+
+
+def _first_awaiting(who: Principal, rows: QuerySet[ApprovalRow], most: int) -> list[ApprovalRow]:
+    """Votes and `on_behalf_of` have no columns, so the database rules out what it can and the rules do the rest."""
+    if not who.can_decide:
+        return []
+    rows = rows.filter(Q(group=None) | Q(group__in=who.groups)).exclude(requested_by=who.by)
+    return list(islice((row for row in rows.iterator(most) if awaits(who, row.approval)), most))
+
+
+def pending(who: Principal, filters: Filters) -> Page:
+    """The highest risk first, then the longest wait."""
+    rows = _narrowed(approvals_of(who.project, "pending"), filters).order_by("urgency", "pk")
+    if filters.cursor:
+        if not (place := _CURSOR.fullmatch(filters.cursor)):
+            raise Problem("bad_parameter", "cursor must come from the link to the next page.")
+        urgency, pk = map(int, place.groups())
+        rows = rows.filter(Q(urgency__gt=urgency) | Q(urgency=urgency, pk__gt=pk))
+    most = CARDS_A_PAGE + 1
+    found = _first_awaiting(who, rows, most) if filters.view == "mine" else list(rows[:most])
+    return Page(found[:CARDS_A_PAGE], f"{found[-2].urgency}-{found[-2].pk}" if len(found) == most else None)
+
+
+def newest_awaiting(who: Principal) -> list[ApprovalRow]:
+    rows = approvals_of(who.project, "pending").select_related("run").order_by("-pk")
+    return _first_awaiting(who, rows, CARDS_A_PAGE)
+
+
+def history(who: Principal, filters: Filters) -> Page:
+    """Those that are closed, the latest request first."""
+    rows = _narrowed(approvals_of(who.project, filters.status).exclude(status="pending"), filters)
+    if filters.by:
+        rows = rows.filter(decided_by__startswith="user:" if filters.by == "people" else "policy:")
+    return Page(*page_of(rows, filters.cursor, ROWS_A_PAGE))
+
+
+def numbered(who: Principal, pks: list[int]) -> list[ApprovalRow]:
+    return list(approvals_of(who.project).filter(pk__in=pks).select_related("run"))

@@ -1,0 +1,47 @@
+"""`{% load console %}`: approvals and steering, also for the pages of `runs`, which cannot import them."""
+
+from django import template
+
+from accounts.access import Principal
+from approvals import controls, inbox
+from approvals.cards import Card, cards_of
+from runs.core import summary
+from runs.core.values import Json
+from runs.models import Run
+
+register = template.Library()
+register.simple_tag(controls.gauges_of)
+register.simple_tag(controls.hold_of)
+
+
+@register.simple_tag
+def pending_cards(who: Principal, run: Run) -> list[Card]:
+    return cards_of(who, inbox.pending(who, inbox.Filters(only_run=run.slug)).rows)
+
+
+@register.filter
+def named(by: str | None) -> str:
+    """A record's `by`, as a sentence would name them."""
+    kind, _, name = (by or "").partition(":")
+    names = {
+        "user": name,
+        "key": f"key {name}",
+        "policy": "the policy",
+        "system": "Foldline",
+        "cli": "the command line",
+    }
+    return names.get(kind, by or "")
+
+
+@register.filter
+def brief(value: Json) -> str:
+    """The start of a value, for a row that links to the whole."""
+    return summary.brief(value, 90)
+
+
+@register.filter
+def stance(run: Run) -> str:
+    """Which steering buttons make sense: the run is going, paused, halted or ended."""
+    if run.status in ("paused", "halted"):
+        return run.status
+    return "ended" if run.status in ("completed", "failed") else "going"

@@ -1,0 +1,58 @@
+// Deciding by keyboard. A letter only goes to a button or a field: it takes Enter as well to decide.
+
+import { isTaken } from "./page.js";
+
+const list = document.getElementById("cards");
+const visibleIn = (card, selector) => [...card.querySelectorAll(selector)].find((each) => each.offsetParent);
+
+function current() {
+  return document.activeElement.closest(".card") ?? (list.matches(".alone") ? list.firstElementChild : null);
+}
+
+function move(direction) {
+  const from = current();
+  let card = from ? from[direction] : list.firstElementChild;
+  while (card?.matches(".folded") && card[direction]) card = card[direction];
+  card?.focus({ preventScroll: true });
+  card?.scrollIntoView({ block: card.offsetHeight > innerHeight ? "start" : "nearest" });
+}
+
+function startRejecting(card) {
+  const { reason } = card.querySelector("form").elements;
+  if (!card.querySelector("[value=reject]")) return;
+  const usual = reason.placeholder;
+  reason.placeholder = "Say why, then press Enter to reject";
+  reason.classList.add("rejecting");
+  reason.focus();
+  reason.addEventListener("blur", () => {
+    reason.placeholder = usual;
+    reason.classList.remove("rejecting");
+  }, { once: true });
+}
+
+const ON_CARD = {
+  a: (card) => visibleIn(card, ".button.primary:enabled")?.focus(),
+  r: startRejecting,
+  e: (card) => (card.querySelector("[name=args]") ? card.querySelector("[name=args]").focus() : visibleIn(card, "[value=edit]")?.click()),
+  x: (card) => card.querySelector("[name=card]")?.click(),
+  o: (card) => card.querySelector("h2 a")?.click(),
+};
+const ANYWHERE = {
+  j: () => move("nextElementSibling"),
+  k: () => move("previousElementSibling"),
+  b: () => document.querySelector("#batch textarea")?.focus(),
+};
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const card = current();
+  if (key === "Escape" && !target.closest("dialog")) card?.focus({ preventScroll: true });
+  if (key === "Enter" && event.repeat && target.matches("button")) event.preventDefault();
+  if (key === "Enter" && target.matches(".rejecting") && !event.shiftKey && !event.isComposing) {
+    event.preventDefault();
+    card.querySelector("[value=reject]")?.click();
+  }
+  if (isTaken(event) || !(ANYWHERE[key] || (card && ON_CARD[key]))) return;
+  event.preventDefault();
+  (ANYWHERE[key] ?? ON_CARD[key])(card);
+});

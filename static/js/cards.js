@@ -1,0 +1,200 @@
+// Keeps approval cards up to date under three rules: nothing moves under the pointer, nothing typed is lost,
+// and a form holds only a digest that its person has seen.
+
+import { refresh, toast } from "./page.js";
+
+const PRESENCE_MS = 5000;
+const SETTLE_MS = 600;
+
+const list = document.getElementById("cards");
+const feed = document.getElementById("card-feed");
+const batch = document.getElementById("batch");
+const arrivals = document.getElementById("arrivals");
+const isCompact = list.matches(".compact");
+let isFeedOutdated = false;
+
+// What the server drew, without what the page has done to it since.
+const drawn = (part) => part.innerHTML.replace(/(<time datetime="[^"]*")[^<]*| open=""| aria-disabled="true"/g, "$1");
+
+function swap(card, part, fresh) {
+  if (drawn(part) === drawn(fresh)) return;
+  const hadFocus = part.contains(document.activeElement);
+  part.replaceWith(fresh);
+  if (hadFocus) card.focus({ preventScroll: true });
+}
+
+// Until the person says that they have read a change, the form keeps the old digest, which the server refuses.
+function guard(card) {
+  const isUnread = card.dataset.status === "pending" && card.querySelector("[name=digest]").value !== card.dataset.digest;
+  card.classList.toggle("unread", isUnread);
+  if (isUnread) card.querySelector(".reread").hidden = false;
+  for (const button of card.querySelectorAll("button[name=action]:not([value=cancel])")) button.ariaDisabled = isUnread || null;
+  const box = card.querySelector("[name=card]");
+  if (box) Object.assign(box, { disabled: isUnread, checked: box.checked && !isUnread });
+}
+
+function update(card, fresh) {
+  card.style.minHeight = `${card.getBoundingClientRect().height}px`;
+  Object.assign(card.dataset, fresh.dataset);
+  for (const part of card.querySelectorAll("[data-part]")) {
+    swap(card, part, fresh.querySelector(`[data-part=${part.dataset.part}]`));
+  }
+  if (fresh.dataset.agreed) card.querySelector("[name=digest]").value = fresh.dataset.agreed;
+  guard(card);
+}
+
+// When the person's own act moves cards, a second click must not land on another card's button.
+function settle() {
+  list.classList.add("settling");
+  clearTimeout(list.timer);
+  list.timer = setTimeout(() => list.classList.remove("settling"), SETTLE_MS);
+}
+
+function fold(card) {
+  if (card.dataset.status === "pending" || list.matches(".alone")) return;
+  card.style.minHeight = "";
+  card.classList.add("folded");
+  settle();
+}
+
+function showReply(card, fresh, names) {
+  update(card, fresh);
+  card.style.minHeight = "";
+  for (const name of names) {
+    const [part, given] = [card, fresh].map((each) => each.querySelector(`[data-reply=${name}]`));
+    // An open editor is left alone: the person may have typed on while the reply was on its way.
+    if (!(part.querySelector("textarea") && given.querySelector("textarea"))) part.replaceChildren(...given.childNodes);
+  }
+  if (fresh.dataset.agreed) fold(card);
+}
+
+function answered(form, fresh) {
+  const card = form.closest(".card");
+  const [hadFocus, hadEditor] = [card.contains(document.activeElement), form.elements.args];
+  showReply(card, fresh, ["editor", "review", "refusal"]);
+  if (fresh.dataset.agreed) {
+    form.elements.reason.value = "";
+    card.querySelector(".reread").hidden = !card.matches(".unread");
+  }
+  if (form.elements.args && !hadEditor) form.elements.args.focus();
+  else if (hadFocus) card.focus({ preventScroll: true });
+  if (hadFocus) form.scrollIntoView({ block: "nearest" });
+}
+
+function keepingStill(change) {
+  const inView = [...list.children].find((card) => card.getBoundingClientRect().bottom > 0);
+  const wanted = [".answer-row:hover", ".card:hover", ".answer :focus", ".card:focus-within"];
+  const anchor = wanted.map((selector) => list.querySelector(selector)).find(Boolean) ?? inView;
+  const top = () => anchor?.getBoundingClientRect().top ?? 0;
+  const before = top();
+  change();
+  if (!anchor?.offsetParent) return;
+  list.scrollBy(0, top() - before);
+  scrollBy(0, top() - before);
+}
+
+function showArrivals() {
+  const unseen = [...list.querySelectorAll(".below")];
+  const risky = unseen.filter((card) => card.dataset.risk === "high").length;
+  arrivals.hidden = !unseen.length;
+  arrivals.textContent = `${unseen.length} new below${risky ? `, ${risky} high risk` : ""}`;
+}
+
+const watcher = new IntersectionObserver((sightings) => {
+  for (const { target, isIntersecting } of sightings) {
+    target.classList.toggle("below", !isIntersecting);
+    if (isIntersecting) watcher.unobserve(target);
+  }
+  showArrivals();
+}, { rootMargin: "100000px 0px -80px" });
+
+// A new card joins at the end, whatever its risk, where it pushes no other aside.
+function add(fresh) {
+  list.append(fresh);
+  htmx.process(fresh);
+  if (arrivals) watcher.observe(fresh);
+}
+
+function catchUp(reply) {
+  for (const fresh of reply.querySelectorAll(".card")) {
+    const card = document.getElementById(fresh.id);
+    if (card) update(card, fresh);
+    else add(fresh);
+    if (card && isCompact && !list.matches(":hover, :focus-within")) fold(card);
+  }
+  for (const { dataset } of reply.querySelectorAll("[data-gone]")) {
+    const card = document.getElementById(dataset.gone);
+    card?.removeAttribute("data-held");
+    card?.querySelector("[data-part=buttons]").replaceChildren("This card is out of date. Reload the page.");
+  }
+  const [pager, freshPager] = [document, reply].map((each) => each.querySelector(".inbox-pager"));
+  if (pager && freshPager && pager.innerHTML !== freshPager.innerHTML) pager.replaceWith(freshPager);
+}
+
+function countSelected() {
+  if (batch) batch.querySelector("output").textContent = list.querySelectorAll("[name=card]:checked").length;
+}
+
+feed.addEventListener("htmx:configRequest", ({ detail }) => {
+  isFeedOutdated = false;
+  detail.parameters.held = [...list.querySelectorAll("[data-held]")].slice(-200).map((card) => card.dataset.held).join(".");
+});
+
+document.addEventListener("htmx:afterRequest", ({ target, detail }) => {
+  if (!detail.successful || !(target === feed || target === batch || target.matches(".answer"))) return;
+  const reply = new DOMParser().parseFromString(detail.xhr.responseText, "text/html");
+  const cards = [...reply.querySelectorAll(".card")];
+  if (target === feed) {
+    // It set out before the person's own answer came back, and may undo what that showed.
+    if (isFeedOutdated) setTimeout(() => htmx.trigger(feed, "live:cards"));
+    else keepingStill(() => catchUp(reply));
+  } else if (cards.length) {
+    isFeedOutdated = true;
+    if (target === batch) {
+      for (const fresh of cards) showReply(document.getElementById(fresh.id), fresh, ["refusal"]);
+      batch.reset();
+      toast(reply.querySelector("[data-report]").textContent);
+    } else answered(target, cards[0]);
+  }
+  countSelected();
+  refresh();
+});
+
+list.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  const card = button?.closest(".card");
+  if (button?.ariaDisabled || (button && event.detail > 1)) {
+    event.preventDefault();
+    if (button.ariaDisabled) card.querySelector("[data-acknowledge]").focus();
+  } else if (button?.matches("[data-acknowledge]")) {
+    card.querySelector("[name=digest]").value = card.dataset.digest;
+    card.querySelector("[data-reply=review]").replaceChildren();
+    card.querySelector("[data-reply=refusal]").replaceChildren();
+    card.querySelector(".reread").hidden = true;
+    card.style.minHeight = "";
+    guard(card);
+    card.focus({ preventScroll: true });
+    settle();
+  } else if (button?.matches("[data-dismiss]")) {
+    (card.nextElementSibling ?? card.previousElementSibling)?.focus({ preventScroll: true });
+    card.remove();
+    settle();
+  }
+}, true);
+
+list.addEventListener("input", ({ target }) => {
+  if (target.name === "args") target.form.querySelector("[data-reply=review]").replaceChildren();
+  countSelected();
+});
+
+arrivals?.addEventListener("click", () => {
+  const byRisk = [...list.querySelectorAll(".below")].sort((a, b) => a.dataset.urgency - b.dataset.urgency);
+  byRisk[0].focus({ preventScroll: true });
+  byRisk[0].scrollIntoView();
+  settle();
+});
+
+// Whether a runtime is still waiting is in no record, so no wake-up tells of it.
+setInterval(() => {
+  if (!document.hidden && list.querySelector("[data-status=pending]")) htmx.trigger(feed, "live:cards");
+}, PRESENCE_MS);
