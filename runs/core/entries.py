@@ -87,9 +87,10 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
     entry.approval = label(approval_id(record) or (work and work.approval) or None)
     if effect.began:
         entry.outcome = "pending"
-        entry.attempt = min(int(amount(data.get("attempt")) or 0), 10**6) or None
     else:
         _note_ending(entry, record, effect)
+    if work and "attempt" in data:
+        entry.attempt = min(int(amount(data["attempt"]) or 0), 10**6) or None
     entry.retells = effect.retells
     if span and entry.ref and entry.duration and record.type == "tool.result":
         entry.place -= entry.duration  # Every other span's record bears the time of its start.

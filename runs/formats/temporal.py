@@ -203,8 +203,14 @@ def _name(named: Json) -> str:
 
 def _step_name(attributes: JsonObject) -> str:
     update = mapping(attributes.get("acceptedRequest")).get("input")
-    keys = ("startToFireTimeout", "workflowType", "operation")
-    return _name(update or next((attributes[key] for key in keys if key in attributes), None))
+    name = _name(update or attributes.get("workflowType") or attributes.get("operation"))
+    return name or _duration(as_text(attributes.get("startToFireTimeout")))
+
+
+def _duration(text: str) -> str:
+    """`86400s` as `24h`."""
+    seconds = int(text[:-1]) if re.fullmatch("[1-9][0-9]{0,17}s", text) else 1
+    return next((f"{seconds // size}{unit}" for unit, size in (("h", 3600), ("m", 60)) if not seconds % size), text)
 
 
 def _called(call_id: str, tool: str, args: Json) -> JsonObject:

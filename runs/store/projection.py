@@ -19,7 +19,8 @@ from runs.store.heads import Head
 
 _RUN_COLUMNS = [field.attname for field in Run._meta.concrete_fields if field.name not in ("id", "project", "slug")]
 _UPDATE_RUN = f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _RUN_COLUMNS)} WHERE id = %s"
-_END_ENTRY = "UPDATE runs_entry SET end_seq = %s, outcome = %s, duration = %s WHERE run_id = %s AND seq = %s"
+_END_ENTRY = """UPDATE runs_entry SET end_seq = %s, outcome = %s, duration = %s, attempt = COALESCE(%s, attempt)
+    WHERE run_id = %s AND seq = %s"""
 _MOVE_ENTRY = "UPDATE runs_entry SET place = %s, ref = %s, parent = %s WHERE run_id = %s AND seq = %s"
 
 
@@ -37,7 +38,7 @@ class Projection:
         self._records: list[Record] = []
         self._entries: dict[int, EntryRow] = {}
         self._flags: list[int] = []
-        self._ended: list[tuple[int, str | None, int | None, int, int]] = []
+        self._ended: list[tuple[int, str | None, int | None, int | None, int, int]] = []
         self._moved: list[tuple[int, str, str | None, int, int]] = []
         self._snapshots: list[tuple[int, int, bytes | None]] = []
         self._facets: set[tuple[str, str | None]] = set()
@@ -70,8 +71,9 @@ class Projection:
     def _end(self, seq: int, ending: EntryRow) -> None:
         if begun := self._entries.get(seq):
             begun.end_seq, begun.outcome, begun.duration = ending.seq, ending.outcome, ending.duration
+            begun.attempt = ending.attempt or begun.attempt
         else:
-            self._ended.append((ending.seq, ending.outcome, ending.duration, self.run.pk, seq))
+            self._ended.append((ending.seq, ending.outcome, ending.duration, ending.attempt, self.run.pk, seq))
 
     def _move(self, seq: int, place: int, ref: str, parent: str | None) -> None:
         """A call that a model's span told of first goes to where the tool's own span puts it."""

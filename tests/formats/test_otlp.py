@@ -130,6 +130,12 @@ def test_a_call_that_was_only_asked_for_is_not_in_doubt():
     assert (replay.view["status"], replay.findings) == ("completed", {})
 
 
+def test_a_handoff_is_no_call_but_a_transfer_of_money_is():
+    history = [asks("c1", "transfer_to_billing"), answers("c1", "ok"), asks("c2", "transfer_to_account", amount=5)]
+
+    assert [call["tool"] for call in view_of(model(1, history))["calls"]] == ["transfer_to_account"]
+
+
 def test_a_real_loop_is_found():
     replay = fold(read(request(*(tool(number, "get", {"n": 1}, "same") for number in (1, 2, 3)))).only)
 

@@ -3,6 +3,7 @@
 import copy
 from functools import cache
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,7 +44,8 @@ def outcome(batches):
         for event in events_of(map(copy.deepcopy, batch), refuse):
             stored.setdefault(event.id, event)
     replay = fold(stored.values())
-    view = replay.view
+    view, memory = replay.view, replay.fold.memory
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(memory), type=type(memory)).sightings == memory.sightings
     calls, messages = sorted(map(canonical, view["calls"])), sorted(map(canonical, view["messages"]))
     return calls, messages, view["usage"], view["status"], replay.findings
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from runs.core.values import dumps
+from runs.models import Entry
 from tests.formats.helpers import fold, read
 from tests.formats.spans import FIXTURES
 
@@ -54,6 +55,7 @@ def test_retries_show_on_the_result_and_bookkeeping_is_kept_without_rows():
     assert [event.data["attempt"] for event in events if event.type == "tool.result"] == [1, 3, 1, 1]
     assert b"screening service timed out (attempt 2)" in dumps(events)
     assert dumps(events).count(b'"eventId"') == len(INVOICE) == 40
+    assert [event.data["name"] for event in events if event.type == "step.started"] == ["timer 24h", "timer 1s"]
     assert len(events) == 15
 
 
@@ -64,12 +66,13 @@ def test_a_history_with_no_work_in_hand_is_waiting(length, status):
 
 def test_a_longer_history_reopens_the_run_that_was_waiting(runtime):
     statuses = []
-    for length in (17, 17, 28, 40):
+    for length in (11, 17, 17, 28, 40):
         runtime.send("imports", dumps(INVOICE[:length]))
         statuses.append(runtime.read("runs/pay-invoice-2291")["status"])
 
-    assert statuses == ["waiting", "waiting", "running", "completed"]
+    assert statuses == ["running", "waiting", "waiting", "running", "completed"]
     assert len(runtime.read("runs/pay-invoice-2291/state")["calls"]) == 4
+    assert [entry.attempt for entry in Entry.objects.filter(type="tool.called").order_by("seq")] == [1, 3, 1, 1]
     assert runtime.read("runs/pay-invoice-2291/findings") == {"findings": []}
 
 

@@ -168,10 +168,11 @@ def denied_calls(span: Span) -> list[tuple[str, str]]:
     ]
 
 
-def is_call(tool: str, span: Span) -> bool:
+def is_call(request: JsonObject, span: Span) -> bool:
     """A model also asks for a handoff, and for Pydantic AI's structured output, as if they were tools."""
-    is_output = tool.startswith("final_result") and span.scope.get("name") == "pydantic-ai"
-    return not is_output and not tool.startswith("transfer_to_")
+    is_handoff = request["tool"].startswith("transfer_to_") and not request["args"]
+    is_output = request["tool"].startswith("final_result") and span.scope.get("name") == "pydantic-ai"
+    return not is_handoff and not is_output
 
 
 def _raised(span: Span, names: tuple[str, ...]) -> JsonObject | None:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from runs.core import times
 from runs.core.events import Event, check_size
 from runs.core.problems import Problem
-from runs.core.values import Json, JsonObject, as_text, too_deep
+from runs.core.values import Json, JsonObject, too_deep
 from runs.formats import chat
 from runs.formats.otlp import conventions, messages
 from runs.formats.otlp.conversation import Conversation, call_event_id, digest
 from runs.formats.otlp.spans import Span, origin_of
 
 # Among events of one instant, a run starts first and ends last.
-_RANKS = {"run.started": -1, "run.completed": 1, "run.failed": 1, "run.interrupted": 1}
+_RANKS = {"run.started": -2, "trace.source": -1, "run.completed": 1, "run.failed": 1, "run.interrupted": 1}
 
 
 class Told(NamedTuple):
@@ -103,7 +103,7 @@ class Telling:
         pause = conventions.pause_of(span, kind)
         error = None if pause else conventions.error_of(span)
         if span.is_root:
-            self.told.append(Told(self.start, -1, opening_of(span, self.actor or span.name)))
+            self.told.append(Told(self.start, _RANKS["run.started"], opening_of(span, self.actor or span.name)))
         if kind == "model":
             result = self._model(error)
         elif kind == "tool" and not pause:
@@ -134,7 +134,7 @@ class Telling:
             data["tool_calls"] = asked
         self._add_own("model.responded", self.start, data | _outcome(error))
         for event, event_id in others:
-            self._retell(event, event_id, self.end)
+            self._retell(talk, event, event_id, self.end)
         return data.get("content")
 
     def _tool(self, error: str | None) -> Json:
@@ -183,12 +183,16 @@ class Telling:
         for event in events:
             if event_id := talk.identify(event):
                 ids.append(event_id)
-                self._retell(event, event_id, time)
+                self._retell(talk, event, event_id, time)
         return ids
 
-    def _retell(self, event: JsonObject, event_id: str | None, time: int) -> None:
+    def _retell(self, talk: Conversation, event: JsonObject, event_id: str | None, time: int) -> None:
         name, data = event["type"], event["data"]
-        if event_id is None or event_id in self.seen or not conventions.is_call(as_text(data.get("tool")), self.span):
+        if event_id is None or event_id in self.seen:
+            return
+        if (request := talk.requests.get(event.get("correlation_id", ""))) and not conventions.is_call(
+            request, self.span
+        ):
             return
         if name == "model.responded":
             name, data = "message", {"role": "assistant", **data, "message_id": event_id}
