@@ -1,49 +1,30 @@
 """Secrets are replaced before a record is stored, by a keyed hash that still shows when one changes."""
 
 import hmac
-import re
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
-from runs.core import pointers
-from runs.core.events import SERVER_TYPES, Event
+from runs.core import credentials, pointers
+from runs.core.events import REPORTED, RUNTIME_TYPES, SERVER_TYPES, Event
+from runs.core.hiding import MASK, MASK_START, Found, Hider, spell
+from runs.core.mask_rules import Rules
 from runs.core.records import content_of
-from runs.core.values import Json, JsonObject, as_text, canonical, dumps, same
+from runs.core.values import Json, JsonObject, canonical, dumps, same
 
-MASK_START = "[masked:"
-MASK = re.compile(r"\[masked:([0-9a-f]{24})\]")
+__all__ = ["MASK", "MASK_START", "Masked", "Masker"]
 
-# Each shape is one token or one key block of bare base64, so that no command fits inside a mask.
-# Each starts with a literal, which is searched for first: most events hold none of them.
-_SHAPES = {
-    "sk-": r"sk-(?=[A-Za-z0-9_-]*[0-9A-Z])[A-Za-z0-9_-]{20,}",
-    "k_live_": r"[sr]k_live_[A-Za-z0-9]{16,}",
-    "k_test_": r"[sr]k_test_[A-Za-z0-9]{16,}",
-    "whsec_": r"whsec_[A-Za-z0-9+/]{24,}={0,2}",
-    "AKIA": r"AKIA[A-Z0-9]{16}\b",
-    "ASIA": r"ASIA[A-Z0-9]{16}\b",
-    "AIza": r"AIza[A-Za-z0-9_-]{35}",
-    **{f"gh{kind}_": f"gh{kind}_[A-Za-z0-9]{{30,}}" for kind in "pousr"},
-    "github_pat_": r"github_pat_[A-Za-z0-9_]{22,}",
-    "glpat-": r"glpat-[A-Za-z0-9_-]{20,}",
-    "xox": r"xox[abeprs]-[A-Za-z0-9-]{10,}",
-    "hf_": r"hf_[A-Za-z0-9]{30,}",
-    "npm_": r"npm_[A-Za-z0-9]{36}",
-    "fl_": r"fl_[A-Za-z0-9_-]{43}",
-    "eyJ": r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
-    "Bearer ": r"(?<=Bearer )[A-Za-z0-9._~+/-]{20,}={0,2}",
-    "PRIVATE KEY": (
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:(?:\r?\n|\\n)[A-Za-z0-9+/=]{1,4096})+(?:\r?\n|\\n)"
-        r"-----END [A-Z ]{0,20}PRIVATE KEY-----"
-    ),
-}
-_HINTS = tuple(hint.encode() for hint in _SHAPES)
-_TOKENS = "|".join(shape for hint, shape in _SHAPES.items() if hint != "PRIVATE KEY")
-# A token starts a word, also just after an escaped newline in JSON that sits inside a string.
-_BUILT_IN = re.compile(rf"(?:(?<![A-Za-z0-9_-])|(?<=\\n))(?:{_TOKENS})|{_SHAPES['PRIVATE KEY']}")
+# What the fold, the approval rules and a resuming client steer by. A broad rule such as `\d+` must not break them.
+_STRUCTURE = frozenset(
+    (
+        *("tool", "model", "name", "role", "ok", "rejected", "usage", "budget", "span", "seen_in", "duration_ms"),
+        *("position", "index", "attempt", "write", "idempotency_key", "state_sha256", "parent_run", "linked_run"),
+        *("expires_in", "on_behalf_of"),
+    )
+)
+_KNOWN_TYPES = frozenset((*RUNTIME_TYPES, *SERVER_TYPES))
+_NO_RULES = Rules()
 
 
 class Masked(NamedTuple):
@@ -54,39 +35,28 @@ class Masked(NamedTuple):
 
 
 class Masker:
-    """`paths` are pointers with `*` for any key, which match the end of a value's path: `/password`, `/args/*/pin`."""
-
     def __init__(self, key: bytes, paths: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        self._key = key
-        self._paths = [pointers.split(path) for path in paths]
-        self._patterns = [_BUILT_IN, *map(re.compile, patterns)]
-        self._is_custom = bool(self._paths) or len(self._patterns) > 1
+        self._key, self._rules = key, Rules(paths, patterns)
 
     def may_match(self, events: Json) -> bool:
         """A quick look at many events at once. False means that none of them holds a secret."""
-        if self._is_custom:
-            return True
-        encoded = dumps(events)
-        return any(hint in encoded for hint in _HINTS)
+        return bool(self._rules) or credentials.may_be_in(dumps(events))
 
-    def mask(self, event: Event) -> Masked | None:
-        if not self.may_match(event):
+    def mask(self, event: Event, *, with_rules: bool = True) -> Masked | None:
+        rules, has_credentials = self._rules if with_rules else _NO_RULES, credentials.may_be_in(dumps(event))
+        if not (rules or has_credentials):
             return None
-        found: list[str] = []
-        lengths: dict[str, int] = {}
-        hider = _Hider(self, found, lengths)
-        data = {
-            key: hider.change(value, "/data/change")
-            if key == "change" and event.type.endswith("approval.requested") and isinstance(value, dict)
-            else hider.value(value, pointers.child("/data", key), [key])
-            for key, value in event.data.items()
-            if _may_hide(event.type, key)
-        }
-        data = event.data | data
-        change = event.change and hider.change(event.change, "/change")
-        if not found:
-            return None
-        return Masked(msgspec.structs.replace(event, data=data, change=change), found, lengths, self.sent_hash(event))
+        found = Found([], {})
+        full, built_in = (Hider(self.hash_of, each, has_credentials, found) for each in (rules, _NO_RULES))
+        labels = {name: getattr(event, name) for name in ("step", "correlation_id", "parent_id")}
+        masked = msgspec.structs.replace(
+            event,
+            **{name: label and built_in.text(label, f"/{name}") for name, label in labels.items()},
+            actor=event.actor and full.text(event.actor, "/actor"),
+            data=dict(_data(event, full, built_in)),
+            change=event.change and full.change(event.change, "/change"),
+        )
+        return Masked(masked, found.pointers, found.lengths, self.sent_hash(event)) if found.pointers else None
 
     def sent_hash(self, event: Event) -> str:
         return hmac.new(self._key, b"event:" + canonical(content_of(event)), "sha256").hexdigest()
@@ -94,97 +64,54 @@ class Masker:
     def hash_of(self, secret: Json) -> str:
         return hmac.new(self._key, b"value:" + canonical(secret), "sha256").hexdigest()[:24]
 
-    def hides_path(self, keys: list[str]) -> bool:
-        return any(
-            0 < len(path) <= len(keys) and all(map(fnmatchcase, keys[-len(path) :], path)) for path in self._paths
-        )
-
-    def secrets_in(self, text: str) -> list[tuple[int, int]]:
-        """Where the secrets are, with overlapping finds joined and earlier masks left alone."""
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted(found.span() for pattern in self._patterns for found in pattern.finditer(text)):
-            if spans and start < spans[-1][1]:
-                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-            elif end > start:
-                spans.append((start, end))
-        masks = [found.span() for found in MASK.finditer(text)] if spans and MASK_START in text else []
-        return [(start, end) for start, end in spans if not any(low <= start and end <= high for low, high in masks)]
-
     def stands_for(self, stored: Json, given: Json, lengths: Mapping[str, int]) -> bool:
         """Whether `given` is `stored` with its secrets put back. It needs only the key, not today's rules."""
         if isinstance(stored, dict) and isinstance(given, dict):
-            return stored.keys() == given.keys() and all(self.stands_for(stored[k], given[k], lengths) for k in stored)
+            return len(stored) == len(given) and self._object_stands_for(stored, given, lengths)
         if isinstance(stored, list) and isinstance(given, list):
             pairs = zip(stored, given, strict=False)
             return len(stored) == len(given) and all(self.stands_for(old, new, lengths) for old, new in pairs)
-        masks = [found for found in MASK.finditer(stored) if found[1] in lengths] if isinstance(stored, str) else []
-        if not masks:
+        if not isinstance(stored, str) or not any(found[1] in lengths for found in MASK.finditer(stored)):
             return same(stored, given)
-        if stored == _spell(self.hash_of(given)):
-            return True
-        if not isinstance(given, str):
-            return False
-        rebuilt = given
-        for found in masks:  # Masking the same stretches of `given` must give `stored`.
-            start = found.start()
-            end = start + lengths[found[1]]
-            rebuilt = rebuilt[:start] + _spell(self.hash_of(rebuilt[start:end])) + rebuilt[end:]
-        return rebuilt == stored
+        return stored == spell(self.hash_of(given)) or (
+            isinstance(given, str) and self._text_stands_for(stored, given, lengths)
+        )
+
+    def _object_stands_for(self, stored: JsonObject, given: JsonObject, lengths: Mapping[str, int]) -> bool:
+        unmatched = [key for key in given if key not in stored]
+        for key, value in stored.items():
+            clear = key if key in given else next((k for k in unmatched if self.stands_for(key, k, lengths)), None)
+            if clear is None or not self.stands_for(value, given[clear], lengths):
+                return False
+            if clear != key:
+                unmatched.remove(clear)
+        return True
+
+    def _text_stands_for(self, stored: str, given: str, lengths: Mapping[str, int]) -> bool:
+        at = 0
+        for position, part in enumerate(MASK.split(stored)):
+            if position % 2 and part in lengths:
+                if self.hash_of(given[at : (at := at + lengths[part])]) != part:
+                    return False
+            else:
+                clear = spell(part) if position % 2 else part
+                if given[at : (at := at + len(clear))] != clear:
+                    return False
+        return at == len(given)
 
 
-def _may_hide(type: str, key: str) -> bool:
-    """What the rules of approvals read stays as it is. A decision repeats only what its request had masked."""
-    if type == "approval.requested":
-        return key not in ("tool", "depends_on", "expires_in", "on_behalf_of")
-    return key == "reason" if type in SERVER_TYPES and type.startswith("approval.") else key != "approval"
-
-
-def _spell(digest: str) -> str:
-    return f"{MASK_START}{digest}]"
-
-
-class _Hider:
-    """One pass over one event. `at` points into the record; `keys` is the path that admins' rules see."""
-
-    def __init__(self, masker: Masker, found: list[str], lengths: dict[str, int]) -> None:
-        self._masker, self._found, self._lengths = masker, found, lengths
-
-    def change(self, change: JsonObject, at: str) -> JsonObject:
-        """Values in a change are matched by where they land in the state, and its shape is kept."""
-        if isinstance(operations := change.get("patch"), list):
-            return {"patch": [self._part(item, f"{at}/patch/{n}", ("value",)) for n, item in enumerate(operations)]}
-        if "edit" in change:
-            return {"edit": self._part(change["edit"], f"{at}/edit", ("old", "new"))}
-        return {kind: self.value(body, pointers.child(at, kind), []) for kind, body in change.items()}
-
-    def _part(self, part: Json, at: str, fields: tuple[str, ...]) -> Json:
-        if not isinstance(part, dict) or not isinstance(path := part.get("path"), str):
-            return self.value(part, at, [])
-        keys = path.split("/")[1:]
-        hidden = any(self._masker.hides_path(keys[:end]) for end in range(1, len(keys)))
-        return part | {name: self.value(part[name], f"{at}/{name}", keys, hidden) for name in fields if name in part}
-
-    def value(self, value: Json, at: str, keys: list[str], hidden: bool = False) -> Json:
-        """Under a named path each scalar is masked on its own, so that later patches still apply."""
-        hidden = hidden or self._masker.hides_path(keys)
-        if isinstance(value, dict):
-            return {k: self.value(item, pointers.child(at, k), [*keys, k], hidden) for k, item in value.items()}
-        if isinstance(value, list):
-            return [self.value(item, f"{at}/{n}", [*keys, str(n)], hidden) for n, item in enumerate(value)]
-        if hidden and value is not None and not (isinstance(value, str) and MASK.fullmatch(value)):
-            self._found.append(at)
-            return self._hide(value)
-        if isinstance(value, str) and (spans := self._masker.secrets_in(value)):
-            self._found.append(at)
-            starts = [0, *(end for _, end in spans)]
-            parts = (
-                value[kept:start] + self._hide(value[start:end])
-                for kept, (start, end) in zip(starts, spans, strict=False)
-            )
-            return "".join(parts) + value[starts[-1] :]
-        return value
-
-    def _hide(self, secret: Json) -> str:
-        digest = self._masker.hash_of(secret)
-        self._lengths[digest] = len(as_text(secret))
-        return _spell(digest)
+def _data(event: Event, full: Hider, built_in: Hider) -> Iterator[tuple[str, Json]]:
+    is_request = event.type.removeprefix(REPORTED) == "approval.requested"
+    is_known = event.type.removeprefix(REPORTED) in _KNOWN_TYPES
+    for key, value in event.data.items():
+        shown = (built_in if is_known else full).key(key, "/data")
+        at = pointers.child("/data", shown)
+        # Apart from its reason, what the server writes repeats only what was masked when it came in.
+        if (event.type in SERVER_TYPES and key != "reason") or (is_known and key == "approval"):
+            yield key, value
+        elif is_request and key == "change" and isinstance(value, dict):
+            yield key, full.change(value, at)
+        elif is_request and key == "depends_on" and isinstance(value, list):
+            yield key, [full.pointer(path, at) for path in value]
+        else:
+            yield shown, (built_in if is_known and key in _STRUCTURE else full).value(value, at, [key])

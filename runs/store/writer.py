@@ -9,7 +9,7 @@ from runs.core.fold import Effect, Fold
 from runs.core.problems import Problem, conflict
 from runs.core.records import Record
 from runs.core.values import JsonObject, dumps
-from runs.models import Run, StoredRecord
+from runs.models import TRAIL, Run, StoredRecord
 from runs.store import database, duplicates, heads
 from runs.store.duplicates import Incoming, Original
 from runs.store.projection import Projection
@@ -110,7 +110,7 @@ class Writer:
 
     def _write(self, event: Event, by: str, may_hold_secrets: bool = True, **fields: Any) -> Record:
         run, transaction, key = self.run, self.transaction, records.key_of(event)
-        if may_hold_secrets and (masked := transaction.masker.mask(event)):
+        if may_hold_secrets and (masked := transaction.masker.mask(event, with_rules=run.slug != TRAIL)):
             event, fields["sent_hash"] = masked.event, masked.sent_hash
             fields["masked"] = list(dict.fromkeys([*(fields.get("masked") or ()), *masked.pointers]))
             fields["mask_lengths"] = (fields.get("mask_lengths") or {}) | masked.lengths

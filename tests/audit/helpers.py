@@ -1,9 +1,13 @@
 import csv
+import hashlib
 import io
+import re
 import zipfile
 
 from django.core.management import call_command
 from django.db import connection
+
+from runs.models import StoredRecord
 
 POLICY = """
 [[rule]]
@@ -61,3 +65,18 @@ def sql(statement, *parameters):
     with connection.cursor() as cursor:
         cursor.execute(statement, parameters)
         return cursor.fetchall() if cursor.description else None
+
+
+def rechained(log):
+    """One run's lines with every `prev` made right again, as a careful forger would."""
+    lines, prev = [], "0" * 64
+    for line in log.splitlines():
+        lines.append(re.sub(rb'"prev":"\w+"', f'"prev":"{prev}"'.encode(), line))
+        prev = hashlib.sha256(lines[-1]).hexdigest()
+    return b"\n".join(lines) + b"\n"
+
+
+def overwrite(run, seq, line):
+    """What someone with access to the database can do, since only updates are refused."""
+    StoredRecord.objects.filter(run=run, seq=seq).delete()
+    StoredRecord.objects.create(run=run, seq=seq, line=line)
