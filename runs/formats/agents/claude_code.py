@@ -47,11 +47,11 @@ def read(source: Source) -> Items:
     parent = _session_of(first) if first.get("isSidechain") and first.get("agentId") else None
     session = Session(source, _child(parent, first["agentId"]) if parent else _session_of(first), retold=True)
     transcript = _Transcript(session, is_child=bool(parent))
+    session.work_in(next((record["cwd"] for record in opening if record.get("cwd")), ""))
     session.at("", first.get("timestamp"))
     setting = {key: first.get(key) for key in _SETTING}
     yield from session.start(next(filter(None, map(_prompt_in, opening)), None), setting, parent)
     transcript.setting = setting
-    session.files.folder = as_text(first.get("cwd"))
     for position, (_, record) in enumerate(source.rows()):
         yield from transcript.take(record, position)
     yield from session.end()

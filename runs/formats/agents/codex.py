@@ -49,7 +49,7 @@ def read(source: Source) -> Items:
     meta = opening[0][1] if has_meta else {}
     session = Session(source, as_text(meta.get("id")) or None)
     rollout = _Rollout(session)
-    session.files.folder = as_text(meta.get("cwd"))
+    session.work_in(meta.get("cwd"))
     for position, (_, record) in enumerate(source.rows()):
         session.at(f"#{position}", chat.mapping(record).get("timestamp"))
         if not position:

@@ -88,7 +88,7 @@ def _read_record(source: Source, messages: list[Json], details: JsonObject, plac
     session = Session(source, _first(details, _RUN_IDS) or f"{place}-{mark}", is_saved=True)
     # Anthropic's API takes the system prompt beside the messages.
     system = [{"role": "system", "content": details["system"]}] if details.get("system") else []
-    yield from session.start(f"{task}: {name}" if task and name else name, chat.rest(details, "system"))
+    yield from session.start(f"Task {task}: {name}" if task and name else name, chat.rest(details, "system"))
     yield from _tell_all(session, chain(system, messages))
     session.retold = True
     if usage := chat.usage_of(details.get("usage")):

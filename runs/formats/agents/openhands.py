@@ -54,6 +54,7 @@ def _run(source: Source, records: Iterator[Json], head: list[Json], details: Jso
     task, mark = as_text(details.get("instance_id")), fingerprint(head[:1])[:10]
     conversation = _Conversation(Session(source, f"{task or NAME}-{mark}", retold=True))
     session = conversation.session
+    session.work_in("")
     asked = [record for record in chat.objects(head) if record.get("source") == "user"]
     words = (chat.mapping(record.get("args") or record.get("llm_message")).get("content") for record in asked)
     session.at("", chat.mapping(head[0]).get("timestamp") if head else None)

@@ -23,6 +23,7 @@ class Session:
         """A conversation that `is_saved` has ended wherever it stops, unless a call is open. A live one may go on."""
         self.source, self.run, self.retold, self.is_saved = source, run, retold, is_saved
         self.files = Files()
+        self.first_change: JsonObject | None = None
         self.open_calls: dict[str | None, JsonObject] = {}
         self.asides: list[JsonObject] = []
         self.ending: JsonObject | None = None
@@ -33,15 +34,21 @@ class Session:
     def at(self, key: str, time: Json = None) -> None:
         self.key, self.time, self.count = key, self.source.time(time) if time else None, 0
 
+    def work_in(self, folder: Json) -> None:
+        """With `/files` there from the start, even the first file that is written is a diff of its own."""
+        self.files.folder, self.first_change = as_text(folder), {"merge": {"files": {}}}
+
     def start(self, name: str | None, metadata: JsonObject, parent: str | None = None, mark: str = "") -> Items:
         """A run with no id is named after this event, so `mark` tells it from others."""
         data = chat.rest({"name": name, "parent_run": parent, "metadata": chat.rest(metadata)})
         event = chat.label({"id": f"start{mark}", "type": "run.started", "data": data}, time=self.time)
-        yield Item(event, self.run, self.source.line, retold=True)
+        yield Item(chat.label(event, change=self.first_change), self.run, self.source.line, retold=True)
 
     def tell(self, events: Iterable[JsonObject], actor: str | None = None, edits: list[Edit] | None = None) -> Items:
         """`edits` is what the record's result did to files, where it says more than the call's arguments."""
         for event in events:
+            if not event["data"] and event["type"] == "model.responded":
+                continue  # The reply is nothing but the calls that follow it.
             is_turn = _is_turn(event)
             if is_turn:
                 yield from self.reopen()
@@ -66,8 +73,8 @@ class Session:
     def edit(self, event: JsonObject, edits: list[Edit]) -> list[JsonObject]:
         """The event with the edits as its change, after one that shows the files as they were."""
         before, change = self.files.apply(edits)
-        names = ", ".join(before["merge"]["files"]) if before and "merge" in before else "the file"
-        shown = {"type": "state.changed", "data": {"label": f"{names} before the edit"}, "change": before}
+        shown = {"type": "state.changed", "data": {"label": "the text before the edit"}, "change": before}
+        shown = chat.label(shown, parent_id=event.get("correlation_id"))
         return [*([shown] if before else []), chat.label(event, change=change)]
 
     def may_end(self, kind: str, **data: Json) -> Items:
