@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from os.path import commonprefix
 
 from runs.core import pointers
 from runs.core.diff import Change
@@ -98,8 +99,19 @@ def describe(changes: Sequence[Change]) -> str:
         return ""
     first = changes[0]
     if first.op == "replace":
-        what = f"{brief(first.before, 24)} → {brief(first.after, 24)}"
+        what = " → ".join(brief(side, 24) for side in _from_difference(first.before, first.after))
     else:
         what = f"+ {brief(first.after, 40)}" if first.op == "add" else f"− {brief(first.before, 40)}"
     rest = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
     return f"{clip(dotted(first.path), 50)} {what}{rest}"
+
+
+def _from_difference(before: Json, after: Json) -> tuple[Json, Json]:
+    """Two texts with a long start in common, from the word where they part."""
+    if not (isinstance(before, str) and isinstance(after, str)):
+        return before, after
+    shared = len(commonprefix([before[:20_000], after[:20_000]]))
+    if shared < 16:
+        return before, after
+    start = before.rfind(" ", shared - 8, shared) + 1 or shared - 4
+    return "…" + before[start : start + 40], "…" + after[start : start + 40]

@@ -98,7 +98,11 @@ class Projection:
         if record.seq == 1:
             run.created, run.via = entry.recorded, label(record.via)
             run.name = clip(as_text(data.get("run_name")), 200) if record.is_copy else ""
-        if record.time or not run.first_time or record.type[:8] not in ("console.", "approval"):
+        # When an operator acted, or when a file was imported, says nothing of how long the run took.
+        is_of_the_run = record.via is None and record.type[:8] not in ("console.", "approval")
+        if record.time or not run.first_time or is_of_the_run:
+            if record.via and run.first_time == run.last_time == run.created:
+                run.first_time = run.last_time = 0
             start = entry.place if effect.span else effect.time
             end = start + ((entry.duration or 0) if entry.begin_seq is None else 0)
             run.first_time = min(run.first_time or effect.time, effect.time)
