@@ -1,10 +1,11 @@
 from django.urls import path, re_path
 
-from runs.pages import audit, forking, inspector, listing, upload, whole
+from runs.pages import audit, data, forking, inspector, listing, upload, whole
 
 _FILE = r"(?P<file>audit\.csv|log\.jsonl|evidence\.zip)"
 
 urlpatterns = [
+    path("p/<project>/settings/data/", data.data, name="data"),
     path("p/<project>/audit/", audit.audit, name="audit"),
     path("p/<project>/audit/public-key.pem", audit.public_key, name="public_key"),
     re_path(rf"^p/(?P<project>[^/]+)/audit/{_FILE}$", audit.project_file, name="project_file"),

@@ -24,7 +24,8 @@ class Command(base.Command):
         rules = ProjectSettings.objects.filter(project=stored).first() or ProjectSettings()
         days = rules.retention_days if days is None else days
         if days is None:
-            return self.say(f"Retention is off for {project}. Turn it on in the settings, or give --days.")
+            self.say(f"Retention is off for {project}. Turn it on in the settings, or give --days.")
+            return
         if not 0 <= days <= retention.MOST_DAYS:
             raise CommandError(f"--days must be between 0 and {retention.MOST_DAYS:,}.")
         count, failures = 0, []

@@ -37,7 +37,8 @@ class Command(base.Command):
 
     def run(self, file: Path | None, public_key: Path | None, seal: Path | None, **options: Any) -> None:
         if options["print_public_key"]:
-            return self.say(keys.public_pem())
+            self.say(keys.public_pem())
+            return
         pinned = seals.load_public_key(public_key.read_bytes(), str(public_key)) if public_key else None
         try:
             earlier = offline.read_seal(seal, pinned) if seal else None
