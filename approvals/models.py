@@ -73,3 +73,30 @@ class PolicyVersion(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "version"], name="one_policy_version")]
+
+
+class Target(models.Model):
+    HAPPENINGS = ("requested", "escalated", "decided")
+
+    class Kind(models.TextChoices):
+        APPRISE = "apprise", "Chat, e-mail or push, by Apprise URL"
+        WEBHOOK = "webhook", "Signed webhook"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=80)
+    kind = models.CharField(max_length=16, choices=Kind)
+    sealed = models.TextField()  # Its URL and signing secret, encrypted.
+    happenings = models.JSONField()
+
+
+class Delivery(models.Model):
+    """One message in the outbox. With neither `due_at` nor `sent_at`, it has been given up on."""
+
+    target = models.ForeignKey(Target, models.CASCADE, related_name="deliveries")
+    message_id = models.CharField(max_length=40)
+    payload = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    due_at = models.DateTimeField(null=True, db_index=True)
+    sent_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    error = models.TextField(default="")
