@@ -23,9 +23,10 @@ _WORDS = {"add": "added", "remove": "removed", "replace": "changed"}
 def draw(changes: Sequence[Change], canvas: Canvas, *, root: str = "", link: str = "") -> str:
     """`root` is left off the front of each path. With `link`, a path leads to that address plus its pointer."""
     places = list(range(len(changes)))
-    hidden = max(0, len(changes) - _MOST_CHANGES)
-    del places[_MOST_CHANGES - _LAST_CHANGES : _MOST_CHANGES - _LAST_CHANGES + hidden]
-    canvas.rows -= len(places)
+    first = max(_LAST_CHANGES, min(_MOST_CHANGES, canvas.rows // 4))
+    hidden = len(places[first:-_LAST_CHANGES])
+    del places[first:-_LAST_CHANGES]
+    canvas.rows -= 2 * len(places)
     drawn = [_change(changes[at], canvas, f"/{at}", root, link) for at in places]
     if hidden:
         drawn.insert(-_LAST_CHANGES, f'<div class="gap">{canvas.omission(text.count(hidden, "more change"))}</div>')

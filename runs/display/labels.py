@@ -1,6 +1,7 @@
 """What to call an entry."""
 
 from runs.core.events import REPORTED
+from runs.display.text import loosen
 from runs.models import Entry
 
 _KINDS = {
@@ -15,6 +16,7 @@ _KINDS = {
     "state.changed": "state",
     "evaluation": "evaluation",
     "error": "error",
+    "run.completed": "end",
     "run.failed": "error",
     "run.interrupted": "approval",
 }
@@ -41,9 +43,18 @@ def name_of(entry: Entry) -> str:
         return entry.name or kind.capitalize()
     if kind == "message":
         return (entry.name or kind).capitalize()
+    if name == "run.started" and entry.messages + entry.calls and not entry.title:
+        return "Run resumed"
     if kind == "other":
         return entry.type
     return _NAMES.get(name) or name.removeprefix("console.").replace(".", " ").capitalize()
+
+
+def title_of(entry: Entry) -> str:
+    title = entry.title
+    if title == entry.name and kind_of(entry) in WORK:
+        return ""
+    return loosen(title).removeprefix("{").removesuffix("}") if title.startswith('{"') else title
 
 
 def is_second_hand(entry: Entry) -> bool:

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 
 from runs.display import labels
 from runs.models import Entry, Run
@@ -42,7 +44,7 @@ class Row:
         entry, ending = self.entry, self.ending
         if ending and ending.title and (self.kind == "model" or (entry.outcome == "failed" and self.kind == "tool")):
             entry = ending
-        return "" if entry.title == entry.name else entry.title
+        return labels.title_of(entry)
 
     @property
     def outcome(self) -> str:
@@ -52,11 +54,21 @@ class Row:
 
     @property
     def tokens(self) -> int:
-        return self.parts[-1].tokens or self.entry.tokens or 0
+        """A span that wraps model calls repeats their usage, so the rows that spent it show it."""
+        return 0 if self._wraps_usage else self.parts[-1].tokens or self.entry.tokens or 0
 
     @property
     def cost(self) -> int:
-        return self.parts[-1].cost or self.entry.cost or 0
+        return 0 if self._wraps_usage else self.parts[-1].cost or self.entry.cost or 0
+
+    @cached_property
+    def _wraps_usage(self) -> bool:
+        return any(child.attempt == 1 and (child.tokens or child._wraps_usage) for child in self.children)
+
+    @property
+    def is_bare_change(self) -> bool:
+        """There is nothing to say but what changed, which then fits on the first line."""
+        return self.kind == "state" and not self.entry.title and self.entry.paths is not None
 
     @property
     def is_second_hand(self) -> bool:
@@ -129,11 +141,11 @@ def _walk(row: Row, depth: int) -> Iterator[Row]:
 
 def _group(trees: list[list[Row]]) -> None:
     """Labels that each cover one row would only double the list."""
-    steps = [tree[0].entry.step for tree in trees]
-    starts = [at for at, step in enumerate(steps) if step and (at == 0 or step != steps[at - 1])]
-    if len(starts) * 3 <= sum(len(tree) for tree in trees if tree[0].entry.step) * 2:
-        for at in starts:
-            trees[at][0].group = steps[at] or ""
+    labelled = [tree for tree in trees if tree[0].entry.step]
+    starts = [next(group)[0] for _, group in groupby(labelled, key=lambda tree: tree[0].entry.step)]
+    if len(starts) * 3 <= sum(map(len, labelled)) * 2:
+        for row in starts:
+            row.group = row.entry.step or ""
 
 
 def _scale(trees: list[list[Row]]) -> None:
@@ -151,8 +163,10 @@ def _scale(trees: list[list[Row]]) -> None:
 
 def _colour(rows: list[Row], actors: Sequence[str]) -> None:
     lanes = {actor: at % _LANES for at, actor in enumerate(actors)}
+    previous = None
     for row in rows:
-        if actor := row.entry.actor:
-            row.lane = lanes.get(actor, 0)
-            if actor != row.name and not (row.parent and row.parent.entry.actor == actor):
-                row.actor = actor
+        actor = row.entry.actor
+        row.lane = lanes.get(actor, 0) if actor else row.parent.lane if row.parent else None
+        if actor and actor not in (previous, row.name):
+            row.actor = actor
+        previous = actor or previous

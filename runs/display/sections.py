@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runs.core.records import Record
-from runs.core.values import Json
+from runs.core.values import Json, same
 
 _TITLES = {
     "error": "Error",
@@ -18,7 +18,7 @@ _TITLES = {
 _PROSE = ("error", "summary", "message", "reason", "content")
 # Said in the step's heading already, or of interest only in the raw event.
 _ELSEWHERE = ("tool", "model", "role", "ok", "name", "duration_ms", "attempt", "span", "seen_in", "message_id")
-_MOST_PIECES = 6
+_MOST_PIECES = 4
 
 
 class Section(NamedTuple):
@@ -28,10 +28,11 @@ class Section(NamedTuple):
     is_prose: bool = False
 
 
-def main(record: Record) -> Iterator[Section]:
+def main(record: Record, call: Record | None) -> Iterator[Section]:
+    """A result that repeats the arguments of its `call` does not show them twice."""
     for key, title in _TITLES.items():
         value = record.data.get(key)
-        if value is None:
+        if value is None or (key == "args" and (value == {} or (call and same(value, call.data.get(key))))):
             continue
         if key == "content":
             yield from (piece._replace(title="" if at else title) for at, piece in enumerate(content(value)))
@@ -42,16 +43,19 @@ def main(record: Record) -> Iterator[Section]:
 
 def rest(record: Record, *, is_known: bool) -> dict[str, Json]:
     """Of a type that is not known, no key can be assumed to be in the heading."""
-    return {
-        key: value for key, value in record.data.items() if key not in _TITLES and not (is_known and key in _ELSEWHERE)
-    }
+    shown = {*_TITLES, *(_ELSEWHERE if is_known else ())}
+    if record.type.endswith("approval.approved"):
+        shown.add("changes")  # The record's own change is drawn as a diff.
+    return {key: value for key, value in record.data.items() if key not in shown}
 
 
 def content(said: Json) -> list[Section]:
     """A message's content, which may be a list of parts, as prose wherever it is plain text."""
-    if not isinstance(said, list) or len(said) > _MOST_PIECES:
-        return [Section("", "/data/content", said, isinstance(said, str))]
-    return [_piece(part, f"/data/content/{at}") for at, part in enumerate(said)]
+    if isinstance(said, list) and 0 < len(said) <= _MOST_PIECES:
+        pieces = [_piece(part, f"/data/content/{at}") for at, part in enumerate(said)]
+        if any(piece.is_prose for piece in pieces):
+            return pieces
+    return [Section("", "/data/content", said, isinstance(said, str))]
 
 
 def _piece(part: Json, path: str) -> Section:

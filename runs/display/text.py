@@ -9,14 +9,16 @@ from urllib.parse import quote
 from runs.core.masks import MASK
 
 _LONGEST_BLANK = 40
-_BLANKS = re.compile(rf"[ \t\r\n]{{{_LONGEST_BLANK + 1},}}|\n(?:[ \t\r]*\n){{4,}}")
 # Python calls these printable, but they draw nothing: fillers, variation selectors and the blank Braille cell.
 _INKLESS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef"
+_PADDING = rf"[\s\0\xad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e007f{_INKLESS}]"
+_BLANKS = re.compile(rf"{_PADDING}{{{_LONGEST_BLANK + 1},}}|\n(?:[ \t\r]*\n){{4,}}")
 _IS_INKLESS = re.compile(f"[{_INKLESS}]")
-_SUSPECT = re.compile(rf"(?P<blanks>{_BLANKS.pattern})|{MASK.pattern}|(?P<odd>[^ -~\n\t]+)")
+_SUSPECT = re.compile(rf"(?P<blanks>{_BLANKS.pattern})|{MASK.pattern}|(?P<odd>(?:(?!{_BLANKS.pattern})[^ -~\n\t])+)")
 _PRESENTATION = "\ufe0e\ufe0f"  # One of these after a symbol only chooses between its text and emoji forms.
 _NAMES = {"\0": "NUL", "\r": "CR", "\x1b": "ESC", "\x7f": "DEL", "\xa0": "NBSP"}
 _MARKER_WIDTH = 12
+_JSON_TOKEN = re.compile(r'"(\w+)":|"(?:(?!… →)[^"\\]|\\.)*"?|[,:](?=\S)')
 
 
 @dataclass
@@ -60,6 +62,8 @@ def visible(text: str, canvas: Canvas) -> str:
 
 
 def _blanks(run: str, canvas: Canvas) -> str:
+    if run.strip(" \t\r\n"):
+        return canvas.marker(count(len(run), "invisible character"))
     breaks = run.count("\n")
     if breaks > 1:
         return "\n" + canvas.marker(count(breaks - 1, "blank line")) + "\n"
@@ -130,6 +134,8 @@ def folded(text: str, canvas: Canvas, width: int = 1200, part: str = "") -> str:
 
 def line(text: str, canvas: Canvas, width: int = 300) -> str:
     """Text for a place that holds one line, such as a name or a cell."""
+    if len(text) <= width and not _SUSPECT.search(text):
+        return escape(text).replace("\n", "↵")
     head, middle, tail = ends(text, width)
     gap = f'<span class="cut">{count(len(middle), "character")} not shown</span>' if middle else ""
     return (visible(head, canvas) + gap + visible(tail, canvas)).replace("\n", "↵")
@@ -139,3 +145,12 @@ def plain(text: str) -> str:
     """For a title or an attribute, which can hold no marker. It is not escaped."""
     shown = (each if each.isprintable() and not _IS_INKLESS.match(each) else "�" for each in text[:300])
     return "".join(shown) + "…" * (len(text) > 300)
+
+
+def loosen(summary: str) -> str:
+    """`{"a":1,"b":2}` as `{a: 1, b: 2}`, also when it has been cut short or has words before it."""
+
+    def space(found: re.Match[str]) -> str:
+        return f"{found[1]}: " if found[1] else found[0] + " " * (found[0] in ",:")
+
+    return _JSON_TOKEN.sub(space, summary)

@@ -85,7 +85,7 @@ class Tree:
         return (
             f'<li><button type="button" aria-expanded="{str(is_open).lower()}" aria-label="Members" '
             f'data-path="{target}"></button>{start}<span class="v-size">{values.size_of(value)}</span> '
-            f'<span class="glimpse">{text.line(brief(value, 100), self.canvas)}</span></a><ul>{inner}</ul></li>'
+            f'<span class="glimpse">{text.line(text.loosen(brief(value, 100)), self.canvas)}</span></a><ul>{inner}</ul></li>'
         )
 
 

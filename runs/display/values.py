@@ -40,7 +40,7 @@ def key(name: str | int, canvas: Canvas) -> str:
     if isinstance(name, int):
         return str(name)
     shown = text.line(name, canvas, 120)
-    return shown if _PLAIN_KEY.fullmatch(name[:200]) else f'"{shown}"'
+    return shown if _PLAIN_KEY.fullmatch(name[:200].replace(".", "_").replace("/", "_")) else f'"{shown}"'
 
 
 def path(pointer: str, canvas: Canvas) -> str:

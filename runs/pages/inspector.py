@@ -1,12 +1,12 @@
 """The run page. One address gives the whole page, or to its script the parts that change."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
 from accounts.access import Principal
 from accounts.pages import page
 from runs.core import pointers
-from runs.core.problems import not_found
+from runs.core.problems import Problem, not_found
 from runs.display import charts, rows, values
 from runs.display.tree import Tree
 from runs.models import Entry, Run
@@ -18,23 +18,29 @@ from runs.selectors.runs import check_seq, get_run
 from runs.store import states
 
 _MOST_CHOICES = 100
-_MOST_RELATIVES = 10
+_MOST_RELATIVES = 50
 
 
 @page()
 def run_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
-    stored = get_run(who.project, run)
-    address = Address.read(request.GET, stored)
+    stored, is_partial, refusal = get_run(who.project, run), bool(request.headers.get("HX-Request")), None
+    try:
+        address = Address.read(request.GET, stored)
+    except Problem as problem:
+        if is_partial:
+            raise
+        # The run is there, so it is shown from its end, under what was wrong with the address.
+        address, refusal = Address.read(QueryDict(), stored), problem
     at = check_seq(stored, address.at)
     point = Point(stored, address, at, stored.entries.filter(seq=at).first())
     facets = {kind: _facet(stored, kind) for kind in ("agent", "tool", "tag", "link")}
     tab = address.tab or _first_tab(point)
     context = {"run": stored, "address": address, "at": at, "entry": point.entry, "facets": facets, "tab": tab}
     context |= _head(stored, facets["link"]) | _timeline(point, facets["agent"])
-    is_partial = bool(request.headers.get("HX-Request"))
     if not (is_partial and request.headers.get("X-Keep-Detail")):
         context["detail"] = tabs.CONTEXTS[tab](point)
-    return render(request, "runs/inspector/parts.html" if is_partial else "runs/inspector/page.html", context)
+    template = "runs/inspector/parts.html" if is_partial else "runs/inspector/page.html"
+    return render(request, template, context | {"refusal": refusal}, status=refusal.status if refusal else 200)
 
 
 def _facet(run: Run, kind: str) -> list[str]:
@@ -52,12 +58,13 @@ def _first_tab(point: Point) -> str:
 
 
 def _head(run: Run, links: list[str]) -> Context:
-    roles = dict.fromkeys(links[:_MOST_RELATIVES], "Linked to")
-    roles |= {slug: role for slug, role in ((run.parent, "Child of"), (run.forked_from, "Forked from")) if slug}
-    known = {other.slug: other for other in Run.objects.filter(project=run.project, slug__in=roles)}
+    origins = {slug: role for slug, role in ((run.parent, "Child of"), (run.forked_from, "Forked from")) if slug}
+    known = {other.slug: other for other in Run.objects.filter(project=run.project, slug__in=[*origins, *links])}
+    children = list(timeline.children_of(run).order_by("first_time")[:_MOST_RELATIVES])
+    linked = [other for slug, other in known.items() if slug not in origins and other not in children]
     return {
-        "relatives": [(role, slug, known.get(slug)) for slug, role in roles.items()],
-        "children": list(timeline.children_of(run).order_by("first_time")[:_MOST_CHOICES]),
+        "origins": [(role, slug, known.get(slug)) for slug, role in origins.items()],
+        "relatives": children + linked[:_MOST_RELATIVES],
         "finding_count": run.findings.count(),
         "marks": charts.scrubber(run.marks, run.last_seq),
         "elapsed": run.last_time - run.first_time,
@@ -91,7 +98,7 @@ def _timeline(point: Point, actors: list[str]) -> Context:
 def branch(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
     """More of the state's tree. It takes the page's own address, so that its links keep the filters."""
     stored, query = get_run(who.project, run), request.GET
-    address, path = Address.read(query, stored), state_pointer(query, "branch")
+    address, path = Address.read(query, stored), state_pointer(query, "branch") or "/state"
     at = check_seq(stored, address.at)
     value = pointers.resolve({"state": states.state_at(stored, at).value}, path)
     if not values.is_branch(value):

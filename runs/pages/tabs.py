@@ -10,8 +10,9 @@ from django.utils.safestring import SafeString
 
 from runs.core import pointers, records
 from runs.core.diff import Change, quick_diff
-from runs.core.events import to_run_id
+from runs.core.events import RUN_ID, to_run_id
 from runs.core.pointers import MISSING
+from runs.core.records import Record
 from runs.core.summary import describe
 from runs.core.values import Json, as_text, loads
 from runs.display import charts, diffs, labels, sections, values
@@ -23,8 +24,9 @@ from runs.selectors import blame, steps, views
 from runs.store import lines, states
 
 Context = dict[str, Any]
+# Shared among all that a tab draws, which keeps the page under 3,000 elements.
 _DIFF_ROWS = 140
-_MESSAGE_ROWS = 240
+_VALUE_ROWS = 150
 _WRITES = 40
 _FINDINGS = 50
 
@@ -48,27 +50,28 @@ def _step(point: Point) -> Context:
     if entry is None:
         return {}
     parts = steps.parts_of(run, entry)
-    is_known = labels.kind_of(entry) in (*labels.WORK, "message")
+    drawn = [_draw(part, None if part is parts[0] else parts[0].record) for part in parts]
+    boxes = sum(len(each["sections"]) + bool(each["rest"]) for each in drawn)
     linked = [as_text(part.record.data["linked_run"]) for part in parts if part.record.data.get("linked_run")]
     status = views.totals_at(run, entry.seq - 1).status
     return {
-        "parts": [
-            {
-                **part._asdict(),
-                "sections": list(sections.main(part.record)),
-                "rest": sections.rest(part.record, is_known=is_known),
-            }
-            for part in parts
-        ],
+        "parts": drawn,
+        "rows": _VALUE_ROWS // max(boxes, 2),
         "first": parts[0].entry,
         "last": parts[-1].entry,
         "time": parts[0].record.time or parts[0].record.first_recorded_at or parts[0].record.recorded_at,
         "status_before": status if status != entry.status else "",
         "findings": run.findings.filter(seq__in=[part.entry.seq for part in parts]),
         "linked": Run.objects.filter(project=run.project, slug__in=map(to_run_id, linked)),
-        "rows": _DIFF_ROWS // max(1, sum(bool(part.changes) for part in parts)),
+        "diff_rows": _DIFF_ROWS // max(1, sum(bool(part.changes) for part in parts)),
+        "has_request": entry.type.startswith("approval.") and RUN_ID.fullmatch(entry.approval or ""),
         "is_unsettled": entry.outcome == "pending",
     }
+
+
+def _draw(part: steps.Part, call: Record | None) -> Context:
+    rest = sections.rest(part.record, is_known=labels.kind_of(part.entry) in (*labels.WORK, "message"))
+    return {**part._asdict(), "sections": list(sections.main(part.record, call)), "rest": rest}
 
 
 def _state(point: Point) -> Context:
@@ -86,6 +89,11 @@ def _history(point: Point, value: Json) -> Context:
     path = point.address.path
     writes = list(islice(blame.writes(point.run, path, point.upto), _WRITES + 1))
     earlier = writes.pop().entry.seq if len(writes) > _WRITES else None
+    # A result often leaves its actor to the call that it ends.
+    calls = point.run.entries.filter(seq__in=[write.entry.begin_seq for write in writes if write.entry.begin_seq])
+    callers = dict(calls.values_list("seq", "actor"))
+    for write in writes:
+        write.entry.actor = write.entry.actor or callers.get(write.entry.begin_seq or 0)
     canvas = Canvas()
     return {
         "path_name": SafeString(values.path(path.removeprefix("/state"), canvas) or "state"),
@@ -110,7 +118,7 @@ def _messages(point: Point) -> Context:
         for turn in turns
     ]
     structured = sum(not piece.is_prose for turn in said for piece in turn["pieces"] or ())
-    return {"turns": said, "earlier": earlier, "rows": _MESSAGE_ROWS // max(structured, 4)}
+    return {"turns": said, "earlier": earlier, "rows": _VALUE_ROWS // max(structured, len(said) // 2, 2)}
 
 
 def _calls(point: Point) -> Context:

@@ -11,7 +11,7 @@ from accounts.access import Principal
 from accounts.pages import page
 from runs.core import pointers, records
 from runs.core.pointers import MISSING
-from runs.core.problems import not_found
+from runs.core.problems import Problem, not_found
 from runs.core.values import Json, loads, pretty
 from runs.display import text
 from runs.models import Run
@@ -44,7 +44,9 @@ def value_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
 
 
 def _find(run: Run, query: QueryDict, path: str) -> tuple[int, str, Json, Mapping[str, int]]:
-    if seq := parameters.seq(query, "record", run):
+    if (seq := parameters.seq(query, "record", run)) == 0:
+        raise Problem("bad_seq", "Records are numbered from 1.")
+    if seq:
         line = next(lines.after(run, seq - 1, seq))
         return seq, f"Record {seq}", pointers.resolve(loads(line), path), records.decode(line).mask_lengths or {}
     at = check_seq(run, parameters.number(query, "at"))

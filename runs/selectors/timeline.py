@@ -84,7 +84,7 @@ def _search(run: Run, text: str) -> list[int]:
 
 
 def _matching(run: Run, filters: Filters, hits: list[int] | None) -> QuerySet[Entry]:
-    rows = run.entries.filter(seq__lte=run.last_seq)
+    rows = run.entries.all()
     if filters.lists_writes:
         rows = rows.filter(touching(filters.pin.removeprefix("/state")) if filters.pin else Q(paths__isnull=False))
         rows = rows if hits is None else rows.filter(seq__in=hits)

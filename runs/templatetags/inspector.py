@@ -4,11 +4,14 @@ from django import template
 from django.template import Context
 
 from runs.core.findings.notes import KINDS
-from runs.display import labels
+from runs.display import labels, text
+from runs.models import Finding
 
 register = template.Library()
 register.filter("kind", labels.kind_of)
 register.filter("name", labels.name_of)
+register.filter("headline", labels.title_of)
+register.filter("loosen", text.loosen)
 register.filter("is_second_hand", labels.is_second_hand)
 
 
@@ -33,3 +36,8 @@ def history_prefix(context: Context, seq: int) -> str:
 @register.filter
 def finding_title(kind: str) -> str:
     return KINDS.get(kind, kind)
+
+
+@register.filter
+def steps(finding: Finding) -> list[int]:
+    return sorted({finding.seq, *finding.related[:6]})

@@ -1,7 +1,8 @@
 """`{% load values %}`: the only way that anything from a log should reach a page.
 
 `lengths` is a record's `mask_lengths`. `full` is the address of a page that shows the whole value, for the parts
-that are too large to fold away in place: `{% record_url %}` gives one.
+that are too large to fold away in place: `{% record_url %}` gives one. `rows` is a budget of about
+four elements each, to be lowered on a page that draws many values.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,10 +28,14 @@ def _words(content: object) -> str:
     return as_text(content) if content is None or isinstance(content, dict | list | bool) else str(content)
 
 
+def _canvas(lengths: Lengths, full: str, rows: int) -> Canvas:
+    return Canvas(lengths or {}, full, rows, markers=max(2, rows // 2))
+
+
 @register.filter
 def visible(content: Json, lengths: Lengths = None) -> SafeString:
     """One line of text: a name, a title, a cell."""
-    return SafeString(text.line(_words(content), Canvas(lengths or {}, markers=12), 400))
+    return SafeString(text.line(_words(content), Canvas(lengths or {}, markers=3), 400))
 
 
 @register.filter
@@ -40,21 +45,21 @@ def plain(content: Json) -> str:
 
 
 @register.simple_tag
-def prose(content: Json, lengths: Lengths = None, full: str = "") -> SafeString:
+def prose(content: Json, lengths: Lengths = None, full: str = "", rows: int = 200) -> SafeString:
     """A block of text with its line breaks: a message, a reason."""
-    return SafeString(f'<div class="prose">{text.folded(_words(content), Canvas(lengths or {}, full))}</div>')
+    return SafeString(f'<div class="prose">{text.folded(_words(content), _canvas(lengths, full, rows))}</div>')
 
 
 @register.simple_tag
 def value(content: Json, lengths: Lengths = None, full: str = "", rows: int = 200) -> SafeString:
-    return SafeString(f'<div class="value">{values.draw(content, Canvas(lengths or {}, full, rows))}</div>')
+    return SafeString(f'<div class="value">{values.draw(content, _canvas(lengths, full, rows))}</div>')
 
 
 @register.simple_tag
 def diff(
     changes: Sequence[Change], lengths: Lengths = None, full: str = "", root: str = "", link: str = "", rows: int = 240
 ) -> SafeString:
-    return SafeString(diffs.draw(changes, Canvas(lengths or {}, full, rows), root=root, link=link))
+    return SafeString(diffs.draw(changes, _canvas(lengths, full, rows), root=root, link=link))
 
 
 @register.simple_tag

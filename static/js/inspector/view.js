@@ -9,6 +9,8 @@ export const chosenRow = () => document.querySelector(".entry[aria-current]");
 export const isFollowing = () => !new URLSearchParams(location.search).has("at");
 const FILTERS = ["q", "kind", "actor", "tool", "errors", "changed", "pin"];
 
+// The server has set aside an address that is not valid, and so must every later request.
+if (byId("refusal")) history.replaceState(null, "", location.pathname);
 let address = new URL(location.href);
 let pending = null;
 let isStale = false;
@@ -86,6 +88,7 @@ export async function go(url, { replace = false, holdStill = false, record = tru
       const hadFocus = byId("detail").contains(document.activeElement);
       show(parts);
       resetFilters();
+      byId("refusal")?.remove();
       if (!(keepsPlace && same("at"))) revealRow();
       if (tab !== "state" || byId("detail").dataset.tab !== tab) rewindReader();
       if (hadFocus && document.activeElement === document.body) byId("reader").focus({ preventScroll: true });

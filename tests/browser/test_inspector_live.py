@@ -1,0 +1,100 @@
+"""The run page while its run goes on."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.logs import call, result, say
+
+
+def talk(server, run, first, last):
+    server.api().append(run, *(say(f"line {number}") for number in range(first, last + 1)))
+
+
+def watch(server, visit, run, query=""):
+    page = visit(server, f"/p/default/runs/{run}/{query}")
+    expect(page.locator("#connection")).to_have_text("Live")
+    return page
+
+
+def rows(page):
+    return page.locator(".entry").evaluate_all("rows => rows.map(row => Number(row.dataset.seq))")
+
+
+def test_following_keeps_the_end_in_sight(server, visit):
+    talk(server, "followed", 1, 3)
+    page = watch(server, visit, "followed")
+    for first in range(4, 304, 20):
+        talk(server, "followed", first, first + 19)
+    server.api().append("followed", {"type": "run.completed"})
+
+    expect(page.locator("#row-304")).to_be_in_viewport()
+    expect(page.locator("#detail").get_by_text("line 303")).to_be_in_viewport()
+    expect(page.locator("#run-status")).to_have_text("completed")
+    assert rows(page) == list(range(rows(page)[0], 305))
+
+
+def test_new_events_steal_no_selection_scroll_focus_or_typing(server, visit):
+    talk(server, "read", 1, 80)
+    page = watch(server, visit, "read")
+    page.locator("#row-30").click()
+    expect(page.locator("#detail")).to_have_attribute("data-seq", "30")
+    page.locator("#search").fill("half typ")
+    place = page.locator("#row-30").bounding_box()
+
+    talk(server, "read", 81, 300)
+
+    expect(page.locator("#summary")).to_contain_text("300 events")
+    expect(page.locator("#row-30")).to_have_attribute("aria-current", "step")
+    expect(page.locator("#detail")).to_contain_text("line 30")
+    expect(page.locator("#search")).to_be_focused()
+    expect(page.locator("#search")).to_have_value("half typ")
+    assert page.locator("#row-30").bounding_box() == place
+
+    page.get_by_role("link", name="Follow the end").click()
+    expect(page.locator("#row-300")).to_be_in_viewport()
+
+
+def test_scrolling_back_stops_following(server, visit):
+    talk(server, "scrolled", 1, 80)
+    page = watch(server, visit, "scrolled")
+    page.locator("#timeline").hover()
+    page.mouse.wheel(0, -600)
+    expect(page).to_have_url(re.compile("at=80"))
+    talk(server, "scrolled", 81, 90)
+    expect(page.locator("#row-90")).to_be_attached()
+    expect(page.locator("#row-90")).not_to_be_in_viewport()
+
+
+def test_a_result_joins_the_call_that_is_being_read(server, visit):
+    server.api().append("called", call("1"))
+    page = watch(server, visit, "called", "?at=1")
+    page.locator("#row-1").focus()
+    expect(page.locator("#row-1")).to_contain_text("pending")
+
+    server.api().append("called", result("1", "refunded", change={"merge": {"paid": True}}))
+
+    expect(page.locator("#detail")).to_contain_text("refunded")
+    expect(page.locator("#row-1")).to_contain_text("paid + true")
+    expect(page.locator("#row-1")).to_be_focused()
+    assert rows(page) == [1]
+
+
+def test_a_dropped_socket_is_shown_and_catches_up_with_no_gap_or_repeat(site, serve, visit, tmp_path):
+    server = serve(site)
+    talk(server, "dropped", 1, 5)
+    page = watch(server, visit, "dropped")
+    page.evaluate("window.isTheSamePage = true")
+
+    server.stop()
+    expect(page.locator("#connection")).to_have_text("Offline, reconnecting")
+    missed = tmp_path / "missed.jsonl"
+    missed.write_text('{"type": "message", "data": {"content": "while it was down"}}\n' * 5)
+    site.run("import", missed, "--run", "dropped", "--format", "events")
+    server.start()
+
+    expect(page.locator("#row-10")).to_contain_text("while it was down")
+    talk(server, "dropped", 11, 15)
+    expect(page.locator("#row-15")).to_be_visible()
+    assert rows(page) == list(range(1, 16))
+    assert page.evaluate("window.isTheSamePage")
