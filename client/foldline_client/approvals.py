@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from .changes import replaced, value_at
 from .connection import REPLY_TIMEOUT, Connection, checked_id
 from .errors import FoldlineError, InDoubt, NoAnswer, NotApproved, Rejected, ServerError, Unavailable
 from .outbox import Outbox
-from .values import Json, present, to_json
+from .values import TOO_DEEP, Json, present, to_json
 from .waiting import Patience, log
 
 LONGEST_POLL = 20.0
@@ -66,10 +67,13 @@ class Approvals:
 
     def submit(self, request: Request, patience: Patience) -> Json:
         checked_id(request.id, "approval")
+        body = request.body()
+        if TOO_DEEP in json.dumps(body):
+            raise NotApproved(f"{_subject(request)} was not run: it is nested too deeply to be shown whole.", "invalid")
         with _refusing_without_server(request):
             # The reviewer must see what led here, and the state that the request rests on.
             self._outbox.flush(patience)
-            return self._post("/approvals", request.body(), patience)
+            return self._post("/approvals", body, patience)
 
     def wait(self, request: Request, answer: Json, patience: Patience) -> Approval:
         """Wait for a yes to a submitted request. That is not yet the right to run: see `claim`."""

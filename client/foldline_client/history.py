@@ -28,6 +28,7 @@ class RecordedStep:
     finished_seq: int = 0
     masked: bool = False
     called: bool = False
+    returned: bool = False
     may_retry: bool = False
 
     @property
@@ -40,7 +41,27 @@ class RecordedStep:
 
 
 @dataclass
+class Claims:
+    """Approvals that were claimed, and whose call has not reported back."""
+
+    unfinished: set[str] = field(default_factory=set)
+    _by_call: dict[str, str] = field(default_factory=dict)
+
+    def add(self, record: Json) -> None:
+        call, approval = record.get("correlation_id", ""), record.get("data", {}).get("approval")
+        if record["type"] == "approval.claimed":
+            self.unfinished.add(approval)
+        elif record["type"] == "approval.requested":
+            self._by_call[call] = record["id"]
+        elif record["type"] == "tool.called" and isinstance(approval, str):
+            self._by_call[call] = approval
+        elif record["type"] == "tool.result":
+            self.unfinished.discard(self._by_call.get(call, ""))
+
+
+@dataclass
 class History:
+    claims: Claims = field(default_factory=Claims)
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     spent_approvals: set[str] = field(default_factory=set)
     spent: Counter[str] = field(default_factory=Counter)
@@ -48,6 +69,7 @@ class History:
     # A person may resume a run that its budget halted, and only the server counts that new allowance.
     left_to_server: set[str] = field(default_factory=set)
     began: str = ""
+    partial: str = ""
     last_seq: int = 0
     last_step_seq: int = 0
     checkpoint_seq: int | None = None
@@ -68,7 +90,7 @@ class History:
         """Take in a stored record. It is `ours` if this very process wrote it."""
         self.last_seq = record["seq"]
         data = record.get("data") or {}
-        if "change" in record:
+        if "change" in record and not ours:
             self._add_change(record, data)
         if record["type"] in ("run.started", RELOADED):
             self._reads.append(record["seq"])
@@ -83,6 +105,8 @@ class History:
             self.spent_approvals.add(data.get("approval", ""))
         elif record["type"] == "console.halted" and "budget" in data:
             self.left_to_server.add(str(data["budget"]))
+        elif record["type"] == "run.completed":
+            self.partial = data.get("reason", "") if data.get("partial") else ""
         elif record["type"] == "checkpoint":
             self.checkpoint_seq = record["seq"]
         if not ours and not record["type"].startswith(ALWAYS_NEW) and "parent_id" not in record:
@@ -91,6 +115,7 @@ class History:
                 self._unended.append(record)
         elif record["type"] in ("run.completed", "run.failed", "run.interrupted"):
             self._unended.clear()
+        self.claims.add(record)
         self.note(record)
 
     def start(self, event: Json) -> None:
@@ -112,6 +137,8 @@ class History:
             self.spent["calls"] += 1
             if data.get("position") in self.steps:
                 self.steps[data["position"]].called = True
+        elif event["type"] == "tool.result" and data.get("position") in self.steps:
+            self.steps[data["position"]].returned = True
         elif event["type"] == "model.responded":
             self.spent["calls"] += 1
             usage = data.get("usage")

@@ -14,7 +14,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from .budget import spent_budget
-from .connection import Connection
+from .connection import REPLY_TIMEOUT, Connection
 from .errors import BudgetSpent, FoldlineError, StepDrift, Unrestorable
 from .history import RELOADED, History
 from .link import BRIEFLY, Link
@@ -54,6 +54,7 @@ class Journal:
         self._resume = resume
         # Steps that resume nothing get positions that no earlier start has used.
         self._series = "" if resume else f"{secrets.token_hex(4)}-"
+        self._arriving = False
         self._loaded = False
         self._resuming = False
         self._start: Json | None = None
@@ -93,6 +94,8 @@ class Journal:
 
     def open(self, start: Json, records: Iterable[Json] | None) -> None:
         """Read the run's past, unless it is given, in the background: recording must not wait for it."""
+        if self._start is not None:
+            raise FoldlineError("This Run has been used. To start it again, make a new Run with the same id.")
         self._start = start
         if records is None:
             threading.Thread(target=self._try_loading, name="foldline-open", daemon=True).start()
@@ -102,9 +105,10 @@ class Journal:
 
     def ready(self, patience: Patience | None) -> None:
         """Wait for the run's past. Without `patience`, only briefly, and go on without it."""
-        if self._start is None:
-            raise FoldlineError("This run has not started. Use it in a `with` block.")
+        self._check_started()
         if not self._opened.wait(BRIEFLY if patience is None else min(patience.left, 30)):
+            # A long past is worth waiting for, once it has begun to arrive.
+            self._opened.wait(REPLY_TIMEOUT if self._arriving else 0)
             self._release()
         if patience is not None and not self._loaded:
             self._take_history(self.link.records(patience))
@@ -179,11 +183,19 @@ class Journal:
         if reason := spent_budget(self.history, datetime.now(timezone.utc), new_step):
             raise BudgetSpent(reason)
 
+    def _check_started(self) -> None:
+        if self._start is None:
+            raise FoldlineError("This run has not started. Use it in a `with` block.")
+
     def _try_loading(self) -> None:
         try:
             with contextlib.suppress(FoldlineError):
                 if self.link.outbox.settle(30):
-                    self._take_history(list(self.link.connection.records(self.run)))
+                    records = []
+                    for record in self.link.connection.records(self.run):
+                        self._arriving = True
+                        records.append(record)
+                    self._take_history(records)
         finally:
             self._release()
 
@@ -215,6 +227,7 @@ class Journal:
 
     def _when_open(self, action: Callable[[], None]) -> None:
         """What is recorded while the past is being read waits here, as it may be an echo of that past."""
+        self._check_started()
         with self.lock:
             if self._opened.is_set():
                 action()

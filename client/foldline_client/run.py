@@ -108,9 +108,7 @@ class Run:
         return self.partial is not None
 
     async def __aenter__(self) -> Run:
-        self.__enter__()
-        await off_loop(lambda: self.journal.ready(None))
-        return self
+        return self.__enter__()
 
     async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
         return await off_loop(lambda: self.__exit__(kind, error, traceback))

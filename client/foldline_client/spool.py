@@ -85,8 +85,9 @@ class Spool:
     def _store(self, path: Path, event: bytes) -> bool:
         partial = path.with_suffix(".partial")
         try:
-            # Events are not masked until the server has them, so only their owner may read them.
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.parent.is_dir():
+                # Events are not masked until the server has them, so only their owner may read them.
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             partial.write_bytes(self._header + event)
             partial.replace(path)
         except OSError as error:

@@ -29,6 +29,8 @@ class StateTracker:
         self._writes = 0
         self._catching_up: History | None = None
         self._cursor = 0
+        # Whether we sent a state before the run's past could be read.
+        self._overwrote = False
 
     @property
     def live(self) -> bool:
@@ -37,7 +39,8 @@ class StateTracker:
     def begin(self, history: History, resuming: bool) -> None:
         if resuming:
             self._catching_up = history
-            if not self._writes:
+            self._overwrote = self._writes > 0
+            if not self._overwrote:
                 self._pass(history, history.past_reads(0))
         elif not self._writes:
             self.adopt(history.state_at(history.last_seq))
@@ -83,10 +86,8 @@ class StateTracker:
         history, self._catching_up = self._catching_up, None
         if history is None:
             return None
-        self._sent = history.state_at(history.last_seq)
-        if history.changed_between(self._cursor, history.last_seq):
-            self.adopt(self._sent)
-            return None
+        self._pass(history, history.last_seq)
+        self._sent = UNKNOWN if self._overwrote else history.state_at(history.last_seq)
         return self._change({"write": self._writes})
 
     def _pass(self, history: History, seq: int) -> None:

@@ -16,6 +16,7 @@ from .connection import as_id
 from .doubt import ask_person
 from .drivers import Driver
 from .errors import (
+    BudgetSpent,
     FoldlineError,
     InDoubt,
     NotApproved,
@@ -75,6 +76,8 @@ class Step:
         if self._journal.replaying:
             if recorded is not None and recorded.finished is not None:
                 raise outcomes.recorded_error(recorded)
+            if self._journal.history.partial:
+                raise BudgetSpent(self._journal.history.partial)
             raise StepDrift(f"The recording holds no outcome for step {self._name!r}, and a replay runs nothing.")
         self._journal.go_live()
         await self._obey(new_step=recorded is None)
@@ -138,7 +141,7 @@ class Step:
             return NOT_LANDED
         else:
             result = await self._ask_person(recorded)
-        if recorded.called and recorded.finished is None:
+        if recorded.called and not recorded.returned:
             lost = {"ok": False, "error": "The process stopped before this call had its effect."}
             self._record_call("tool.result", lost if result is NOT_LANDED else outcomes.success(result))
         return result
@@ -237,7 +240,7 @@ class Step:
         elif approval is not None:
             fn = body.call.prepare(approval.args, self._key)
             called = {"tool": self._name, "args": approval.args, "approval": approval.id, KEY_PARAMETER: self._key}
-            self._record_call("tool.called", {**called, "position": self._position, "attempt": self._attempt})
+            self._record_call("tool.called", {**called, "attempt": self._attempt})
             await self._settle()
         try:
             with self._journal.inside(Scope(self._position, self._name)):
@@ -283,6 +286,7 @@ class Step:
         self._journal.record("step.finished", data, **self._fields)
 
     def _record_call(self, type: str, data: Json) -> None:
+        data = {**data, "position": self._position}
         self._journal.record(type, data, correlation_id=f"call-{self._position}-{self._attempt}", **self._within)
 
     def _patience(self) -> Patience:

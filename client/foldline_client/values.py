@@ -19,6 +19,7 @@ Json = dict[str, Any]
 MASK = re.compile(r"\[masked:[^\]]+\]")
 # The server takes 128 levels, and an event wraps its values in a few of its own.
 MAX_DEPTH = 100
+TOO_DEEP = "<circular or nested too deeply>"
 
 
 def to_json(value: object, _within: tuple[int, ...] = ()) -> Any:
@@ -30,7 +31,7 @@ def to_json(value: object, _within: tuple[int, ...] = ()) -> Any:
     if value is None or isinstance(value, (str, int, float)):
         return value
     if id(value) in _within or len(_within) >= MAX_DEPTH:
-        return f"<{type(value).__name__}: circular or nested too deeply>"
+        return TOO_DEEP
     try:
         return _convert(value, (*_within, id(value)))
     except Exception:  # Someone else's __repr__ or model_dump must not break the agent.
@@ -54,7 +55,8 @@ def _convert(value: Any, within: tuple[int, ...]) -> Any:
         return {field.name: to_json(getattr(value, field.name), within) for field in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):
         return to_json(value.model_dump(), within)
-    return repr(value)
+    # An address would make the same argument look like another one after a restart.
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def is_plain(value: object, _depth: int = 0) -> bool:

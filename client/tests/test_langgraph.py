@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from foldline_client import ConfigurationError, Halted, NotApproved, Run
+from foldline_client import ConfigurationError, Halted, InDoubt, NotApproved, Run
 from foldline_client.adapters.langgraph import ainvoke, invoke
 
 from .console import approve, edit, eventually, reject
@@ -32,7 +32,7 @@ class Scripted(BaseChatModel):
     def bind_tools(self, tools, **kwargs):
         return self
 
-    def _generate(self, messages, **kwargs):
+    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         usage = {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
         if messages[-1].type == "tool":
             reply = AIMessage(" ".join(each.text for each in messages if each.type == "tool"), usage_metadata=usage)
@@ -235,3 +235,22 @@ def test_a_node_that_raises_is_a_failed_step(watched):
 def test_an_interrupt_without_a_checkpointer_names_the_fix(watched):
     with pytest.raises(ConfigurationError, match="checkpointer"), Run(watched.id) as run:
         invoke(run, graph_of(ask=lambda state: interrupt("?")), {"log": []})
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_crash_in_an_approved_call_never_runs_it_again(watched, mode):
+    class Crashing(list):
+        def append(self, call):
+            super().append(call)
+            # Nothing more reaches the log, as after a kill.
+            run.journal.link.send = lambda event: None
+            raise ConnectionError
+
+    ran = Crashing()
+    agent = refunding(ran, mode)
+    watched.answers(approve)
+    with pytest.raises(ConnectionError), Run(watched.id) as run:
+        invoke(run, agent, ASK)
+    with pytest.raises(InDoubt), Run(watched.id) as run:
+        invoke(run, agent, ASK)
+    assert (ran, watched.findings()) == ([("A", 120)], ["in_doubt"])

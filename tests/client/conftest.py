@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -11,4 +12,5 @@ __all__ = ["background", "console", "watched"]
 @pytest.fixture(scope="session")
 def server_command():
     """A server of their own, since these tests kill it."""
-    return [sys.executable, str(CLIENT.parent / "manage.py")]
+    installed = os.environ.get("FOLDLINE_BIN")
+    return [installed] if installed else [sys.executable, str(CLIENT.parent / "manage.py")]

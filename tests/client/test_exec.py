@@ -85,6 +85,11 @@ def test_long_output_passes_whole_and_is_recorded_cut(watched, command):
     assert (recorded[:4], "bytes left out" in recorded, recorded[-7:]) == ("1\n2\n", True, "300000\n")
 
 
+def test_the_commands_own_flags_are_its_own(watched, command):
+    watched.answers(approve)
+    assert finish(command("--", "echo", "--id", "--", "a  b", "$HOME")).stdout == b"--id -- a  b $HOME\n"
+
+
 def test_a_missing_program_exits_127(watched, command):
     watched.answers(approve)
     assert finish(command("--", "./not-there")).returncode == 127

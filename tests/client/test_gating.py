@@ -166,3 +166,42 @@ def test_ask_commits_a_change_and_grants_its_id_once(watched):
 def test_a_misspelt_option_is_an_error(watched):
     with pytest.raises(TypeError, match="on_behalf"):
         Run(watched.id).gate(on_behalf="ines")
+
+
+def test_retries_run_under_the_one_approval_and_an_object_argument_survives_a_restart(watched):
+    failures = [ConnectionError("reset")] * 2
+
+    def refund(client, order):
+        if failures:
+            raise failures.pop()
+        return order
+
+    watched.answers(approve)
+    for client in (object(), object()):
+        with Run(watched.id) as run:
+            assert run.gate(refund, retries=2)(client, "A") == "A"
+    assert [status for *_, status in watched.calls()] == ["failed", "failed", "ok"]
+    assert (len(watched.asked), watched.findings()) == (1, [])
+
+
+def test_a_gated_call_in_doubt_goes_to_a_person_and_then_asks_afresh(watched, ran):
+    def refund():
+        ran.append("refund")
+        if len(ran) == 1:
+            raise KeyboardInterrupt
+
+    watched.answers(approve)
+    with pytest.raises(KeyboardInterrupt), Run(watched.id) as run:
+        run.gate(refund)()
+    with Run(watched.id) as run:
+        run.gate(refund)()
+    assert [each["tool"] for each in watched.asked] == ["refund", "foldline.repeat_step", "refund"]
+    assert watched.findings() == []
+
+
+def test_arguments_that_cannot_be_shown_whole_are_not_put_to_anyone(watched, agent, ran):
+    loop = []
+    loop.append(loop)
+    with pytest.raises(NotApproved, match="too deeply"):
+        agent(loop)
+    assert (ran, watched.events("approval.requested")) == ([], [])

@@ -117,6 +117,14 @@ def test_the_printed_settings_work_and_outlast_the_hook(console, watched, host, 
     assert preview == {"before": "one\ntwo\n", "after": "one\n2\n"}
 
 
+def test_the_printed_settings_block_when_the_hook_cannot_start(watched):
+    printed = subprocess.check_output(["foldline-client", "hook", "codex", "--print-settings"])
+    (handler,) = json.loads(printed)["hooks"]["PreToolUse"][0]["hooks"]
+    uninstalled = handler["command"].replace("foldline_client", "uninstalled")
+    done = subprocess.run(uninstalled, shell=True, input=payload("codex"), capture_output=True, text=True)
+    assert verdict("codex", done)[0] == "deny"
+
+
 PATCH = """*** Begin Patch
 *** Update File: a.txt
 *** Move to: b.txt

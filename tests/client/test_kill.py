@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,6 +29,8 @@ def kill_and_restart(run, folder, kind, moment):
     run.answers(answer)
     try:
         first = subprocess.run([sys.executable, KILLER, kind, str(moment), AGENT, run.id], cwd=folder, timeout=60)
+        if kind == "write":  # As when it comes back on another machine.
+            shutil.rmtree(folder.parent / "spool", ignore_errors=True)
         second = subprocess.run([sys.executable, AGENT, run.id], cwd=folder, capture_output=True, text=True, timeout=60)
     finally:
         run.stop_answering()

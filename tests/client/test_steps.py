@@ -13,6 +13,7 @@ from foldline_client import (
     Run,
     StepDrift,
     StepTimeout,
+    Unavailable,
     Unrestorable,
     ValidationFailed,
 )
@@ -311,3 +312,24 @@ def test_of_two_processes_on_one_run_only_one_takes_the_step(watched):
         first.step("charge", lambda: 1)
         with pytest.raises(InDoubt, match="Another process"):
             second.step("charge", never)
+
+
+def test_a_resume_that_begins_while_the_server_is_unreachable_ends_with_the_right_state(watched, monkeypatch):
+    def agent(last, once_begun=lambda: None):
+        with Run(watched.id) as run:
+            run.set_state({"seen": []})
+            assert run.state == {"seen": []}
+            once_begun()
+            run.step("a", lambda: run.set_state({"seen": ["a"]}))
+            run.step("b", last, repeatable=True)
+            run.set_state({"seen": [*run.state["seen"], "b"]})
+
+    def unreachable(*args):
+        raise Unavailable("The network is down.")
+
+    with pytest.raises(Crash):
+        agent(crash)
+    with monkeypatch.context() as network:
+        network.setattr("foldline_client.connection.Connection._send", unreachable)
+        agent(lambda: None, once_begun=network.undo)
+    assert (watched.view()["state"], watched.findings()) == ({"seen": ["a", "b"]}, [])

@@ -94,7 +94,7 @@ def test_any_value_can_be_recorded():
     converted = to_json({1: Hostile(), "loop": loop, "nan": float("nan"), "order": Order(Decimal("1.10"), date.min)})
     assert converted == {
         "1": "<Hostile>",
-        "loop": ["<list: circular or nested too deeply>"],
+        "loop": ["<circular or nested too deeply>"],
         "nan": "NaN",
         "order": {"total": "1.10", "due": "0001-01-01"},
     }

@@ -57,7 +57,8 @@ async def ainvoke(
 ) -> Any:
     turn = _Turn(run, graph, input, config, answer)
     if graph.checkpointer:
-        turn.take_up(await graph.aget_state(turn.config))
+        snapshot = await graph.aget_state(turn.config)
+        await off_loop(lambda: turn.take_up(snapshot))
     while True:
         if turn.interrupts.pending:
             turn.input = await off_loop(turn.resume)
@@ -87,10 +88,13 @@ class _Turn:
         self.config = merge_configs({"configurable": {"thread_id": run.id}}, config, ours)
 
     def take_up(self, snapshot: Any) -> None:
-        """A thread that waits on this very input belongs to an earlier start: go on from its interrupts."""
+        """A thread that stopped short on this very input belongs to an earlier start: go on from there."""
         self.recorder.skip_messages(snapshot.values)
-        if snapshot.interrupts and (snapshot.metadata or {}).get(INPUT_MARK) == self._mark:
+        unfinished = snapshot.next or snapshot.interrupts
+        if unfinished and (snapshot.metadata or {}).get(INPUT_MARK) == self._mark:
             self.input = None
+        if unfinished and self.input is None:
+            self.interrupts.refuse_if_in_doubt()
 
     def is_interrupted(self) -> bool:
         found = self.recorder.take_interrupts()

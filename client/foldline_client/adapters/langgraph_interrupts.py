@@ -10,11 +10,13 @@ from typing import Any
 
 from ..approvals import Approval, Request
 from ..drivers import in_thread
-from ..errors import NotApproved
+from ..errors import InDoubt, NotApproved
 from ..values import Json, present, to_json
 from ..waiting import Patience
 from .desk import Decision, Desk, edit_notice
 from .langgraph_recorder import Raised, Recorder
+
+PREFIX = "interrupt-"
 
 
 @dataclass
@@ -46,6 +48,16 @@ class Interrupts:
             for request in pause.requests:
                 self._desk.withdraw(request)
 
+    def refuse_if_in_doubt(self) -> None:
+        """LangGraph saves a yes before it acts on it, and after a crash would act on it a second time."""
+        run = self._desk.run
+        run.journal.ready(Patience(run.timeout))
+        if names := sorted(name for name in run.journal.history.claims.unfinished if name.startswith(PREFIX)):
+            raise InDoubt(
+                f"The process stopped while acting on approval {names[0]}, which may have had its effect. "
+                "If it did not, continue this thread_id under a new run id; if it did, update the thread's state first."
+            )
+
     def next_answers(self) -> Json:
         """Wait until some interrupt is wholly decided. Its branch then goes on, while the others wait."""
         gone, patience = threading.Event(), Patience()
@@ -63,8 +75,8 @@ class Interrupts:
 
     def _read(self, id: str, raised: Raised) -> Pause:
         def request(index: int, tool: str, args: Any, summary: Any, call_id: str | None = None) -> Request:
-            details = present(summary=summary if isinstance(summary, str) else None, correlation_id=call_id)
-            return Request(tool, args, f"interrupt-{self._desk.name(id, index, tool, args, details)}", details)
+            details = present(summary=_own_words(summary), correlation_id=call_id)
+            return Request(tool, args, f"{PREFIX}{self._desk.name(id, index, tool, args, details)}", details)
 
         value = to_json(raised.value)
         fields = value if isinstance(value, dict) else {"value": value}
@@ -117,6 +129,12 @@ class Interrupts:
             "rejected",
             decision.reason,
         )
+
+
+def _own_words(summary: Any) -> str | None:
+    """The middleware's stock description repeats the arguments, and would contradict an edit of them."""
+    words = summary.partition("\n\nTool: ")[0] if isinstance(summary, str) else ""
+    return None if words in ("", "Tool execution requires approval") else words
 
 
 def _allowed_decisions(schema: Json) -> list[str]:

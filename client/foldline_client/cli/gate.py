@@ -9,7 +9,7 @@ from typing import Any
 from ..approvals import Approval, Approvals, Request
 from ..calls import refused_call
 from ..connection import Connection, checked_id
-from ..errors import FoldlineError, NotApproved
+from ..errors import FoldlineError, NotApproved, ServerError
 from ..link import BRIEFLY
 from ..outbox import Outbox, new_event
 from ..values import Json, present
@@ -27,8 +27,11 @@ class CommandGate:
     def name_run(self, name: str) -> None:
         """Only a new run is started: on one that exists, `run.started` would mark a resume."""
         with contextlib.suppress(FoldlineError):
-            started = new_event("run.started", {"name": name}, actor=self.actor)
-            self.connection.post(self.run, "/events", started, expect_seq=0, timeout=BRIEFLY)
+            try:
+                self.connection.get(self.run, timeout=BRIEFLY)
+            except ServerError:
+                started = new_event("run.started", {"name": name}, actor=self.actor)
+                self.connection.post(self.run, "/events", started, expect_seq=0, timeout=BRIEFLY)
 
     def record(self, type: str, data: Json, call_id: str | None = None) -> None:
         self.outbox.put(new_event(type, data, actor=self.actor, correlation_id=call_id))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any, NamedTuple
 
 from ..adapters.desk import edit_notice
@@ -11,6 +12,8 @@ from ..values import Json, same
 
 # How much longer than the hook's own deadline the host is told to wait.
 MARGIN_SECONDS = 30
+# Every host blocks on exit 2 with text on stderr, so the shell can deny for a hook that is missing or was killed.
+OR_BLOCK = " || { echo 'Foldline did not allow this call.' >&2; exit 2; }"
 
 
 class Reply(NamedTuple):
@@ -43,13 +46,17 @@ class Host:
         return {"ok": True, "result": event.get("tool_response")}
 
     def settings(self, command: str, timeout: float) -> Json:
-        def entry(seconds: float, **matcher: str) -> list[Json]:
+        def entry(command: str, seconds: float, **matcher: str) -> list[Json]:
             handler = {"type": "command", "command": command, "timeout": round(seconds * self.units_a_second)}
             return [{**matcher, "hooks": [handler]}]
 
-        hooks = {self.before: entry(timeout + MARGIN_SECONDS, matcher=".*")}
-        hooks |= {name: entry(MARGIN_SECONDS, matcher=".*") for name in self.after}
-        return {"hooks": {**hooks, self.prompt: entry(MARGIN_SECONDS)}}
+        hooks = {
+            self.before: entry(
+                command + (OR_BLOCK if os.name == "posix" else ""), timeout + MARGIN_SECONDS, matcher=".*"
+            )
+        }
+        hooks |= {name: entry(command, MARGIN_SECONDS, matcher=".*") for name in self.after}
+        return {"hooks": {**hooks, self.prompt: entry(command, MARGIN_SECONDS)}}
 
     def _decision(self, decision: str, reason: str, more: Json) -> Reply:
         output = {"hookEventName": self.before, "permissionDecision": decision, "permissionDecisionReason": reason}

@@ -31,6 +31,7 @@ PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 class Call:
     request: Request
     gone: threading.Event = field(default_factory=threading.Event)
+    admission: Future[None] | None = None
     approved: Json | None = None
     # What the server gave when it paused this call to ask its client for input.
     request_state: Any = None
@@ -69,6 +70,8 @@ class Proxy:
     def serve(self) -> int:
         reading: list[Future[None]] = [in_thread(self._read_client), in_thread(self._read_server)]
         wait(reading, return_when=FIRST_COMPLETED)
+        # A call that the policy allows still goes through; one that waits for a person is withdrawn.
+        wait([call.admission for call in list(self._calls.values()) if call.admission], 1)
         for key in list(self._calls):
             self._withdraw(key)
         self._to_server.close()
@@ -115,7 +118,7 @@ class Proxy:
             return
         expires_in = None if self._timeout is None else int(self._timeout) + 2
         call = self._calls[key] = Call(Request(tool, args, details=present(actor="mcp", expires_in=expires_in)))
-        in_thread(lambda: self._admit(message, key, call), call.gone)
+        call.admission = in_thread(lambda: self._admit(message, key, call), call.gone)
 
     def _continued(self, tool: str, args: Json, params: Json) -> Call | None:
         """A client that answers the server's question sends the call again. That is still the approved call."""
@@ -215,6 +218,7 @@ class _Pipe:
         self._lock = threading.Lock()
 
     def send(self, message: Json) -> None:
+        # Written afresh, so that a reader who also ends lines at a carriage return sees the message that we saw.
         self.write(json.dumps(message).encode() + b"\n")
 
     def write(self, line: bytes) -> None:

@@ -23,7 +23,7 @@ from typing import Any
 from ..approvals import STILL_OPEN, Approvals, Request
 from ..connection import Connection, as_id, checked_id
 from ..drivers import in_thread
-from ..errors import ConfigurationError, FoldlineError, InDoubt, NotApproved, ServerError
+from ..errors import ConfigurationError, FoldlineError, InDoubt, NoAnswer, NotApproved, ServerError
 from ..outbox import BATCH_EVENTS, Outbox, new_event
 from ..spool import Spool
 from ..values import Json, parse_strictly, present
@@ -45,7 +45,9 @@ def main(options: argparse.Namespace) -> int:
         while follower.advance() or not options.once:
             time.sleep(POLL_SECONDS)
     except KeyboardInterrupt:
-        pass
+        return 0
+    if not follower.is_at_end:
+        log.warning("The last line of %s has no newline yet, so it was not sent.", options.file)
     return 0
 
 
@@ -60,6 +62,10 @@ class Follower:
         self._handled: set[str] = set()
         self._waiting: dict[str, Future[Json]] = {}
         self._scan = LogFile(path)
+
+    @property
+    def is_at_end(self) -> bool:
+        return not self._file.has_partial_line
 
     def advance(self) -> bool:
         """Send the new lines and write back the new decisions. True while a request is unanswered."""
@@ -109,7 +115,9 @@ class Follower:
             parse_strictly(line)
             # Submitted here and not in the thread, so that it takes its place among the file's events.
             first = self._approvals.submit(request, Patience(outage=self._outage))
-        except (ValueError, ConfigurationError, ServerError) as error:
+        except (ValueError, ConfigurationError, NotApproved, ServerError) as error:
+            if isinstance(error, NoAnswer):
+                raise
             if isinstance(error, ServerError) and error.status not in (400, 409, 413, 422):
                 raise
             log.warning("Request %s was refused: %s", name, error)
@@ -152,6 +160,7 @@ class LogFile:
         self._path = path
         self._offset = self._number = 0
         self._last = b""
+        self.has_partial_line = False
 
     def new_lines(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines only: one with no newline yet is still being written."""
@@ -164,7 +173,8 @@ class LogFile:
             if file.read(len(self._last)) != self._last:  # It was cut short or replaced.
                 self._offset, self._number, self._last = file.seek(0), 0, b""
             for line in file:
-                if not line.endswith(b"\n"):
+                self.has_partial_line = not line.endswith(b"\n")
+                if self.has_partial_line:
                     return
                 self._offset, self._number, self._last = self._offset + len(line), self._number + 1, line
                 yield self._number, line.removeprefix(codecs.BOM_UTF8)
