@@ -40,7 +40,9 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             services.announce_about(user, f"user:{user.username}", "user.linked")
 
     def on_authentication_error(self, request: HttpRequest, provider: object, **details: Any) -> None:
-        logger.warning("Single sign-on failed: %s (%s)", details.get("error"), type(details.get("exception")).__name__)
+        if isinstance(cause := details.get("exception"), PermissionDenied) and cause.args:
+            raise cause  # One of the refusals here, which says more than allauth would.
+        logger.warning("Single sign-on failed: %s (%s)", details.get("error"), type(cause).__name__)
         raise ImmediateHttpResponse(_failed(request, 401))
 
 

@@ -24,6 +24,11 @@ for _folder in assets.FOLDERS:
     _static.add_files(_folder, prefix=settings.STATIC_URL)
     _static.add_files(_folder, prefix=f"{settings.FORCE_SCRIPT_NAME or ''}/static/")
 
+SOCKETS = [
+    path("ws/v1/runs/<run>", sockets.RecordSocket.as_asgi()),
+    path("ws/p/<project>/", sockets.PageSocket.as_asgi()),
+    re_path("", sockets.Socket.as_asgi()),
+]
 _routes = ProtocolTypeRouter(
     {
         "http": URLRouter(
@@ -34,13 +39,7 @@ _routes = ProtocolTypeRouter(
                 re_path("", _django),
             ]
         ),
-        "websocket": URLRouter(
-            [
-                path("ws/v1/runs/<run>", sockets.RecordSocket.as_asgi()),
-                path("ws/p/<project>/", sockets.PageSocket.as_asgi()),
-                re_path("", sockets.Socket.as_asgi()),
-            ]
-        ),
+        "websocket": URLRouter(SOCKETS),
     }
 )
 

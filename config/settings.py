@@ -88,7 +88,7 @@ CSRF_COOKIE_NAME = "foldline_csrf"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = FORCE_SCRIPT_NAME or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
-SECURE_REDIRECT_EXEMPT = ["^(api/|v1/|healthz|metrics)"]  # Agents and probes may come from behind the proxy.
+SECURE_REDIRECT_EXEMPT = ["(^|/)(v1/|healthz$|metrics$)"]  # Agents and probes may come from behind the proxy.
 SECURE_HSTS_SECONDS = 180 * 86400 if _https else 0
 # These two ask for HSTS on every subdomain and in browsers' built-in lists, which is for the domain's owner to choose.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]

@@ -1,0 +1,64 @@
+import io
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.test import Client
+
+from runs.models import TRAIL, Run
+from runs.store import lines
+from tests.support.api import Api
+
+
+def foldline(words):
+    output = io.StringIO()
+    call_command(*words.split(), stdout=output)
+    return output.getvalue()
+
+
+def test_a_key_is_made_listed_and_revoked(project):
+    api = Api(foldline("key add bot --days 2").strip())
+    assert api.get("runs").status_code == 200
+
+    foldline("key revoke bot")
+
+    assert api.get("runs").status_code == 401
+    assert foldline("key list").startswith("bot\truntime\trevoked\t20")
+
+
+def test_disabling_a_user_shuts_them_out_and_is_logged_in_each_project(viewer, outsider):
+    foldline("user add viewer --role approver --project other")
+    foldline("user disable viewer")
+
+    assert (viewer.get("runs").status_code, viewer.pages.get("/p/other/runs/").status_code) == (401, 302)
+    assert ["user.disabled" in list(lines.after(run))[-1] for run in Run.objects.filter(slug=TRAIL)] == [True, True]
+    foldline("user enable viewer")
+    assert viewer.get("runs").status_code == 200
+
+
+def test_a_reset_ends_sessions_and_prints_a_link(viewer):
+    link = foldline("user reset viewer --two-factor").split()[-1]
+    assert viewer.pages.get("/p/default/runs/").status_code == 302
+    assert "Set your password" in Client().get(link).text
+
+
+def test_members_are_changed_and_removed(viewer, approver):
+    foldline("user change viewer --role admin --group ops")
+    foldline("user remove approver")
+    assert foldline("user list") == "viewer\tadmin\tactive\tops\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("user disable admin", "only admin of default"),
+        ("user reset nobody", "no user 'nobody'"),
+        ("user remove nobody", "not a member"),
+        ("user add ADMIN --role viewer", "already a member"),
+        ("key revoke nothing", "no key 'nothing'"),
+        ("key add k --days 0", "--days must be"),
+        ("key list --project nowhere", "no project 'nowhere'"),
+    ],
+)
+def test_a_refusal_names_its_cause(admin, words, cause):
+    with pytest.raises(CommandError, match=cause):
+        foldline(words)

@@ -1,0 +1,114 @@
+"""Two servers that share only a PostgreSQL and a secret."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from runs.live.hub import SLOW_TIMER
+from tests.support import postgres
+from tests.support.api import refusal
+from tests.support.servers import Server, Site, eventually
+from tests.support.wire import await_waiters, follow, watch
+
+pytestmark = [pytest.mark.once, pytest.mark.skipif(not postgres.programs(), reason="needs PostgreSQL's programs")]
+SOON = SLOW_TIMER / 2  # What comes within this came by a wake-up, and not by the timer.
+
+
+@pytest.fixture(scope="module")
+def database():
+    with postgres.Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def pair(database, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pair")
+    site = Site(folder / "data", database.url)
+    site.env["FOLDLINE_SECRET"] = "0123456789abcdef" * 4
+    servers = [Server(site.seed(), FOLDLINE_DATA=str(folder / "one")), Server(site, FOLDLINE_DATA=str(folder / "two"))]
+    try:
+        yield [server.start() for server in servers]
+    finally:
+        for server in servers:
+            server.stop()
+
+
+def test_a_decision_on_one_wakes_a_runtime_and_a_page_on_the_other(pair):
+    one, two = pair
+    approval = one.api().ask("wake", "a", tool="refund")
+    with ThreadPoolExecutor() as pool, watch(two, "viewer") as page:
+        page.recv(SOON)
+        poll = pool.submit(two.api().read, "runs/wake/approvals/a", wait=60)
+        await_waiters(two, 2)
+
+        assert one.api("approver").decide(approval).status_code == 200
+
+        assert poll.result(SOON)["decided_by"] == "user:approver"
+        assert "approvals" in page.recv(SOON)
+
+
+def test_of_two_people_on_two_servers_one_decides(pair):
+    with ThreadPoolExecutor() as pool:
+        for number in range(10):
+            approval = pair[0].api().ask("race", f"a{number}", tool="refund")
+            tries = [
+                pool.submit(it.api(name).decide, approval)
+                for it, name in zip(pair, ("approver", "second"), strict=True)
+            ]
+            assert sorted(attempt.result().status_code for attempt in tries) == [200, 409]
+
+
+def test_a_request_expires_once(pair):
+    api = pair[0].api()
+    for number in range(10):
+        api.ask("late", f"a{number}", tool="refund", expires_in=1)
+    eventually(lambda: api.read("runs/late")["status"] != "waiting")
+    assert [record["type"] for record in api.records("late")].count("approval.expired") == 10
+
+
+def test_guesses_at_a_password_are_counted_across_servers(pair):
+    def guess(server):
+        with httpx.Client(base_url=server.url, trust_env=False) as browser:
+            token = re.search(r'csrfmiddlewaretoken" value="(\w+)', browser.get("/accounts/login/").text)[1]
+            form = {"csrfmiddlewaretoken": token, "login": "second", "password": "guess"}
+            return "Too many failed attempts" in browser.post("/accounts/login/", data=form).text
+
+    assert [guess(server) for server in pair * 3] == [False] * 5 + [True]
+
+
+def test_a_server_with_another_secret_does_not_start(pair, monkeypatch):
+    site = pair[0].site
+    monkeypatch.delitem(site.env, "FOLDLINE_SECRET")
+    done = site.run("serve", "--port", 0, check=False)
+    assert done.returncode == 1
+    assert "Set FOLDLINE_SECRET to the same value" in done.stderr
+
+
+def test_both_recover_by_themselves_when_the_database_restarts(pair, database):
+    one, two = pair
+    one.api().append("restart", {"type": "before"})
+    with follow(two, "restart") as socket:
+        assert json.loads(socket.recv(SOON))["type"] == "before"
+
+        database.stop()
+        try:
+            with ThreadPoolExecutor() as pool:
+                writes = [pool.submit(it.api().post, "runs/restart/events", {"type": "lost"}) for it in pair]
+                health = pool.submit(one.http.get, "/healthz")
+                page = pool.submit(
+                    two.http.get, "/", headers={"Cookie": f"foldline_session={two.site.sessions['admin']}"}
+                )
+        finally:
+            database.start()
+        for response in (*writes, health):
+            assert refusal(response.result()) == (503, "unavailable")
+            assert response.result().headers["Retry-After"]
+        assert page.result().status_code == 503
+
+        eventually(lambda: all(it.http.get("/healthz").status_code == 200 for it in pair), 60)
+        for kind in ("after", "and after that"):
+            one.api().append("restart", {"type": kind})
+            assert json.loads(socket.recv(SOON))["type"] == kind
