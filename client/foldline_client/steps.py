@@ -19,10 +19,12 @@ from .errors import (
     BudgetSpent,
     FoldlineError,
     InDoubt,
+    NoAnswer,
     NotApproved,
     ServerError,
     StepDrift,
     StepTimeout,
+    Unavailable,
     Unrestorable,
     ValidationFailed,
 )
@@ -69,7 +71,7 @@ class Step:
         self._position = journal.next_position(options.get("key"))
 
     async def perform(self) -> Any:
-        await self._driver.wait(lambda: self._journal.ready(self._patience()))
+        await self._reach(lambda: self._journal.ready(self._patience()))
         recorded = self._recorded()
         if recorded is not None and outcomes.is_settled(recorded):
             return await self._read_back(recorded)
@@ -205,7 +207,7 @@ class Step:
         # On the server before the effect, or a crash would leave no trace that the step began.
         event = {**new_event("step.started", data, **self._fields), "id": f"{self._attempt_id}-started"}
         try:
-            await self._driver.wait(lambda: self._journal.commit(event, self._patience()))
+            await self._reach(lambda: self._journal.commit(event, self._patience()))
         except ServerError as error:
             if error.code != "conflict":
                 raise
@@ -274,7 +276,16 @@ class Step:
         return None if verdict is None or verdict else "the validator turned it down"
 
     async def _obey(self, new_step: bool = False) -> None:
-        await self._driver.wait(lambda: self._journal.obey(self._patience() if self._needs_server else None, new_step))
+        await self._reach(lambda: self._journal.obey(self._patience() if self._needs_server else None, new_step))
+
+    async def _reach(self, work: Callable[[], None]) -> None:
+        """To a gate's caller, a server that stays away is one more way of not being approved."""
+        try:
+            await self._driver.wait(work)
+        except Unavailable as error:
+            if self._gate is None:
+                raise
+            raise NoAnswer(f"{self._name} was not approved: {error}", "unavailable") from None
 
     async def _settle(self) -> None:
         await self._driver.wait(lambda: self._journal.link.outbox.settle(BRIEFLY))

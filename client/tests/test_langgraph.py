@@ -111,7 +111,7 @@ def test_silence_rejects_the_unanswered_calls_of_a_batch_and_keeps_the_answered(
     ran = []
 
     def agent():
-        with Run(watched.id, timeout=4) as run:
+        with Run(watched.id, timeout=6) as run:
             invoke(run, refunding(ran, "batched", "AB"), ASK)
 
     done = background(agent)

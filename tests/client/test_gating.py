@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from client.tests.console import EXAMPLES, SECRET, approve, edit, eventually, free_port, reject
-from foldline_client import Halted, InDoubt, NoAnswer, NotApproved, Rejected, Run, StepDrift, Unavailable
+from foldline_client import Halted, InDoubt, NoAnswer, NotApproved, Rejected, Run, StepDrift
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_an_expired_request_refuses(watched, agent, ran):
 
 
 def test_with_no_server_it_refuses(agent, ran):
-    with pytest.raises((NoAnswer, Unavailable)):
+    with pytest.raises(NoAnswer):
         agent(timeout=0.2, url=f"http://127.0.0.1:{free_port()}")
     assert ran == []
 

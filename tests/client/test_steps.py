@@ -159,7 +159,8 @@ def test_a_step_that_timed_out_is_in_doubt_and_is_not_retried(watched):
         run.step("slow", release.wait, timeout=0.05, retries=3)
     release.set()
     assert len(watched.events("step.started")) == 1
-    with pytest.raises(InDoubt), Run(watched.id, timeout=1.5) as run:
+    watched.answers(reject)
+    with pytest.raises(InDoubt), Run(watched.id) as run:
         run.step("slow", never)
 
 

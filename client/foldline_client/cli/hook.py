@@ -122,5 +122,5 @@ def _print_settings(host: Host, options: argparse.Namespace) -> int:
         command[:3] = [str(Path(sys.argv[0]).absolute())]
     command += ["--run", options.run] if options.run else []
     print(json.dumps(host.settings(shlex.join(command), timeout), indent=2))
-    print(f"Merge this into {host.settings_file}, and set FOLDLINE_URL and FOLDLINE_KEY for the host.", file=sys.stderr)
+    print(f"{host.setup}, and set FOLDLINE_URL and FOLDLINE_KEY for the host.", file=sys.stderr)
     return 0

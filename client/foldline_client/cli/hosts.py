@@ -25,7 +25,7 @@ class Reply(NamedTuple):
 class Host:
     """Claude Code's protocol, which the others vary."""
 
-    settings_file = ".claude/settings.json"
+    setup = "Merge this into .claude/settings.json"
     before = "PreToolUse"
     after: tuple[str, ...] = ("PostToolUse", "PostToolUseFailure")
     prompt = "UserPromptSubmit"
@@ -64,7 +64,7 @@ class Host:
 
 
 class Codex(Host):
-    settings_file = ".codex/hooks.json"
+    setup = "Merge this into .codex/hooks.json, trust it with /hooks (Codex skips it until then)"
     after = ("PostToolUse",)
 
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
@@ -80,7 +80,7 @@ class Codex(Host):
 
 
 class Gemini(Host):
-    settings_file = ".gemini/settings.json"
+    setup = "Merge this into .gemini/settings.json"
     before = "BeforeTool"
     after = ("AfterTool",)
     prompt = "BeforeAgent"

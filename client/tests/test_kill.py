@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from client.tests.console import EXAMPLES
+from .console import EXAMPLES
 
 AGENT = str(EXAMPLES / "durable_agent.py")
 KILLER = str(Path(__file__).with_name("killer.py"))
