@@ -5,7 +5,7 @@ from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
 from approvals import api as approvals
-from runs.api import events, exports, imports, reads
+from runs.api import events, exports, finding, imports, reads
 from runs.api.auth import BearerKey
 from runs.api.replies import problem_reply
 from runs.core.problems import Problem
@@ -14,6 +14,7 @@ api = NinjaAPI(title="Foldline", version="1", auth=BearerKey(), docs_url=None, u
 for module in (
     events,
     exports,
+    finding,
     imports,
     reads,
     approvals,

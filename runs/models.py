@@ -47,6 +47,8 @@ class Run(models.Model):
             models.Index(fields=["project", "status", "id"], name="run_by_status"),
             models.Index(fields=["updated"], name="run_updated"),
             models.Index(fields=["project", "parent"], condition=Q(parent__isnull=False), name="run_children"),
+            models.Index(fields=["project", "forked_from"], condition=Q(forked_from__isnull=False), name="run_forks"),
+            models.Index(fields=["project", "first_time", "id"], name="run_by_start"),
         ]
 
     def __str__(self) -> str:
@@ -147,6 +149,9 @@ class Finding(models.Model):
     kind = models.CharField(max_length=32)
     detail = models.TextField()
     related = models.JSONField()  # The other seqs that `detail` speaks of.
+
+    class Meta:
+        indexes = [models.Index(fields=["kind", "run"], name="finding_runs")]
 
 
 class Facet(models.Model):

@@ -6,23 +6,13 @@ from django.http import HttpResponse
 from ninja import P, Query, QueryEx, Router
 
 from runs.api.auth import ApiRequest
-from runs.api.paging import page_of
 from runs.api.replies import reply
 from runs.core.pointers import MISSING
 from runs.core.problems import not_found
 from runs.selectors import blame, views
-from runs.selectors.runs import check_seq, get_run, runs_of, summary
+from runs.selectors.runs import check_seq, get_run, summary
 
 router = Router(tags=["runs"])
-
-
-@router.get("/runs")
-def list_runs(
-    request: ApiRequest, status: str = "", q: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
-) -> HttpResponse:
-    """The project's runs, newest first."""
-    runs, following = page_of(runs_of(request.auth.project, status=status, text=q), cursor, limit)
-    return reply({"runs": [summary(run) for run in runs], "next": following})
 
 
 @router.get("/runs/{run}")

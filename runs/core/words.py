@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 _LONGEST = 40
 _WORD_BYTES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
@@ -21,9 +22,16 @@ def of_text(text: str) -> list[str]:
     return [word[:_LONGEST] for word in _WORD.findall(plain(text))]
 
 
+def places(text: str) -> Iterator[tuple[int, int, str]]:
+    """Where each word starts and ends in `text` as it stands, and how the index spells it."""
+    for found in _WORD.finditer(text):
+        yield found.start(), found.end(), plain(found[0])[:_LONGEST]
+
+
 def of_json(encoded: bytes) -> set[str]:
     tokens = set(_ESCAPE.sub(b" ", encoded).translate(_WORD_BYTES).split())
     if b"\\\\" in encoded:  # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
         tokens.update(_ESCAPE.sub(b" ", encoded.replace(b"\\\\", b" ")).translate(_WORD_BYTES).split())
     text = b" ".join(tokens).decode()
-    return {word[:_LONGEST] for word in text.split()} if text.isascii() else set(of_text(text))
+    is_spelled = text.isascii() and max(map(len, tokens), default=0) <= _LONGEST
+    return set(text.split() if is_spelled else of_text(text))

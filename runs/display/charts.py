@@ -1,4 +1,4 @@
-"""The two small pictures on the run page, as SVG coordinates: the scrubber's marks and the plot of a number."""
+"""Small pictures of a run, as SVG coordinates: its marks, and the plot of a number."""
 
 import math
 from collections.abc import Sequence
@@ -20,6 +20,17 @@ def scrubber(packed: str, last_seq: int) -> dict[str, str]:
         name: "".join(f"M{x:.1f} {_STROKES[name]}" for x, cell in zip(places, cells, strict=True) if cell & flag)
         for name, flag in _MARKS.items()
     }
+
+
+def strip(packed: str) -> dict[str, str]:
+    """The same marks in sixteen places on a canvas 64 wide, for a row of the run list."""
+    cells = marks.cells(packed)
+    strokes = {"changes": "6v4", "approvals": "2v.01", "errors": "3v10"}
+    places = {
+        name: sorted({(2 * at + 1) * 8 // len(cells) for at, cell in enumerate(cells) if cell & _MARKS[name]})
+        for name in strokes
+    }
+    return {name: "".join(f"M{4 * place + 2} {strokes[name]}" for place in places[name]) for name in strokes}
 
 
 class Point(NamedTuple):

@@ -1,13 +1,120 @@
-"""The run list."""
+"""The run list, and the search across runs."""
 
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from django.conf import settings
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import get_script_prefix
+from django.utils import timezone
+from django.views.decorators.vary import vary_on_headers
 
 from accounts.access import Principal
+from accounts.models import Project
 from accounts.pages import page
-from runs.selectors.runs import runs_of
+from runs.api.paging import position_of
+from runs.core import filters, times
+from runs.core.events import RUN_ID
+from runs.core.filters import Filters
+from runs.core.findings.notes import KINDS
+from runs.core.problems import Problem
+from runs.models import Entry, Run
+from runs.selectors import hits, listing
+from runs.selectors.profiles import profiles_of
+
+ROWS = 50
+_ROWS_BESIDE_HITS = 8
+_HITS = 30
+_HITS_A_RUN = 3
+_AGES = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
+
+Context = dict[str, Any]
+
+
+class Menu(NamedTuple):
+    name: str
+    title: str
+    options: dict[str, str]
+    chosen: str
 
 
 @page()
+@vary_on_headers("HX-Request")
 def run_list(request: HttpRequest, who: Principal) -> HttpResponse:
-    return render(request, "runs/list.html", {"runs": runs_of(who.project)[:50]})
+    is_fragment, now = "HX-Request" in request.headers, times.micros(timezone.now())
+    query = {name: text for name in (*filters.NAMES, "cursor", "after") if (text := request.GET.get(name, ""))}
+    try:
+        context = _context(who.project, query, now)
+    except Problem as problem:
+        if is_fragment or problem.status != 422:
+            raise
+        context = _context(who.project, {}, now) | {"refusal": problem}
+    context["server"] = (settings.FOLDLINE_URL or request.build_absolute_uri(get_script_prefix())).rstrip("/")
+    template = "runs/list/parts.html" if is_fragment else "runs/list/page.html"
+    return render(request, template, context, status=422 if "refusal" in context else 200)
+
+
+def _context(project: Project, query: dict[str, str], now: int) -> Context:
+    chosen = filters.parse(query, now)
+    kept = {name: text for name, text in query.items() if name in filters.NAMES}
+    context = {
+        "filters": chosen,
+        "is_filtered": bool(kept),
+        "is_paged": kept != query,
+        "address": f"?{urlencode(kept)}",
+        "menus": _menus(project, chosen, query),
+        "chips": _chips(kept),
+    }
+    # A search shows both runs and steps at first. Its later pages go on with one or the other.
+    if not (chosen.q and "after" in query):
+        context |= _runs(project, chosen, query.get("cursor", ""))
+    if chosen.q and "cursor" not in query:
+        context |= _steps(project, chosen, query.get("after", ""))
+    return context
+
+
+def _runs(project: Project, chosen: Filters, cursor: str) -> Context:
+    limit = _ROWS_BESIDE_HITS if chosen.q and not cursor else ROWS
+    runs, following = listing.page(project, chosen, position_of(cursor) if cursor else listing.NEWEST, limit)
+    is_short = len(runs) < limit
+    if not cursor and RUN_ID.fullmatch(chosen.q):  # A pasted id is found however old its run is.
+        runs = list(dict.fromkeys([*listing.matching(project, chosen).filter(slug=chosen.q), *runs]))
+    return {"profiles": profiles_of(project, runs, chosen.now), "older": following, "is_short": is_short}
+
+
+def _steps(project: Project, chosen: Filters, after: str) -> Context:
+    found = hits.page(project, chosen, hits.Place.parse(after), _HITS, per_run=_HITS_A_RUN)
+    wanted = Q(*(Q(run=hit.run, seq=hit.record.seq) for hit in found.hits), _connector=Q.OR)
+    entries = {entry.pk: entry for entry in Entry.objects.filter(wanted)} if found.hits else {}
+    groups: dict[Run, list[tuple[Entry, hits.Hit]]] = {}
+    for hit in found.hits:
+        groups.setdefault(hit.run, []).insert(0, (entries[hit.run.pk, hit.record.seq], hit))
+    shown = [(run, listing.is_quiet(run, chosen.now), steps) for run, steps in groups.items()]
+    return {"is_searching": True, "groups": shown, "after": found.next, "hits_a_run": _HITS_A_RUN}
+
+
+def _menus(project: Project, chosen: Filters, query: dict[str, str]) -> list[Menu]:
+    def facet(kind: str) -> Menu:
+        value = getattr(chosen, kind)
+        values = listing.choices(project, kind) + [value] * bool(value)
+        return Menu(kind, kind.capitalize(), {each: each for each in values}, value)
+
+    since = query.get("since", "")
+    ages = _AGES | ({since: f"Since {since}"} if since and since not in _AGES else {})
+    return [
+        Menu("status", "Status", {status: status.capitalize() for status in filters.STATUS_CHOICES}, chosen.status),
+        Menu("finding", "Finding", {"any": "Any finding", **KINDS}, chosen.finding),
+        *map(facet, ("agent", "tool", "tag")),
+        Menu("since", "Started", ages, since),
+    ]
+
+
+def _chips(kept: dict[str, str]) -> list[Context]:
+    """The filters that links set and that have no menu, each with the address that drops it."""
+    return [
+        {"name": name, "text": kept[name], "without": "?" + urlencode({k: v for k, v in kept.items() if k != name})}
+        for name in ("until", "origin")
+        if name in kept
+    ]

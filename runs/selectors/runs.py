@@ -1,16 +1,12 @@
 """Finding runs, and what the API says of one."""
 
-from django.db.models import Q, QuerySet
-
 from accounts.models import Project
 from runs.core import times
-from runs.core.entries import label
 from runs.core.events import RUN_ID
-from runs.core.lifecycle import STATUSES
 from runs.core.problems import Problem, not_found
 from runs.core.usage import COST_SCALE
 from runs.core.values import JsonObject
-from runs.models import TRAIL, Run, Tombstone
+from runs.models import Run, Tombstone
 
 
 def get_run(project: Project, slug: str) -> Run:
@@ -36,18 +32,6 @@ def check_seq(run: Run, seq: int | None, name: str = "at") -> int:
     if not 0 <= seq <= run.last_seq:
         raise Problem("bad_seq", f"{name} must be between 0 and {run.last_seq}, where this run ends.")
     return seq
-
-
-def runs_of(project: Project, *, status: str = "", text: str = "") -> QuerySet[Run]:
-    """A project's runs, newest first. `text` is looked for in their ids and names."""
-    runs = Run.objects.filter(project=project).exclude(slug=TRAIL).order_by("-pk")
-    if status:
-        if status not in STATUSES:
-            raise Problem("bad_parameter", f"status must be one of: {', '.join(STATUSES)}.")
-        runs = runs.filter(status=status)
-    if text := label(text.strip()) or "":
-        runs = runs.filter(Q(slug__icontains=text) | Q(name__icontains=text))
-    return runs
 
 
 def summary(run: Run) -> JsonObject:

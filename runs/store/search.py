@@ -10,11 +10,11 @@ from typing import NamedTuple
 from accounts.models import Project
 from runs.core import records, words
 from runs.core.records import Record
-from runs.core.values import dumps
+from runs.core.values import Json, dumps
 from runs.models import Run, SearchBlock
 from runs.store import database, lines
 
-_BLOCK_RECORDS = 64
+_BLOCK_RECORDS = 128
 _BLOCK_WORDS = 5000  # PostgreSQL holds at most 1 MB of words in one row.
 _MOST_TERMS = 12
 
@@ -25,53 +25,65 @@ class Hit(NamedTuple):
     block: int  # Give it back as `before` to go on from there.
 
 
-def _content(record: Record) -> object:
+class Block(NamedTuple):
+    id: int
+    run_id: int
+    first: int
+    last: int
+
+
+def content_of(record: Record) -> list[Json]:
     data = record.data
     if "span" in data:  # Ids are noise here, and would double the index.
         data = {key: value for key, value in data.items() if key != "span"}
-    return record.actor, record.step, data, record.change
+    return [data, record.change, record.actor, record.step]
 
 
 def words_in(block: list[Record]) -> set[str]:
-    return words.of_json(dumps([_content(record) for record in block]))
+    return words.of_json(dumps([content_of(record) for record in block]))
 
 
 def index(run: Run, batch: list[Record]) -> None:
     rows = []
     for start in range(0, len(batch), _BLOCK_RECORDS):
         block = batch[start : start + _BLOCK_RECORDS]
-        found = sorted(words_in(block))
+        found = list(words_in(block))
         for offset in range(0, len(found), _BLOCK_WORDS):
             text = " ".join(found[offset : offset + _BLOCK_WORDS])
             rows.append((run.pk, run.project_id, block[0].seq, block[-1].seq, text))
     database.insert(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"), rows)
 
 
+def terms_of(text: str) -> list[str]:
+    return words.of_text(text)[:_MOST_TERMS]
+
+
 def find(project: Project, text: str, *, run: Run | None = None, before: int | None = None) -> Iterator[Hit]:
     """Records that hold every word of `text`, the last as a prefix, newest first. Nothing in `text` is syntax."""
-    terms = words.of_text(text)[:_MOST_TERMS]
+    terms = terms_of(text)
     if not terms:
         return
     runs = {run.pk: run} if run else {}
     before = before or 2**62
-    while page := _blocks(project, terms, run, before):
+    while page := blocks(project, terms, run, before):
         runs |= Run.objects.in_bulk({run_id for _, run_id, _, _ in page} - runs.keys())
         for block, run_id, first, last in page:
             for line in reversed(list(lines.after(runs[run_id], first - 1, last))):
-                if _holds(line, terms):
+                if holds(line, terms):
                     yield Hit(runs[run_id], records.decode(line), block)
-        before = page[-1][0]
+        before = page[-1].id
 
 
-def _holds(line: str, terms: list[str]) -> bool:
+def holds(line: str, terms: list[str]) -> bool:
     text = words.plain(line)
     if not all(term in text for term in terms):
         return False
-    found = words.of_json(dumps(_content(records.decode(line))))
+    found = words.of_json(dumps(content_of(records.decode(line))))
     return found.issuperset(terms[:-1]) and any(word.startswith(terms[-1]) for word in found)
 
 
-def _blocks(project: Project, terms: list[str], run: Run | None, before: int) -> list[tuple[int, int, int, int]]:
+def blocks(project: Project, terms: list[str], run: Run | None, before: int, limit: int = 50) -> list[Block]:
+    """The newest blocks below `before` that hold every term, though perhaps not in one record."""
     columns = "block.id, block.run_id, block.first_seq, block.last_seq"
     scope = "block.run_id = %s" if run else "block.project_id = %s"
     # A single letter as a prefix would have the database merge a large part of its index.
@@ -79,10 +91,11 @@ def _blocks(project: Project, terms: list[str], run: Run | None, before: int) ->
     if database.is_sqlite():
         query = " ".join(f'"{term}"' for term in terms) + "*" * is_prefix
         sql = f"""SELECT {columns} FROM runs_search CROSS JOIN runs_searchblock block ON block.id = runs_search.rowid
-            WHERE runs_search MATCH %s AND {scope} AND runs_search.rowid < %s ORDER BY runs_search.rowid DESC LIMIT 50"""
+            WHERE runs_search MATCH %s AND {scope} AND runs_search.rowid < %s
+            ORDER BY runs_search.rowid DESC LIMIT %s"""
     else:
         query = " & ".join(f"'{term}'" for term in terms) + ":*" * is_prefix
         sql = f"""SELECT {columns} FROM runs_searchblock block
             WHERE array_to_tsvector(string_to_array(block.words, ' ')) @@ %s::tsquery AND {scope} AND block.id < %s
-            ORDER BY block.id DESC LIMIT 50"""
-    return database.fetch(sql, [query, run.pk if run else project.pk, before])
+            ORDER BY block.id DESC LIMIT %s"""
+    return [Block(*row) for row in database.fetch(sql, [query, run.pk if run else project.pk, before, limit])]

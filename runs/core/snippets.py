@@ -1,0 +1,66 @@
+"""The few words around what a search found."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from runs.core import words
+from runs.core.values import Json, as_text
+
+_WIDTH = 170
+_LEAD = 50
+_STRIDE = 2000  # A long text is looked through in parts, and only the best is split into words.
+
+
+class Piece(NamedTuple):
+    text: str
+    is_match: bool
+
+
+def snippet(content: Json, terms: Sequence[str]) -> list[Piece]:
+    """From the text in `content` that holds the most terms. The last term is a prefix, as it is in the index."""
+    best, most = "", 0
+    for part in _parts(content):
+        plain = words.plain(part)
+        if sum(term in plain for term in terms) > most and (held := len({t for *_, t in _matches(part, terms)})) > most:
+            best, most = part, held
+            if most == len(set(terms)):
+                break
+    return _cut(" ".join(best.split()), terms)
+
+
+def _parts(value: Json, key: str = "") -> Iterator[str]:
+    """Each text or number, after the key that it stands under."""
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _parts(item, name)
+        yield key
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from _parts(item, key)
+    else:
+        text = f"{key}: {as_text(value)}" if key not in ("", "content", "text") else as_text(value)
+        for start in range(0, len(text), _STRIDE):
+            yield "…" * bool(start) + text[max(0, start - _WIDTH) : start + _STRIDE + _WIDTH]
+
+
+def _matches(text: str, terms: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    for start, end, word in words.places(text):
+        if word in terms:
+            yield start, end, word
+        elif word.startswith(terms[-1]):
+            yield start, end, terms[-1]
+
+
+def _cut(text: str, terms: Sequence[str]) -> list[Piece]:
+    found = list(_matches(text, terms))
+    if not found:
+        return []
+    first = found[0][0]
+    done = 0 if first <= _LEAD else text.find(" ", first - _LEAD, first) + 1 or first - _LEAD
+    stop, pieces = done + _WIDTH, [Piece("…" * bool(done), False)]
+    for start, end, _ in found:
+        if start < stop:
+            pieces += [Piece(text[done:start], False), Piece(text[start : min(end, stop)], True)]
+            done = end
+    pieces.append(Piece(text[done:stop] + "…" * (stop < len(text)), False))
+    return [piece for piece in pieces if piece.text]

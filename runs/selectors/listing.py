@@ -1,0 +1,129 @@
+"""The runs that match some filters, newest first, at a cost that does not grow with the project.
+
+One filter leads: its index gives the newest runs that it matches, up to `REACH` of them, and the others are
+tried on those alone. So a rare combination can give a short page that still has a next one.
+"""
+
+from typing import Any, NamedTuple
+
+from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
+
+from accounts.models import Project
+from runs.core.entries import label
+from runs.core.filters import FACETS, QUIET_AFTER, Filters
+from runs.models import TRAIL, Facet, Finding, Run
+from runs.store import database
+
+REACH = 2000
+MOST_CHOICES = 200
+NEWEST = 2**62
+_MOST_WORDS = 12
+
+# Each value is one seek in the index, however many runs share it.
+_DISTINCT_VALUES = """
+    WITH RECURSIVE found(value, place) AS (
+        SELECT CAST('' AS text), 0
+        UNION ALL
+        SELECT (SELECT facet.value FROM runs_facet facet
+                WHERE facet.project_id = %s AND facet.kind = %s AND facet.value > found.value
+                ORDER BY facet.value LIMIT 1), place + 1
+        FROM found WHERE found.value IS NOT NULL AND place < %s)
+    SELECT value FROM found WHERE value > '' ORDER BY place
+"""
+
+
+class Page(NamedTuple):
+    runs: list[Run]
+    next: int | None  # Give it back as `before`.
+
+
+def page(project: Project, filters: Filters, before: int, limit: int) -> Page:
+    above, before = _span(project, filters, before)
+    lead = _lead(project, filters, above, before)
+    runs = matching(project, filters).filter(pk__in=lead[:REACH], pk__gt=above, pk__lt=before)
+    found = list(runs.filter(_named(filters.q)).order_by("-pk")[: limit + 1])
+    if len(found) > limit:
+        return Page(found[:limit], found[limit - 1].pk)
+    edge = list(lead[REACH - 1 : REACH + 1])
+    return Page(found, edge[0] if len(edge) > 1 else None)
+
+
+def full_page(project: Project, filters: Filters, before: int, limit: int) -> Page:
+    """Goes on for as long as it takes to fill the page."""
+    found = Page([], before)
+    while found.next is not None and len(found.runs) < limit:
+        more = page(project, filters, found.next, limit - len(found.runs))
+        found = Page(found.runs + more.runs, more.next)
+    return found
+
+
+def matching(project: Project, filters: Filters) -> QuerySet[Run]:
+    """All filters but `q`. To be narrowed to a bounded set of runs."""
+    runs = Run.objects.filter(_started(filters), project=project).exclude(slug=TRAIL)
+    if filters.status == "quiet":
+        long_ago = filters.now - QUIET_AFTER
+        runs = runs.filter(Q(updated__lt=long_ago) | Q(via__isnull=False, last_time__lt=long_ago), status="running")
+    elif filters.status:
+        runs = runs.filter(status=filters.status)
+    for kind in FACETS:
+        if value := getattr(filters, kind):
+            runs = runs.filter(Exists(Facet.objects.filter(run=OuterRef("pk"), kind=kind, value=value)))
+    if filters.finding:
+        runs = runs.filter(Exists(_findings(filters).filter(run=OuterRef("pk"))))
+    if filters.origin:
+        runs = runs.filter(Q(parent=filters.origin) | Q(forked_from=filters.origin))
+    return runs
+
+
+def last_activity(run: Run) -> int:
+    """When a file was imported says nothing of when its run was last heard from."""
+    return min(run.last_time, run.updated) if run.via else run.updated
+
+
+def is_quiet(run: Run, now: int) -> bool:
+    return run.status == "running" and last_activity(run) < now - QUIET_AFTER
+
+
+def choices(project: Project, kind: str) -> list[str]:
+    return [value for (value,) in database.fetch(_DISTINCT_VALUES, [project.pk, kind, MOST_CHOICES])]
+
+
+def _named(text: str) -> Q:
+    parts = [label(word) for word in text.split()[:_MOST_WORDS]]
+    return Q(*(Q(slug__icontains=part) | Q(name__icontains=part) for part in parts))
+
+
+def _started(filters: Filters) -> Q:
+    bounds = {"first_time__gte": filters.since, "first_time__lt": filters.until}
+    return Q(**{name: moment for name, moment in bounds.items() if moment is not None})
+
+
+def _findings(filters: Filters) -> QuerySet[Finding]:
+    return Finding.objects.all() if filters.finding == "any" else Finding.objects.filter(kind=filters.finding)
+
+
+def _span(project: Project, filters: Filters, before: int) -> tuple[int, int]:
+    """The ids between which the runs of the chosen time lie, read from the index alone."""
+    if not (started := _started(filters)):
+        return 0, before
+    ends = Run.objects.filter(started, project=project).aggregate(low=Min("pk"), high=Max("pk"))
+    return (ends["low"] - 1, min(before, ends["high"] + 1)) if ends["low"] else (0, 0)
+
+
+def _lead(project: Project, filters: Filters, above: int, before: int) -> QuerySet[Any, int]:
+    """The ids of the runs that pass the filter which is likely to be the narrowest."""
+    runs = Run.objects.filter(project=project)
+    kind = next((kind for kind in FACETS if getattr(filters, kind)), None)
+    rows: QuerySet[Any]
+    if filters.origin:
+        kin = [Q(pk__in=runs.filter(**{link: filters.origin}).values("pk")) for link in ("parent", "forked_from")]
+        rows, column = Run.objects.filter(kin[0] | kin[1]), "id"
+    elif filters.finding:
+        rows, column = _findings(filters).distinct(), "run_id"
+    elif kind:
+        rows, column = Facet.objects.filter(project=project, kind=kind, value=getattr(filters, kind)), "run_id"
+    else:
+        status = "running" if filters.status == "quiet" else filters.status
+        rows, column = runs.filter(status=status) if status else runs, "id"
+    rows = rows.filter(**{f"{column}__gt": above, f"{column}__lt": before})
+    return rows.order_by(f"-{column}").values_list(column, flat=True)

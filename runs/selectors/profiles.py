@@ -1,0 +1,71 @@
+"""What a list says of each of its runs, read for all of them at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from django.db.models import Count, Min
+
+from accounts.models import Project
+from runs.core.values import JsonObject
+from runs.models import Facet, Finding, Run
+from runs.selectors import listing
+from runs.selectors.runs import summary
+
+
+class Noticed(NamedTuple):
+    kind: str
+    seq: int  # Of the first.
+    times: int
+
+
+@dataclass
+class Profile:
+    run: Run
+    is_quiet: bool
+    findings: list[Noticed] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    forks: int = 0
+    children: int = 0
+
+    @property
+    def last_activity(self) -> int:
+        return listing.last_activity(self.run)
+
+    @property
+    def tokens(self) -> int:
+        return self.run.input_tokens + self.run.output_tokens
+
+    @property
+    def duration(self) -> int:
+        return self.run.last_time - self.run.first_time
+
+    def as_json(self) -> JsonObject:
+        findings = {each.kind: each.times for each in self.findings}
+        return summary(self.run) | {
+            "quiet": self.is_quiet,
+            "findings": findings,
+            "agents": self.agents,
+            "tags": self.tags,
+        }
+
+
+def profiles_of(project: Project, runs: Sequence[Run], now: int) -> list[Profile]:
+    by_id = {run.pk: Profile(run, listing.is_quiet(run, now)) for run in runs}
+    facets = Facet.objects.filter(run__in=list(by_id), kind__in=("agent", "tag"))
+    for run_id, kind, value in sorted(facets.values_list("run", "kind", "value")):
+        (by_id[run_id].agents if kind == "agent" else by_id[run_id].tags).append(value)
+    findings = Finding.objects.filter(run__in=list(by_id)).values_list("run", "kind")
+    for run_id, kind, first, times in findings.annotate(first=Min("seq"), times=Count("*")).order_by("first", "kind"):
+        by_id[run_id].findings.append(Noticed(kind, first, times))
+    slugs = [run.slug for run in runs]
+    forks, children = (_count_by(project, link, slugs) for link in ("forked_from", "parent"))
+    for profile in by_id.values():
+        profile.forks, profile.children = forks.get(profile.run.slug, 0), children.get(profile.run.slug, 0)
+    return list(by_id.values())
+
+
+def _count_by(project: Project, link: str, slugs: list[str]) -> dict[str, int]:
+    linked = Run.objects.filter(project=project, **{f"{link}__in": slugs, f"{link}__isnull": False})
+    return dict(linked.values_list(link).annotate(runs=Count("*")))

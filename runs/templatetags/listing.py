@@ -1,0 +1,26 @@
+"""`{% load listing %}`: a run in small."""
+
+from django import template
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from runs.display import charts
+from runs.models import Run
+
+register = template.Library()
+
+
+@register.simple_tag
+def status_of(run: Run, is_quiet: bool) -> SafeString:
+    """A log that stops short of an ending was never running here, so it has a word of its own."""
+    if not is_quiet:
+        return format_html('<span class="status {0}">{0}</span>', run.status)
+    word, why = ("unfinished", "The imported log has no ending") if run.via else ("quiet", "No event for five minutes")
+    return format_html('<span class="status quiet" title="{}">{}</span>', why, word)
+
+
+@register.simple_tag
+def strip(run: Run) -> SafeString:
+    marks = charts.strip(run.marks)
+    paths = format_html_join("", '<path class="{}" d="{}"/>', (mark for mark in marks.items() if mark[1]))
+    return format_html('<svg class="strip" viewBox="-2 0 68 16" aria-hidden="true">{}</svg>', paths)
