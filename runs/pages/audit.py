@@ -91,7 +91,7 @@ def _shown(found: Found) -> dict[str, Any]:
     row, record = found.row, found.record
     is_trail = row.run == TRAIL
     if is_trail:
-        detail = " · ".join(f"{key} {brief(value, 80)}" for key, value in record.data.items() if value not in _EMPTY)
+        detail = " · ".join(f"{key} {brief(value, 40)}" for key, value in record.data.items() if value not in _EMPTY)
     else:
         detail = (row.args if row.args != "{}" else "") or (found.title if not row.reason else "") or row.changes
     return {name: clip(text, 200) for name, text in row._asdict().items()} | {

@@ -28,8 +28,8 @@ _MOST_RULES = 100
 class RulesField(forms.CharField):
     """One rule a line."""
 
-    def __init__(self, check: Callable[[str], object], placeholder: str, **options: Any) -> None:
-        attributes = {"rows": 4, "class": "mono", "spellcheck": "false", "placeholder": placeholder}
+    def __init__(self, check: Callable[[str], object], **options: Any) -> None:
+        attributes = {"rows": 4, "class": "mono", "spellcheck": "false"}
         super().__init__(required=False, strip=False, max_length=20_000, widget=forms.Textarea(attributes), **options)
         self._check = check
 
@@ -50,15 +50,15 @@ class RulesField(forms.CharField):
 class MasksForm(forms.Form):
     mask_paths = RulesField(
         mask_rules.split_path,
-        "/password\n/cards/*/number",
         label="Paths",
-        help_text="One a line. Each matches the end of a value’s path, in any letter case; <code>*</code> is any key.",
+        help_text="One a line, such as <code>/password</code> or <code>/cards/*/number</code>. "
+        "Each matches the end of a value’s path, in any letter case.",
     )
     mask_patterns = RulesField(
         mask_rules.compile_pattern,
-        "ACCT-\\d{8}\npin=(?P<secret>\\d+)",
         label="Patterns",
-        help_text="One RE2 regular expression a line. With a group named <code>secret</code>, only that is masked.",
+        help_text=r"One RE2 regular expression a line, such as <code>ACCT-\d{8}</code>. "
+        r"To mask only a part, name it: <code>pin=(?P&lt;secret&gt;\d+)</code>.",
     )
     sample = forms.CharField(
         label="Sample to try them on",
