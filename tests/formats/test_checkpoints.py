@@ -6,6 +6,8 @@ import pytest
 
 from tests.formats.helpers import fold, jsonl, read
 
+pytestmark = pytest.mark.once
+
 
 def row(run, step, scratchpad, status="running", done=()):
     return {

@@ -4,6 +4,8 @@ from runs.core.problems import Problem
 from runs.formats.dates import read_time
 from tests.formats.helpers import jsonl, read
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize(
     "spelled",

@@ -8,6 +8,8 @@ import pytest
 from runs.formats.source import Source
 from tests.formats.helpers import fold, read
 
+pytestmark = pytest.mark.once
+
 LOGS = [
     *("langgraph/refund-debug.jsonl", "langgraph/migration-history.jsonl", "langgraph/refund-updates-values.jsonl"),
     *("otlp/pydantic-ai-incident.jsonl", "ag-ui/trip.jsonl", "temporal/invoice.json"),

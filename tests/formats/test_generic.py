@@ -7,6 +7,8 @@ from runs.formats import mapping
 from runs.formats.generic.kinds import kind_of
 from tests.formats.helpers import assert_grows, fold, jsonl, read
 
+pytestmark = pytest.mark.once
+
 
 def calls_in(*records, **options):
     calls = fold(read(jsonl(*records), **options).only).view["calls"]

@@ -4,8 +4,12 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from runs.formats import mapping, registry
 from tests.formats.helpers import fold, read
+
+pytestmark = pytest.mark.once
 
 PAGE = (Path(__file__).parents[2] / "docs" / "mappings.md").read_text()
 

@@ -5,6 +5,8 @@ from runs.core.problems import Problem
 from runs.formats import registry
 from tests.formats.helpers import assert_grows, fold, jsonl, read
 
+pytestmark = pytest.mark.once
+
 SPELLINGS = [
     {"type": "HumanInput", "content": "Fix the build", "ts": 1772616600},
     {"type": "ModelRequest", "model": "m"},

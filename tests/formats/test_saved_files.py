@@ -14,6 +14,8 @@ from runs.formats import documents
 from runs.formats.source import Source
 from tests.formats.helpers import fold, read
 
+pytestmark = pytest.mark.once
+
 EVENTS = [
     {"type": "message", "time": "2026-03-21T09:30:00Z", "data": {"role": "user", "content": "Café – €5"}},
     {"type": "tool_called", "call_id": 7, "tool": "refund", "args": {"Amount": 5, "amount": [1, {"type": "x"}]}},

@@ -1,4 +1,7 @@
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.once
 
 DROP = """(files) => {
   const dataTransfer = new DataTransfer();
