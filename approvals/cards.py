@@ -20,12 +20,20 @@ from approvals.models import ApprovalRow
 from runs.core.diff import Change, quick_diff
 from runs.core.pointers import MISSING
 from runs.core.values import JsonObject, same
+from runs.display import labels
 from runs.models import Entry
 
 _STEPS = 4
 _EARLIER = 3
 _LONGEST_TITLE = 200
 _MOST_RECORDS = 100
+
+
+class Step(NamedTuple):
+    seq: int
+    name: str
+    text: str
+    has_failed: bool
 
 
 class Earlier(NamedTuple):
@@ -38,7 +46,7 @@ class Card:
     row: ApprovalRow
     who: Principal
     now: datetime
-    steps: Sequence[Entry] = ()
+    steps: Sequence[Step] = ()
     earlier: Sequence[Earlier] = ()
 
     @property
@@ -127,7 +135,9 @@ class Card:
         diffs = {"changes": self.changes, "moved": self.moved, "edit": self.edit, "preview_diff": self.preview}
         return {
             **self.approval.as_json(self.now),
-            "requested_args": request.args, "change": request.change, "depends_on": request.depends_on,
+            "requested_args": request.args,
+            "change": request.change,
+            "depends_on": request.depends_on,
             **{name: [change.as_json() for change in changes] for name, changes in diffs.items()},
         }
 
@@ -146,10 +156,14 @@ def _steps_before(rows: Sequence[ApprovalRow]) -> list[Entry]:
     return list(Entry.objects.filter(reduce(or_, near)).defer("paths").order_by("seq"))
 
 
-def _steps_of(row: ApprovalRow, entries: list[Entry]) -> list[Entry]:
+def _steps_of(row: ApprovalRow, entries: list[Entry]) -> list[Step]:
     near = [each for each in entries if each.run_id == row.run_id and row.seq - 2 * _STEPS <= each.seq < row.seq]
     answered = {each.begin_seq for each in near}
-    return [each for each in near if each.seq not in answered and not each.retells][-_STEPS:]
+    shown = [each for each in near if each.seq not in answered and not each.retells][-_STEPS:]
+    return [
+        Step(each.seq, labels.name_of(each), labels.title_of(each) or each.summary or "", each.outcome == "failed")
+        for each in shown
+    ]
 
 
 def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:

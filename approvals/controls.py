@@ -29,7 +29,8 @@ class Gauge(NamedTuple):
     @property
     def text(self) -> str:
         if self.name == "seconds":
-            return f"{units.duration(round(self.used * 1e6))} of {units.duration(round(self.limit * 1e6))}"
+            used, limit = (units.duration(round(seconds * 1e6)) for seconds in (self.used, self.limit))
+            return f"{used} of {limit.removesuffix(' 0 s').removesuffix(' 0 min')}"
         return f"{units.tokens(int(self.used))} of {units.tokens(int(self.limit))} {self.name}"
 
 

@@ -107,7 +107,9 @@ def answer_several(request: HttpRequest, who: Principal) -> HttpResponse:
     reason = typed(request.POST, "reason").strip()
     drafts = [_answer_among_others(who, approval, digest, approves, reason) for approval, digest in approvals]
     refusals = [draft.refusal.detail for draft in drafts if draft.refusal]
-    done = f"{'Approved' if approves else 'Rejected'} {len(drafts) - len(refusals)} of {len(drafts)}."
+    done = (
+        f"Your {'approval' if approves else 'rejection'} is logged on {len(drafts) - len(refusals)} of {len(drafts)}."
+    )
     report = " ".join([done, *dict.fromkeys(refusals)])
     if not request.headers.get("HX-Request"):
         messages.add_message(request, messages.WARNING if refusals else messages.SUCCESS, report)

@@ -40,7 +40,7 @@ def editor(request: HttpRequest, who: Principal) -> HttpResponse:
     if "save" in form and "text" in form:
         if "errors" in context:
             status = 422
-        elif parameters.number(form, "base") != version:
+        elif parameters.number(form, "base") != version and draft != text_in_force:
             status = 409  # Someone saved while this draft was written. A second Save replaces theirs knowingly.
         else:
             return _save(request, who, draft, version)

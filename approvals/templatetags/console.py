@@ -1,12 +1,14 @@
 """`{% load console %}`: approvals and steering, also for the pages of `runs`, which cannot import them."""
 
 from django import template
+from django.utils.text import get_text_list
 
 from accounts.access import Principal
 from approvals import controls, inbox
 from approvals.cards import Card, cards_of
 from runs.core import summary
 from runs.core.values import Json
+from runs.display.text import loosen
 from runs.models import Run
 
 register = template.Library()
@@ -34,9 +36,15 @@ def named(by: str | None) -> str:
 
 
 @register.filter
+def all_named(people: list[str]) -> str:
+    return get_text_list([named(by) for by in people], "and")
+
+
+@register.filter
 def brief(value: Json) -> str:
     """The start of a value, for a row that links to the whole."""
-    return summary.brief(value, 90)
+    start = loosen(summary.brief(value, 90))
+    return start.removeprefix("{").removesuffix("}") if isinstance(value, dict) and value else start
 
 
 @register.filter

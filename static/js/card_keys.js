@@ -11,7 +11,7 @@ function current() {
 
 function move(direction) {
   const from = current();
-  let card = from ? from[direction] : list.firstElementChild;
+  let card = from ? from[direction] : [...list.children].find((each) => each.getBoundingClientRect().top >= 0);
   while (card?.matches(".folded") && card[direction]) card = card[direction];
   card?.focus({ preventScroll: true });
   card?.scrollIntoView({ block: card.offsetHeight > innerHeight ? "start" : "nearest" });
@@ -30,8 +30,22 @@ function startRejecting(card) {
   }, { once: true });
 }
 
+// Space presses a button too, so a sentence typed outside its field would approve at the first "a ".
+function startApproving(card) {
+  const button = visibleIn(card, ".button.primary:enabled");
+  if (!button) return;
+  const armed = new AbortController();
+  button.focus();
+  button.addEventListener("blur", () => armed.abort(), { signal: armed.signal });
+  button.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" || event.key === "Tab") return;
+    event.preventDefault();
+    card.focus({ preventScroll: true });
+  }, { signal: armed.signal });
+}
+
 const ON_CARD = {
-  a: (card) => visibleIn(card, ".button.primary:enabled")?.focus(),
+  a: startApproving,
   r: startRejecting,
   e: (card) => (card.querySelector("[name=args]") ? card.querySelector("[name=args]").focus() : visibleIn(card, "[value=edit]")?.click()),
   x: (card) => card.querySelector("[name=card]")?.click(),
@@ -51,6 +65,9 @@ document.addEventListener("keydown", (event) => {
   if (key === "Enter" && target.matches(".rejecting") && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
     card.querySelector("[value=reject]")?.click();
+  }
+  if (key === "Enter" && target.name === "args" && (event.ctrlKey || event.metaKey)) {
+    card.querySelector("[value=review]")?.click();
   }
   if (isTaken(event) || !(ANYWHERE[key] || (card && ON_CARD[key]))) return;
   event.preventDefault();

@@ -5,6 +5,7 @@ import { refresh, toast } from "./page.js";
 
 const PRESENCE_MS = 5000;
 const SETTLE_MS = 600;
+const READING_MS = 1000;
 
 const list = document.getElementById("cards");
 const feed = document.getElementById("card-feed");
@@ -33,7 +34,16 @@ function guard(card) {
   if (box) Object.assign(box, { disabled: isUnread, checked: box.checked && !isUnread });
 }
 
+// A click that was meant for the change before must not acknowledge this one.
+function allowTimeToRead(card) {
+  const button = card.querySelector("[data-acknowledge]");
+  button.ariaDisabled = true;
+  clearTimeout(button.timer);
+  button.timer = setTimeout(() => (button.ariaDisabled = null), READING_MS);
+}
+
 function update(card, fresh) {
+  if (fresh.dataset.digest !== card.dataset.digest) allowTimeToRead(card);
   card.style.minHeight = `${card.getBoundingClientRect().height}px`;
   Object.assign(card.dataset, fresh.dataset);
   for (const part of card.querySelectorAll("[data-part]")) {
@@ -89,7 +99,7 @@ function keepingStill(change) {
   const before = top();
   change();
   if (!anchor?.offsetParent) return;
-  list.scrollBy(0, top() - before);
+  list.parentElement.scrollBy(0, top() - before);
   scrollBy(0, top() - before);
 }
 
@@ -115,13 +125,21 @@ function add(fresh) {
   if (arrivals) watcher.observe(fresh);
 }
 
+// Cards decided elsewhere keep their size while someone may be reading or pointing at them.
+function foldUnattended(hasArrival) {
+  const isInUse = list.matches(":hover, :focus-within");
+  if (!document.hidden && (isInUse || !(isCompact || hasArrival))) return;
+  list.querySelectorAll(".card:not(.folded)").forEach(fold);
+}
+
 function catchUp(reply) {
+  const wasIdle = !list.querySelector("[data-status=pending]");
   for (const fresh of reply.querySelectorAll(".card")) {
     const card = document.getElementById(fresh.id);
     if (card) update(card, fresh);
     else add(fresh);
-    if (card && isCompact && !list.matches(":hover, :focus-within")) fold(card);
   }
+  foldUnattended(wasIdle && list.querySelector("[data-status=pending]"));
   for (const { dataset } of reply.querySelectorAll("[data-gone]")) {
     const card = document.getElementById(dataset.gone);
     card?.removeAttribute("data-held");
