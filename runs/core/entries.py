@@ -76,22 +76,38 @@ def label(value: Json) -> str | None:
 
 def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, project_id: int, recorded: int) -> EntryRow:
     data, span, usage = record.data, effect.span, memory.usage
-    entry = EntryRow(
-        *(run_id, record.seq, project_id, recorded, effect.time if span else memory.clock),
-        *(label(record.type) or "", record.by, label(record.actor), label(record.step), title_of(record)),
-        *(label(_ref(record, span)), label(record.parent_id), effect.message, effect.call),
-        *(memory.lifecycle.status, memory.messages, memory.calls, usage.input_tokens, usage.output_tokens),
-    )
     work = effect.began or effect.ended
-    entry.name = label((work and work.name) or data.get(_NAME_KEYS.get(record.type, "tool")))
-    entry.approval = label(approval_id(record) or (work and work.approval) or None)
+    entry = EntryRow(
+        run_id=run_id,
+        seq=record.seq,
+        project_id=project_id,
+        recorded=recorded,
+        place=effect.time if span else memory.clock,
+        type=label(record.type) or "",
+        by=record.by,
+        actor=record.actor and label(record.actor),
+        step=record.step and label(record.step),
+        title=title_of(record),
+        ref=label(_ref(record, span)),
+        parent=record.parent_id and label(record.parent_id),
+        message=effect.message,
+        call=effect.call,
+        status=memory.lifecycle.status,
+        messages=memory.messages,
+        calls=memory.calls,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        name=label((work and work.name) or data.get(_NAME_KEYS.get(record.type, "tool"))),
+        retells=effect.retells,
+    )
+    if approval := approval_id(record) or (work and work.approval):
+        entry.approval = label(approval)
     if effect.began:
         entry.outcome = "pending"
     else:
         _note_ending(entry, record, effect)
     if work and "attempt" in data:
         entry.attempt = min(int(amount(data["attempt"]) or 0), 10**6) or None
-    entry.retells = effect.retells
     if span and entry.ref and entry.duration and record.type == "tool.result":
         entry.place -= entry.duration  # Every other span's record bears the time of its start.
     if "usage" in data and (counts := counts_of(data)):

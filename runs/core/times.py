@@ -9,6 +9,7 @@ from runs.core.problems import Problem
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_STORED = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(?:\.(?:\d{3}){1,3})?Z", re.ASCII)
 _NUMBER = re.compile(r"-?[0-9]{1,22}(\.[0-9]{1,30})?")
 _DATE_TIME = re.compile(
     r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(?:[.,](\d+))? ?([Zz]|UTC|[+-]\d\d(?::?\d\d)?)?", re.ASCII
@@ -18,6 +19,9 @@ _DATE_TIME = re.compile(
 def normalise(value: object) -> str:
     """RFC 3339 in UTC, to the nanosecond, from RFC 3339, `YYYY-MM-DD HH:MM:SS` or an epoch number."""
     try:
+        if isinstance(value, str) and _STORED.fullmatch(value) and not value.endswith("000Z"):
+            datetime.fromisoformat(value)  # It is spelled right, if there is such a day.
+            return value
         if isinstance(value, str) and (match := _DATE_TIME.fullmatch(value.strip())):
             day, minute, second, fraction, zone = match.groups()
             zone = zone if zone and zone[0] in "+-" else ""
@@ -28,7 +32,8 @@ def normalise(value: object) -> str:
         if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
             number = Decimal(str(value))
             # Each unit covers 1973 to 5138, so the size of the number tells which one it is.
-            power = 9 if abs(number) < 1e11 else 6 if abs(number) < 1e14 else 3 if abs(number) < 1e17 else 0
+            digits = number.adjusted()
+            power = 9 if digits < 11 else 6 if digits < 14 else 3 if digits < 17 else 0
             return from_nanoseconds(int(number.scaleb(power)))
     except (ValueError, ArithmeticError):
         pass

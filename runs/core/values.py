@@ -20,7 +20,7 @@ _dumps_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_MAYBE_WHOLE_FLOAT = re.compile(rb"\.0(?:[,}\]]|$)|e\+?\d+(?:[,}\]]|$)")
+_NUMBER_SHAPE = bytes.maketrans(b"23456789+}]", b"111111111,,")
 _DIGITS_ONLY = bytes(48 if 48 <= byte <= 57 else 32 for byte in range(256))
 _FLAW = object()
 
@@ -127,7 +127,9 @@ def same(left: Json, right: Json) -> bool:
 def canonical(value: Json) -> bytes:
     """Bytes that are equal exactly when the values are `same`."""
     encoded = _dumps_sorted(value)
-    return _dumps_sorted(_whole_floats_as_ints(value)) if _MAYBE_WHOLE_FLOAT.search(encoded) else encoded
+    shape = (encoded + b",").translate(_NUMBER_SHAPE)
+    may_hold_whole_float = b".0," in shape or b"1e1" in shape
+    return _dumps_sorted(_whole_floats_as_ints(value)) if may_hold_whole_float else encoded
 
 
 def _whole_floats_as_ints(value: Json) -> Json:

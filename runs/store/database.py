@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
@@ -11,6 +13,7 @@ from django.db.models import Model
 from runs.core.problems import Problem
 
 _PATIENCE = 10  # Seconds that a writer waits for its turn.
+_MOST_ROWS = 64
 _sqlite_turn = threading.Lock()
 
 
@@ -53,13 +56,26 @@ def insert(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[A
         return
     target = f"""{model._meta.db_table} ("{'", "'.join(columns)}")"""
     with connection.cursor() as cursor, connection.wrap_database_errors:
-        if is_sqlite() or if_new or len(rows) < 4:
-            values = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({values}){' ON CONFLICT DO NOTHING' * if_new}", rows)
-        else:
+        if not (is_sqlite() or if_new or len(rows) < 4):
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
+            return
+        # `executemany` would give up the interpreter for each row, and wait for it again behind any busy thread.
+        # Powers of two keep the statements few enough to stay prepared.
+        start, mark = 0, "?" if is_sqlite() else "%s"
+        execute = (connection.connection if is_sqlite() else cursor).execute
+        while start < len(rows):
+            count = min(1 << (len(rows) - start).bit_length() - 1, _MOST_ROWS)
+            values = list(chain.from_iterable(rows[start : start + count]))
+            execute(_insert_statement(target, mark, len(columns), count, if_new), values)
+            start += count
+
+
+@cache
+def _insert_statement(target: str, mark: str, columns: int, rows: int, if_new: bool) -> str:
+    row = f"({', '.join([mark] * columns)})"
+    return f"INSERT INTO {target} VALUES {', '.join([row] * rows)}{' ON CONFLICT DO NOTHING' * if_new}"
 
 
 def execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:

@@ -53,7 +53,7 @@ class Projection:
         run, effect = self.run, self.fold.step(record)
         if record.recorded_at != self._stamp[0]:
             self._stamp = record.recorded_at, times.micros(record.recorded_at)
-        entry = entry_of(record, effect, self.fold.memory, run.pk, run.project_id, self._stamp[1])
+        entry = entry_of(record, effect, self.fold.memory, run.id, run.project_id, self._stamp[1])
         self._records.append(record)
         self._entries[record.seq] = entry
         self._flags.append(entry.marks)

@@ -137,7 +137,7 @@ class Writer:
         line = dumps(record)
         effect = self.projection.step(record, len(line))
         run.last_seq, run.head = seq, records.hash_of(line)
-        self._rows.append((run.pk, seq, key, line.decode()))
+        self._rows.append((run.id, seq, key, line.decode()))
         self.extension.project(record, effect)
         if not record.is_copy:
             self._is_live = True

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from runs.core import changes, pointers
 from runs.core.changes import DoesNotApply, State
 from runs.core.diff import diff, quick_diff
-from runs.core.values import same
+from runs.core.values import fingerprint, same
 from tests.support import strategies
 from tests.support.folding import patched
 
@@ -75,3 +75,9 @@ def test_the_deepest_state_that_is_allowed_can_be_compared():
     for _ in range(128):
         before, after = {"a": before}, {"a": after}
     assert [change["path"] for change in plain(before, after)] == ["/a" * 128]
+
+
+@pytest.mark.parametrize("number", [0.0, -0.0, 10.0, 1e16, 1.5e20, 2e22, float(2**60)])
+def test_a_whole_float_has_the_fingerprint_of_its_integer(number):
+    for wrap in (lambda n: n, lambda n: [n], lambda n: {"a": n}, lambda n: [n, 1]):
+        assert fingerprint(wrap(number)) == fingerprint(wrap(int(number)))
