@@ -1,0 +1,25 @@
+import argparse
+import os
+from pathlib import Path
+
+from tests.benchmarks import reading, traces, waiting, writing
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(writing.start, writing.events, writing.servers, writing.langgraph, writing.imports),
+        *(traces.otlp, reading.depth, reading.breadth, waiting.latency),
+    )
+}
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="DATABASE_URL picks PostgreSQL over SQLite.")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+parser.add_argument("--mlflow", type=Path, metavar="PROGRAM", help="an `mlflow` program to measure beside ours")
+parser.add_argument("--thorough", action="store_true", help="also verify the whole database, which takes minutes")
+options = parser.parse_args()
+if unknown := set(options.parts) - PARTS.keys():
+    parser.error(f"there is no part {min(unknown)}")
+
+print(f"{'PostgreSQL' if os.environ.get('DATABASE_URL') else 'SQLite'}, {os.cpu_count()} cores")
+for name in options.parts or PARTS:
+    PARTS[name](options)
