@@ -69,7 +69,7 @@ def text_of(content: Json) -> str:
 def title_of(record: Event) -> str:
     name, data = record.type.removeprefix(REPORTED), record.data
     if name == "tool.called":
-        return _words(data.get("args") or None)
+        return _words(data.get("args") or None, has_parts=False)
     if name == "tool.result":
         failed = outcome_of(data) != "ok" and data.get("error")
         return _words(failed or data.get("result"))
@@ -81,8 +81,10 @@ def title_of(record: Event) -> str:
     return ""
 
 
-def _words(value: Json) -> str:
-    if isinstance(value, dict):
+def _words(value: Json, *, has_parts: bool = True) -> str:
+    """A list is read as the parts of a message only where it can be one."""
+    is_data = isinstance(value, list) and not (has_parts and all(isinstance(part, dict | str) for part in value))
+    if is_data or isinstance(value, dict):
         return clip(dumps(value)[: WIDTH * 4].decode(errors="ignore"))
     return clip(text_of(value))
 
@@ -110,7 +112,7 @@ def _from_difference(before: Json, after: Json) -> tuple[Json, Json]:
     """Two texts with a long start in common, from the word where they part."""
     if not (isinstance(before, str) and isinstance(after, str)):
         return before, after
-    shared = len(commonprefix([before[:20_000], after[:20_000]]))
+    shared = len(commonprefix([before[:20_000], after[:20_000]]))  # noqa: RUF071 (texts, not paths)
     if shared < 16:
         return before, after
     start = before.rfind(" ", shared - 8, shared) + 1 or shared - 4

@@ -28,6 +28,10 @@ _NAMES = {
     "approval.approved": "Approved",
     "approval.rejected": "Rejected",
     "console.noted": "Note",
+    "reasoning": "Reasoning",
+    "signal": "Signal",
+    "trace.source": "Service",
+    "trace.linked": "Linked trace",
 }
 WORK = ("tool", "model", "step")
 
@@ -43,10 +47,10 @@ def name_of(entry: Entry) -> str:
         return entry.name or kind.capitalize()
     if kind == "message":
         return (entry.name or kind).capitalize()
-    if name == "run.started" and entry.messages + entry.calls and not entry.title:
+    if name == "run.started" and entry.seq > 1 and not entry.title:
         return "Run resumed"
     if kind == "other":
-        return entry.type
+        return _NAMES.get(entry.type, entry.type)
     return _NAMES.get(name) or name.removeprefix("console.").replace(".", " ").capitalize()
 
 

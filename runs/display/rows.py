@@ -154,7 +154,7 @@ def _scale(trees: list[list[Row]]) -> None:
         (row, max(0, row.entry.place - tree[0].entry.place), row.entry.duration)
         for tree in trees
         for row in tree
-        if row.entry.duration
+        if row.entry.duration and row.entry.outcome != "rejected"  # That was a wait, not work.
     ]
     longest = max((start + length for _, start, length in spans), default=1)
     for row, start, length in spans:

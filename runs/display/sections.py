@@ -18,6 +18,8 @@ _TITLES = {
 _PROSE = ("error", "summary", "message", "reason", "content")
 # Said in the step's heading already, or of interest only in the raw event.
 _ELSEWHERE = ("tool", "model", "role", "ok", "name", "duration_ms", "attempt", "span", "seen_in", "message_id")
+# What importers keep of their source, so that nothing is lost.
+_LEFTOVERS = ("extra", "preceded_by", "attributes")
 _MOST_PIECES = 4
 
 
@@ -43,10 +45,14 @@ def main(record: Record, call: Record | None) -> Iterator[Section]:
 
 def rest(record: Record, *, is_known: bool) -> dict[str, Json]:
     """Of a type that is not known, no key can be assumed to be in the heading."""
-    shown = {*_TITLES, *(_ELSEWHERE if is_known else ())}
+    shown = {*_TITLES, *_LEFTOVERS, *(_ELSEWHERE if is_known else ())}
     if record.type.endswith("approval.approved"):
         shown.add("changes")  # The record's own change is drawn as a diff.
     return {key: value for key, value in record.data.items() if key not in shown}
+
+
+def leftovers(record: Record) -> dict[str, Json]:
+    return {key: record.data[key] for key in _LEFTOVERS if key in record.data}
 
 
 def content(said: Json) -> list[Section]:

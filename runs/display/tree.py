@@ -82,10 +82,11 @@ class Tree:
             return f"<li>{start}{values.scalar(value, self.canvas, 160)}</a></li>"
         is_open = path in self._shown
         inner = self._members(value, path, self._shown[path], range(len(value))) if is_open else ""
+        glimpse = text.line(text.loosen(brief(value, 100)), self.canvas)
         return (
             f'<li><button type="button" aria-expanded="{str(is_open).lower()}" aria-label="Members" '
             f'data-path="{target}"></button>{start}<span class="v-size">{values.size_of(value)}</span> '
-            f'<span class="glimpse">{text.line(text.loosen(brief(value, 100)), self.canvas)}</span></a><ul>{inner}</ul></li>'
+            f'<span class="glimpse">{glimpse}</span></a><ul>{inner}</ul></li>'
         )
 
 

@@ -2,10 +2,11 @@
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.utils import timezone
 
 from accounts.access import Principal
 from accounts.pages import page
-from runs.core import pointers
+from runs.core import pointers, times
 from runs.core.problems import Problem, not_found
 from runs.display import charts, rows, values
 from runs.display.tree import Tree
@@ -14,6 +15,7 @@ from runs.pages import parameters, tabs
 from runs.pages.address import Address, state_pointer
 from runs.pages.tabs import Context, Point
 from runs.selectors import timeline
+from runs.selectors.listing import is_quiet
 from runs.selectors.runs import check_seq, get_run
 from runs.store import states
 
@@ -65,6 +67,7 @@ def _head(run: Run, links: list[str]) -> Context:
     return {
         "origins": [(role, slug, known.get(slug)) for slug, role in origins.items()],
         "relatives": children + linked[:_MOST_RELATIVES],
+        "is_quiet": is_quiet(run, times.micros(timezone.now())),
         "finding_count": run.findings.count(),
         "marks": charts.scrubber(run.marks, run.last_seq),
         "elapsed": run.last_time - run.first_time,

@@ -51,7 +51,7 @@ def _step(point: Point) -> Context:
         return {}
     parts = steps.parts_of(run, entry)
     drawn = [_draw(part, None if part is parts[0] else parts[0].record) for part in parts]
-    boxes = sum(len(each["sections"]) + bool(each["rest"]) for each in drawn)
+    boxes = sum(len(each["sections"]) + bool(each["rest"]) + bool(each["leftovers"]) for each in drawn)
     linked = [as_text(part.record.data["linked_run"]) for part in parts if part.record.data.get("linked_run")]
     status = views.totals_at(run, entry.seq - 1).status
     return {
@@ -59,7 +59,8 @@ def _step(point: Point) -> Context:
         "rows": _VALUE_ROWS // max(boxes, 2),
         "first": parts[0].entry,
         "last": parts[-1].entry,
-        "time": parts[0].record.time or parts[0].record.first_recorded_at or parts[0].record.recorded_at,
+        "time": parts[0].record.time,
+        "is_paused": parts[-1].record.data.get("interrupted") is True,
         "status_before": status if status != entry.status else "",
         "findings": run.findings.filter(seq__in=[part.entry.seq for part in parts]),
         "linked": Run.objects.filter(project=run.project, slug__in=map(to_run_id, linked)),
@@ -71,7 +72,8 @@ def _step(point: Point) -> Context:
 
 def _draw(part: steps.Part, call: Record | None) -> Context:
     rest = sections.rest(part.record, is_known=labels.kind_of(part.entry) in (*labels.WORK, "message"))
-    return {**part._asdict(), "sections": list(sections.main(part.record, call)), "rest": rest}
+    main = list(sections.main(part.record, call))
+    return {**part._asdict(), "sections": main, "rest": rest, "leftovers": sections.leftovers(part.record)}
 
 
 def _state(point: Point) -> Context:

@@ -94,9 +94,9 @@ def test_the_keyboard_reaches_everything(server, visit, story):
             page.keyboard.press(key)
         expect(page).to_have_url(server.url + story + address)
 
-    press("jj", "?at=4")
+    press("jj1", "?at=4&tab=step")
     expect(detail).to_contain_text("120 → 9007199254740993")
-    press("h", "?at=3")
+    press("h", "?at=3&tab=step")
     press("2", "?at=3&tab=state")
     press("[", "?at=0&tab=state")
     press("d", "?at=0&tab=step&from=0")
@@ -159,9 +159,20 @@ def test_forking_at_the_chosen_step(server, visit, story):
 
 
 def test_every_view_is_accessible(server, visit, story):
-    page = visit(server, story)
-    for query in [*(f"?at=4&tab={tab}" for tab in TABS), "?path=/state/total&changed=1", "?from=0", "value/?record=3"]:
+    page = visit(server, f"{story}?at=4")
+    for key, tab in enumerate(TABS, 1):
+        page.keyboard.press(str(key))
+        expect(page.locator("#detail")).to_have_attribute("data-tab", tab)
+        assert_accessible(page)
+    for query in ["?path=/state/total&changed=1", "?from=0", "value/?record=3"]:
         page.goto(story + query)
+        assert_accessible(page)
+
+
+def test_the_accessibility_check_can_fail(server, visit, story):
+    page = visit(server, f"{story}value/?record=1")
+    page.evaluate("document.querySelector('h1').style.color = '#191d26'")
+    with pytest.raises(AssertionError, match="dark: color-contrast"):
         assert_accessible(page)
 
 

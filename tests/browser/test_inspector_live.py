@@ -90,7 +90,7 @@ def test_a_dropped_socket_is_shown_and_catches_up_with_no_gap_or_repeat(site, se
     expect(page.locator("#connection")).to_have_text("Offline, reconnecting")
     missed = tmp_path / "missed.jsonl"
     missed.write_text('{"type": "message", "data": {"content": "while it was down"}}\n' * 5)
-    site.run("import", missed, "--run", "dropped", "--format", "events")
+    site.run("import", missed, "--run", "dropped", "--format", "native")
     server.start()
 
     expect(page.locator("#row-10")).to_contain_text("while it was down")

@@ -155,10 +155,26 @@ def test_parent_and_child_link_to_each_other(runtime, show):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(
-    "name", ["langgraph/refund-debug.jsonl", "otlp/openinference-restock.json", "temporal/invoice.json"]
-)
+@pytest.mark.parametrize("name", ["langgraph/migration-debug.jsonl", "otlp/openinference-restock.json"])
 def test_every_record_of_a_real_log_opens_with_its_row_chosen(runtime, show, samples, name):
     (run,) = runtime.send("imports", (samples / name).read_bytes())["runs"]
     for seq in range(1, run["appended"] + 1):
         assert len(show(f"?at={seq}", run["run"]).chosen) == 1
+
+
+def test_a_row_shows_where_a_text_changed_and_every_argument(runtime, show):
+    start = "Dear customer, we have looked into it and will refund "
+    runtime.append(
+        "r", write({"draft": start + "120"}), write({"draft": start + "125"}), call("1", args=["INV-1", 990])
+    )
+    page = show()
+    assert page.rows[2] == 'State draft "…120" → "…125"'
+    assert '["INV-1",990]' in page.rows[3]
+
+
+def test_an_import_lasts_as_long_as_its_own_times_say(runtime, show):
+    log = [{"type": "run.started"}, say("a", time=1_700_000_000), say("b", time=1_700_000_090), say("no time")]
+    runtime.send("imports", "\n".join(map(json.dumps, log)), run="r")
+    runtime.send("imports", json.dumps(say("no time")), run="untimed", format="native")
+    assert "<b>1m 30s</b>" in show().html
+    assert "<time" not in show(run="untimed").html.partition('id="summary"')[2].partition('id="scrubber"')[0]

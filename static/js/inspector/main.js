@@ -2,11 +2,13 @@
 
 import { copyText, isTaken } from "../page.js";
 import "./tree.js";
-import { addressWith, byId, catchUp, chosenRow, complain, go, isFollowing, read, revealRow, rewindReader, stayPut, turnPage } from "./view.js";
+import {
+  addressWith, byId, catchUp, chosenRow, complain, go, isFollowing, loadEdges, read, rebased,
+  revealRow, rewindReader, roomBelow, stayPut, turnPage,
+} from "./view.js";
 
 const timeline = byId("timeline");
 const isStacked = matchMedia("(max-width: 900px)");
-const NEAR_EDGE_PX = 200;
 
 function choose(row, options) {
   chosenRow()?.setAttribute("tabindex", "-1");
@@ -37,7 +39,7 @@ document.addEventListener("click", async (event) => {
     await go(addressWith({ at: url.searchParams.get("at"), tab: "state", path }), { holdStill: true });
     byId("history")?.scrollIntoView({ block: "nearest" });
   } else if (!link.matches(".entry")) {
-    go(url, { replace: link.matches(".stepper a") });
+    go(rebased(url), { replace: link.matches(".stepper a") });
   } else if (event.shiftKey) {
     go(addressWith({ from: byId("detail").dataset.seq, at: url.searchParams.get("at"), tab: "step" }), { holdStill: true });
   } else {
@@ -85,16 +87,9 @@ byId("position").addEventListener("input", async ({ target }) => {
   wanted = null;
 });
 
-function loadEdges() {
-  const below = timeline.scrollHeight - timeline.scrollTop - timeline.clientHeight;
-  if (timeline.scrollTop < NEAR_EDGE_PX === below < NEAR_EDGE_PX) return;
-  const edge = byId(below < NEAR_EDGE_PX ? "later" : "earlier");
-  if (edge) turnPage(edge);
-}
-
 // Reading is a reason to stop following: the page would move under the reader.
 timeline.addEventListener("scroll", () => {
-  if (timeline.scrollHeight - timeline.scrollTop - timeline.clientHeight > NEAR_EDGE_PX / 2) stayPut();
+  if (roomBelow() > 100) stayPut();
   loadEdges();
 });
 for (const type of ["pointerdown", "focusin", "wheel"]) byId("reader").addEventListener(type, stayPut, { passive: true });

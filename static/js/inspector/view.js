@@ -7,6 +7,7 @@ import { morph } from "./morph.js";
 export const byId = (id) => document.getElementById(id);
 export const chosenRow = () => document.querySelector(".entry[aria-current]");
 export const isFollowing = () => !new URLSearchParams(location.search).has("at");
+const NEAR_EDGE_PX = 300;
 const FILTERS = ["q", "kind", "actor", "tool", "errors", "changed", "pin"];
 
 // The server has set aside an address that is not valid, and so must every later request.
@@ -41,6 +42,15 @@ export function addressWith(changes) {
     else url.searchParams.set(name, value);
   }
   return url;
+}
+
+// A link was drawn for the page as it stands. If the page is on its way elsewhere, only its own part applies.
+export function rebased(url) {
+  if (address.href === location.href) return url;
+  const shown = new URLSearchParams(location.search);
+  const names = [...shown.keys(), ...url.searchParams.keys()];
+  const changed = names.filter((name) => shown.get(name) !== url.searchParams.get(name));
+  return addressWith(Object.fromEntries(changed.map((name) => [name, url.searchParams.get(name) ?? ""])));
 }
 
 async function load({ near, keepDetail }, apply) {
@@ -134,6 +144,17 @@ export async function turnPage(edge) {
   await load({ near: new URL(edge.href).searchParams.get("near"), keepDetail: true }, show).catch(complain);
 }
 
+export function roomBelow() {
+  const timeline = byId("timeline");
+  return timeline.scrollHeight - timeline.scrollTop - timeline.clientHeight;
+}
+
+export function loadEdges() {
+  const [atTop, atBottom] = [byId("timeline").scrollTop, roomBelow()].map((room) => room < NEAR_EDGE_PX);
+  const edge = atTop !== atBottom && byId(atTop ? "earlier" : "later");
+  if (edge) turnPage(edge);
+}
+
 // New records. A failure stays quiet: the connection indicator says why, and reconnecting comes here again.
 export function catchUp() {
   isStale = Boolean(pending);
@@ -144,5 +165,5 @@ export function catchUp() {
     show(parts);
     if (following) revealRow();
     if (following && byId("detail").dataset.tab === "messages") rewindReader();
-  }).catch(() => {});
+  }).then(loadEdges, () => {});
 }
