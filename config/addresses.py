@@ -9,6 +9,15 @@ from runs.core.problems import Problem, forbidden
 from runs.live.refusals import bad_host, bad_origin
 
 
+def adopt(host: str, port: int) -> None:
+    """Answer to the address that the server listens on, which is also the public one unless that is set."""
+    everywhere = host in ("0.0.0.0", "::")
+    shown = "127.0.0.1" if everywhere else f"[{host}]" if ":" in host else host
+    # On every interface and with no public address, there is no telling by which names the server is known.
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, "*" if everywhere and not settings.FOLDLINE_URL else shown]
+    settings.FOLDLINE_URL = settings.FOLDLINE_URL or f"http://{shown}:{port}"
+
+
 def check(request: HttpRequest) -> None:
     try:
         request.get_host()

@@ -11,6 +11,7 @@ from django.template.loader import render_to_string
 
 from config import addresses
 from runs.api.replies import is_api, problem_reply
+from runs.core import limits
 from runs.core.problems import Problem, too_large
 from runs.store.database import is_outage, unavailable
 
@@ -56,6 +57,13 @@ class Problems(Middleware):
             response = explain(request, Problem("method_not_allowed", f"This route takes {allowed}.", status=405))
             response.headers["Allow"] = allowed
         return response
+
+    def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:
+        """The CSRF check reads a form whole, before any page has asked who sent it."""
+        length = request.headers.get("Content-Length", "")
+        if is_api(request) or not length.isdecimal() or int(length) <= limits.MIB or request.user.is_authenticated:
+            return None
+        return explain(request, too_large("Sign in first, then send this again."))
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, RequestDataTooBig):

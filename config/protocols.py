@@ -87,6 +87,8 @@ class Request(WebRequest):  # type: ignore[misc]
         if self.is_refused:
             self.channel.loseConnection()
             return
+        if size := self.body.tell():  # A chunked body came without it.
+            self.requestHeaders.setRawHeaders(b"Content-Length", [str(size)])
         self.body.seek(0)
         self.registerProducer(self.valve, streaming=True)
         super().process()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from django.core.management import CommandError
 from django.urls import get_resolver
 from twisted.internet.defer import Deferred
 
-from config import logs, metrics, protocols
+from config import addresses, logs, metrics, protocols
 from config.asgi import application
 from runs.core.problems import Problem
 from runs.live import background, hub
@@ -96,11 +97,8 @@ class Server(daphne.Server):  # type: ignore[misc]
 def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until a signal stops it. `announce` gets the public address once the port is open."""
     port = _check_port(host, port)
-    everywhere = host in ("0.0.0.0", "::")
-    shown = "127.0.0.1" if everywhere else f"[{host}]" if ":" in host else host
-    # On every interface and with no public address, there is no telling by which names the server is known.
-    settings.ALLOWED_HOSTS.append("*" if everywhere and not settings.FOLDLINE_URL else shown)
-    settings.FOLDLINE_URL = settings.FOLDLINE_URL or f"http://{shown}:{port}"
+    addresses.adopt(host, port)
+    _allow_many_connections()
     get_resolver().check()  # Imports the views now, and not during the first request.
     gc.freeze()  # What has been imported stays, so the collector need not go through it again and again.
 
@@ -122,3 +120,12 @@ def _check_port(host: str, port: int) -> int:
             return int(probe.getsockname()[1])
     except (OSError, OverflowError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None
+
+
+def _allow_many_connections() -> None:
+    """Each waiting runtime is an open file, and the usual limit is 1,024 or less."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (65_536, 10_240, hard):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            return

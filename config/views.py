@@ -1,5 +1,7 @@
 """Routes that belong to no app."""
 
+import sys
+
 from django.contrib.auth.decorators import login_required
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
@@ -13,6 +15,7 @@ from config import addresses
 from config.middleware import explain
 from runs.api.replies import reply
 from runs.core.problems import Problem, forbidden, not_found
+from runs.store.database import is_outage, unavailable
 
 
 @require_safe
@@ -55,6 +58,8 @@ def missing(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def crashed(request: HttpRequest) -> HttpResponse:
+    if isinstance(error := sys.exception(), Exception) and is_outage(error):  # In a middleware, such as the sessions'.
+        return explain(request, unavailable())
     return explain(request, Problem("internal", "The server failed. Its log has the cause.", status=500))
 
 

@@ -6,6 +6,7 @@ import pytest
 from django.test import Client
 from websockets.exceptions import InvalidStatus
 
+from config import addresses, assets
 from tests.support.api import refusal
 from tests.support.wire import begin, watch
 
@@ -51,6 +52,15 @@ def test_proxy_headers_that_contradict_the_settings_name_them(db, settings):
     assert sign_in_page({"X-Forwarded-For": "192.0.2.1, 192.0.2.2"}).status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("host", "url", "status"), [("0.0.0.0", "", 200), ("0.0.0.0", "http://example.com", 400), ("127.0.0.1", "", 400)]
+)
+def test_on_every_interface_any_name_will_do_until_the_public_one_is_set(client, db, settings, host, url, status):
+    settings.FOLDLINE_URL = url
+    addresses.adopt(host, 8000)
+    assert client.get("/accounts/login/", headers={"Host": "build-box:8000"}).status_code == status
+
+
 def test_static_files_are_kept_only_under_an_address_that_names_their_version(server):
     versioned = re.search(r'href="(/static/\w+/css/base.css)"', server.http.get("/accounts/login/").text)[1]
     assert "immutable" in server.http.get(versioned).headers["Cache-Control"]
@@ -58,8 +68,6 @@ def test_static_files_are_kept_only_under_an_address_that_names_their_version(se
 
 
 def test_the_version_of_static_files_follows_their_content(tmp_path, monkeypatch):
-    from config import assets
-
     monkeypatch.setattr(assets, "FOLDERS", [tmp_path])
     (tmp_path / "page.js").write_text("old")
     before = assets.version()

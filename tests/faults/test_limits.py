@@ -36,6 +36,13 @@ def test_a_body_within_the_limit_is_not_read_without_a_key(server, kind):
     assert memory(server) < before + 20
 
 
+def test_a_large_form_from_a_stranger_is_not_read(server):
+    before = memory(server)
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Cookie": f"foldline_csrf={'a' * 32}"}
+    assert server.http.post("/accounts/login/", content=megabytes(60), headers=headers).status_code == 413
+    assert memory(server) < before + 20
+
+
 @pytest.mark.parametrize("route", [EVENTS, "/api/v1/imports", "/v1/traces"])
 def test_a_gzip_is_not_expanded_past_the_limit(server, route):
     bomb = gzip.compress(b" " * (16 * MIB)) * 64
