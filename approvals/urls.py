@@ -1,6 +1,6 @@
 from django.urls import path
 
-from approvals.pages import deciding, listing, notifications, policy, steering
+from approvals.pages import deciding, listing, notifications, overview, policy, steering
 
 urlpatterns = [
     path("p/<project>/approvals/", listing.inbox_page, name="approvals"),
@@ -10,6 +10,7 @@ urlpatterns = [
     path("p/<project>/approvals/<run>/<id>/", deciding.approval_page, name="approval"),
     path("p/<project>/approvals/<run>/<id>/answer/", deciding.answer, name="approval_answer"),
     path("p/<project>/approvals/<run>/<id>/full/", deciding.in_full, name="approval_in_full"),
+    path("p/<project>/overview/", overview.overview_page, name="overview"),
     path("p/<project>/runs/<run>/controls/", steering.controls, name="run_controls"),
     path("p/<project>/runs/<run>/steer/", steering.steer, name="run_steer"),
     path("p/<project>/settings/policy/", policy.editor, name="policy"),

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from runs.pages import audit, data, forking, inspector, listing, upload, whole
+from runs.pages import audit, compare, data, forking, inspector, listing, upload, whole
 
 _FILE = r"(?P<file>audit\.csv|log\.jsonl|evidence\.zip)"
 
@@ -11,6 +11,7 @@ urlpatterns = [
     re_path(rf"^p/(?P<project>[^/]+)/audit/{_FILE}$", audit.project_file, name="project_file"),
     re_path(rf"^p/(?P<project>[^/]+)/runs/(?P<run>[^/]+)/{_FILE}$", audit.run_file, name="run_file"),
     path("p/<project>/import/", upload.upload, name="upload"),
+    path("p/<project>/compare/", compare.compare, name="compare"),
     path("p/<project>/runs/", listing.run_list, name="runs"),
     path("p/<project>/runs/<run>/", inspector.run_page, name="run"),
     path("p/<project>/runs/<run>/branch/", inspector.branch, name="run_branch"),

@@ -3,6 +3,8 @@
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 const FORMATS = {
   clock: new Intl.DateTimeFormat(undefined, { timeStyle: "medium" }),
+  minute: new Intl.DateTimeFormat(undefined, { timeStyle: "short" }),
+  day: new Intl.DateTimeFormat(undefined, { dateStyle: "medium" }),
   full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
 };
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
@@ -15,7 +17,7 @@ function spell(moment, style) {
   return relative.format(Math.trunc(seconds / size), unit);
 }
 
-// <time datetime="…Z" data-style="full | clock | relative">
+// <time datetime="…Z" data-style="full | clock | minute | day | relative">
 function showTimes(selector) {
   for (const time of document.querySelectorAll(selector)) {
     const moment = new Date(time.dateTime);

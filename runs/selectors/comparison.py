@@ -1,0 +1,110 @@
+"""Two runs side by side, a bounded stretch at a time."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from runs.core import likeness, records
+from runs.core.events import REPORTED
+from runs.models import Entry, Run
+from runs.store import lines
+from runs.store.database import fetch
+
+WINDOW = 1200  # Records of each run that one page aligns.
+ROWS = 100
+_LOOK_BACK = 600
+_KEPT_OF_EQUAL = 2
+_KEPT_OF_LONE = 4
+_MOST_BYTES = 16 * 2**20
+
+# Compares what the timeline says of each record, which costs far less than reading the records.
+_FIRST_UNLIKE = """
+    SELECT a.seq FROM runs_entry a CROSS JOIN runs_entry b
+    WHERE a.run_id = %s AND b.run_id = %s AND b.seq = a.seq AND (
+        REPLACE(a.type, %s, '') <> REPLACE(b.type, %s, '') OR (a.title <> b.title AND a.type <> 'run.started')
+        OR COALESCE(a.name, '') <> COALESCE(b.name, '') OR COALESCE(a.actor, '') <> COALESCE(b.actor, '')
+        OR COALESCE(a.summary, '') <> COALESCE(b.summary, ''))
+    ORDER BY a.seq LIMIT 1
+"""
+
+
+class Point(NamedTuple):
+    """A seq in each run."""
+
+    a: int
+    b: int
+
+    def __str__(self) -> str:
+        return f"{self.a}.{self.b}"
+
+
+class Line(NamedTuple):
+    before: Point
+    after: Point
+    a: Entry | None = None
+    b: Entry | None = None
+    is_same: bool = True
+    folded: int = 0  # How many steps it stands for, in place of showing one.
+
+    @property
+    def only_in(self) -> str:
+        return "B" if self.before.a == self.after.a else "A" if self.before.b == self.after.b else ""
+
+
+class Stretch(NamedTuple):
+    lines: list[Line]
+    next: Point | None
+
+
+def opening(a: Run, b: Run) -> Point:
+    """Where to start so that the first difference is on the page, however deep in the runs it lies."""
+    shorter = min(a.last_seq, b.last_seq)
+    if shorter <= WINDOW:
+        return Point(0, 0)
+    unlike = fetch(_FIRST_UNLIKE, [a.pk, b.pk, REPORTED, REPORTED])
+    seq = max(0, (unlike[0][0] if unlike else shorter) - _LOOK_BACK)
+    return Point(seq, seq)
+
+
+def stretch(a: Run, b: Run, start: Point, *, unfold: bool = False) -> Stretch:
+    """The steps after `start`. With `unfold`, the stretch that comes first is not folded."""
+    (entries_a, steps_a), (entries_b, steps_b) = _window(a, start.a), _window(b, start.b)
+    pairs = likeness.align(steps_a, steps_b)
+    if start.a + len(steps_a) < a.last_seq or start.b + len(steps_b) < b.last_seq:
+        pairs = _settled(pairs)
+    found, at = [], start
+    for pair in pairs:
+        left, right = None if pair.a is None else entries_a[pair.a], None if pair.b is None else entries_b[pair.b]
+        after = Point(left.seq if left else at.a, right.seq if right else at.b)
+        found.append(Line(at, after, left, right, pair.is_same))
+        at = after
+    found = _fold(found, unfold)[:ROWS]
+    end = found[-1].after if found else start
+    return Stretch(found, None if end == (a.last_seq, b.last_seq) else end)
+
+
+def _window(run: Run, after: int) -> tuple[list[Entry], list[likeness.Likeness]]:
+    entries = list(run.entries.filter(seq__gt=after, seq__lte=after + WINDOW).order_by("seq"))
+    steps, size = [], 0
+    for entry, line in zip(entries, lines.after(run, after, after + WINDOW), strict=False):
+        steps.append(likeness.likeness(records.decode(line), entry.name))
+        if (size := size + len(line)) > _MOST_BYTES:
+            break
+    return entries, steps
+
+
+def _settled(pairs: list[likeness.Pair]) -> list[likeness.Pair]:
+    """A step at the end of one window may have its match just past the end of the other."""
+    last = max((at for at, pair in enumerate(pairs) if None not in (pair.a, pair.b)), default=len(pairs))
+    return pairs[: last + 1]
+
+
+def _fold(found: list[Line], unfold: bool) -> list[Line]:
+    """Fold the middle of each long stretch that is equal, or that only one of the runs has."""
+    shown: list[Line] = []
+    for (is_same, only_in), group in groupby(found, key=lambda line: (line.is_same, line.only_in)):
+        run, kept = list(group), _KEPT_OF_EQUAL if is_same else _KEPT_OF_LONE
+        middle = run[kept:-kept]
+        if (is_same or only_in) and len(middle) > kept and (shown or not unfold):
+            run[kept:-kept] = [Line(middle[0].before, middle[-1].after, is_same=is_same, folded=len(middle))]
+        shown += run
+    return shown

@@ -1,0 +1,51 @@
+// The comparison: opens at the first divergence, and shows the states at a pair of steps without a page load.
+
+import { isTaken, toast } from "./page.js";
+
+const pairs = [...document.querySelectorAll(".pair")];
+const chosen = () => document.querySelector(".pair[aria-current]");
+let pending = null;
+
+function reveal(element) {
+  const list = document.getElementById("pairs");
+  if (element) list.scrollTop = element.offsetTop - list.clientHeight / 3;
+}
+
+async function choose(link) {
+  const url = new URL(location.href);
+  const at = new URL(link.href).searchParams.get("at");
+  if (at) url.searchParams.set("at", at);
+  else url.searchParams.delete("at");
+  chosen()?.removeAttribute("aria-current");
+  pairs.find((pair) => pair.href === link.href)?.setAttribute("aria-current", "step");
+  if (!link.matches(".pair")) reveal(chosen());
+  pending?.abort();
+  pending = new AbortController();
+  try {
+    const response = await fetch(url, { signal: pending.signal, headers: { "HX-Request": "true" } });
+    const answer = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (!answer.getElementById("detail")) return location.assign(url);
+    document.getElementById("detail").replaceWith(answer.getElementById("detail"));
+    history.replaceState(null, "", url);
+  } catch (error) {
+    if (error.name !== "AbortError") toast("The server cannot be reached.");
+  }
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("[data-pair]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  choose(link);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (isTaken(event)) return;
+  const at = pairs.indexOf(chosen());
+  const differing = pairs.slice(at + 1).find((pair) => pair.matches(".differs"));
+  const target = { j: at < 0 ? (differing ?? pairs[0]) : pairs[at + 1], k: pairs[at - 1], n: differing }[event.key];
+  target?.focus();
+  target?.click();
+});
+
+reveal(chosen() ?? document.getElementById("divergence"));
