@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
+FRAMEWORKS := $(VENV)-frameworks
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-postgres lint bench
+.PHONY: demo test test-postgres test-install test-frameworks lint bench
 
 demo: $(VENV)/.has-server
 	$(BIN)/python manage.py demo --port $(PORT)
@@ -16,6 +17,15 @@ test: $(VENV)/.has-test
 # The same tests on a throwaway PostgreSQL cluster.
 test-postgres: $(VENV)/.has-test
 	$(BIN)/python -m tests.support.postgres $(MAKE) test
+
+# The wheel, and the last commit by its git URL, each installed and started outside the checkout.
+test-install: $(VENV)/.has-test
+	$(BIN)/python -m pytest -m install tests/install
+
+# The client's adapters against the real agent frameworks, which get an environment of their own.
+test-frameworks: $(VENV)/.has-server $(FRAMEWORKS)/.has-frameworks
+	cd client && $(abspath $(FRAMEWORKS))/bin/mypy
+	cd client && FOLDLINE_BIN=$(abspath $(BIN))/foldline $(abspath $(FRAMEWORKS))/bin/python -m pytest $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -40,3 +50,8 @@ $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing $* dependencies into $(VENV) ..."
 	@$(INSTALL) --editable '.[$*]'
 	@touch $@ $(VENV)/.has-server
+
+$(FRAMEWORKS)/.has-frameworks: client/pyproject.toml client/constraints.txt
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install --quiet --constraint client/constraints.txt --editable './client[test]'
+	@touch $@

@@ -31,6 +31,8 @@ def eventually(check, seconds=20):
 class Site:
     """A data folder, and a database of its own on `cluster_url` if that is given."""
 
+    program = (sys.executable, ROOT / "manage.py")
+
     def __init__(self, folder, cluster_url=None, template=None):
         self.folder, self.cluster_url = Path(folder), cluster_url
         self.keys, self.sessions = (template.keys, template.sessions) if template else ({}, {})
@@ -55,7 +57,7 @@ class Site:
 
     def run(self, *arguments, stdin=None, check=True):
         """Run `foldline ARGUMENTS`."""
-        command = [sys.executable, ROOT / "manage.py", *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         done = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, timeout=120)
         assert not check or done.returncode == 0, done.stderr
         return done
@@ -84,9 +86,9 @@ class Server:
         return Api(self.site.keys[name], self.http)
 
     def start(self):
-        command = [sys.executable, ROOT / "manage.py", self.command, "--port", str(self.port)]
+        command = [*self.site.program, self.command, "--port", str(self.port)]
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, env=self.env, cwd=self.log.parent, stdout=log, stderr=log)
         eventually(self._answers, 90)
         return self
 
