@@ -30,7 +30,7 @@ class Gauge(NamedTuple):
     def text(self) -> str:
         if self.name == "seconds":
             used, limit = (units.duration(round(seconds * 1e6)) for seconds in (self.used, self.limit))
-            return f"{used} of {limit.removesuffix(' 0 s').removesuffix(' 0 min')}"
+            return f"{used} of {limit}"
         return f"{units.tokens(int(self.used))} of {units.tokens(int(self.limit))} {self.name}"
 
 

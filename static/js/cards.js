@@ -30,8 +30,9 @@ function guard(card) {
   card.classList.toggle("unread", isUnread);
   if (isUnread) card.querySelector(".reread").hidden = false;
   for (const button of card.querySelectorAll("button[name=action]:not([value=cancel])")) button.ariaDisabled = isUnread || null;
-  const box = card.querySelector("[name=card]");
-  if (box) Object.assign(box, { disabled: isUnread, checked: box.checked && !isUnread });
+  // A batch would approve the arguments as they were, whatever the editor holds.
+  const [box, staysOut] = [card.querySelector("[name=card]"), isUnread || Boolean(card.querySelector("[name=args]"))];
+  if (box) Object.assign(box, { disabled: staysOut, checked: box.checked && !staysOut });
 }
 
 // A click that was meant for the change before must not acknowledge this one.
@@ -75,6 +76,7 @@ function showReply(card, fresh, names) {
     // An open editor is left alone: the person may have typed on while the reply was on its way.
     if (!(part.querySelector("textarea") && given.querySelector("textarea"))) part.replaceChildren(...given.childNodes);
   }
+  guard(card);
   if (fresh.dataset.agreed) fold(card);
 }
 

@@ -26,7 +26,10 @@ def test_a_card_answers_from_the_top(policy, runtime, approver, second):
     second.decide(runtime.ask("r", "first", tool="refund", args={"amount": 900}), "reject")
     asked = runtime.ask(
         *("r", "a"),
-        tool="refund", args={"amount": 900}, summary="Refund Dana", change=REFUNDED,
+        tool="refund",
+        args={"amount": 900},
+        summary="Refund Dana",
+        change=REFUNDED,
         preview={"before": {"balance": 1000}, "after": {"balance": 100}},
     )
     second.decide(asked)
@@ -213,8 +216,11 @@ def test_whatever_is_cut_short_opens_in_full(runtime, approver):
 
     asked = runtime.ask(
         *("r", "a"),
-        tool="write", summary=long("summary"), args={"text": long("args")},
-        change={"merge": {"doc": [long("change")]}}, preview={"after": long("preview")},
+        tool="write",
+        summary=long("summary"),
+        args={"text": long("args")},
+        change={"merge": {"doc": [long("change")]}},
+        preview={"after": long("preview")},
     )
     page = approver.pages.get(INBOX)
     assert "hidden-in" not in page.text

@@ -295,10 +295,12 @@ def test_every_view_is_accessible(server, runtime, visit):
     runtime.ask("axe", "low", tool="mail", args={"to": "a\u202e"}, depends_on=["/order/total"])
     page = visit(server, f"{INBOX}?run=axe", "admin")
     page.get_by_label("Select mail").check()
+    assert_accessible(page)
     button(page, "Edit").click()
     page.get_by_label("Arguments").fill("{}")
     button(page, "Review edit").click()
     expect(button(page, "Approve as edited")).to_be_visible()
+    expect(page.get_by_label("Select mail")).not_to_be_checked()
     assert_accessible(page)
 
     for path in (
