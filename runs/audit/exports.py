@@ -39,8 +39,8 @@ Heads = dict[int, Head]  # By the run's primary key.
 def export(project: Project, format: str, wanted: Filter, *, by: str, with_trail: bool = True) -> Iterator[bytes]:
     """Note the export in the project's own log, and give its bytes. Any refusal comes before the first of them."""
     if format == "csv":
-        listing = Listing(wanted.entries(project, with_trail=with_trail), is_one_run=bool(wanted.run))
-        chunks = _sheet(listing.through(listing.last()))
+        listing = Listing.of(project, wanted, with_trail=with_trail)
+        chunks = _sheet(_rows(project, wanted.run, listing, listing.last()))
     elif others := wanted.given.keys() - {"run"}:
         raise Problem("bad_parameter", f"Only the CSV can be filtered by {min(others)}. The others hold whole runs.")
     elif format == "jsonl":
@@ -59,7 +59,7 @@ def require_run(project: Project, slug: str) -> None:
 def heads_of(project: Project, slug: str = "") -> Heads:
     require_run(project, slug)
     runs = Run.objects.filter(project=project, **{"slug": slug} if slug else {}).order_by("pk")
-    return {pk: Head(*head) for pk, *head in runs.values_list("pk", "slug", "last_seq", "head").iterator()}
+    return {row[0]: Head(*row[1:]) for row in runs.values_list("pk", "slug", "last_seq", "head").iterator()}
 
 
 def tombstones_of(project: Project) -> list[Head]:
@@ -86,9 +86,15 @@ def evidence(project: Project, slug: str, heads: Heads, *, by: str) -> Iterator[
     return bundles.write(files, lambda digests: seals.sign(msgspec.structs.replace(seal, files=digests), key))
 
 
+def _rows(project: Project, slug: str, listing: Listing, last: Place | None) -> Iterator[sheet.Row]:
+    yield from listing.through(last)
+    if last:
+        require_run(project, slug)  # It may have been removed meanwhile.
+
+
 def _rows_by_run(heads: Heads) -> Iterator[sheet.Row]:
     for pk, head in heads.items():
-        yield from Listing(Entry.objects.filter(run_id=pk), is_one_run=True).through(Place(0, pk, head.last_seq))
+        yield from Listing(Entry.objects.filter(run_id=pk), Filter(run=head.run)).through(Place(0, pk, head.last_seq))
 
 
 def _sheet(rows: Iterable[sheet.Row]) -> Iterator[bytes]:

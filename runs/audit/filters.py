@@ -53,6 +53,7 @@ class Filter:
         return _moment("until", self.until) + 86_400_000_000 * bool(_DAY.fullmatch(self.until)) if self.until else None
 
     def entries(self, project: Project, *, with_trail: bool = True) -> QuerySet[Entry]:
+        """Those of any time: `rows.Listing` applies the period, together with its own paging."""
         runs = Run.objects.filter(project=project).values_list("pk", flat=True)
         if self.run:
             # The run alone says which project it is, and leaves the database one index to choose.
@@ -65,10 +66,6 @@ class Filter:
 
     def _conditions(self) -> list[Q]:
         conditions = []
-        if self.since:
-            conditions.append(Q(recorded__gte=self.start))
-        if self.until:
-            conditions.append(Q(recorded__lt=self.end))
         if self.by:
             conditions.append(Q(by__in=[kind + self.by for kind in ("", "user:", "key:", "policy:")]))
         if self.tool:

@@ -42,11 +42,12 @@ def differences(runs: Sequence[Run]) -> dict[int, str]:
     if not runs:
         return {}
     memories = {run.pk: _saved_memory(run) for run in runs}
-    schema = shadows.cover(model._meta.db_table for model in (Run, *rebuild.PROJECTIONS))
+    models: list[type[Model]] = [*rebuild.PROJECTIONS, Run]
+    schema = shadows.cover(model._meta.db_table for model in models)
     Run.objects.bulk_create(Run(pk=run.pk, project=run.project, slug=run.slug) for run in runs)
     found = {run.pk: "the fold's saved memory" for run in runs if not _refold(run, memories[run.pk])}
     found |= _differing_snapshots(schema)
-    for model in reversed((*rebuild.PROJECTIONS, Run)):
+    for model in reversed(models):
         if model not in _UNEVEN:
             found |= _differing_rows(schema, model)
     return found

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
-from runs.audit.filters import TOOL_TYPES
+from accounts.models import Project
+from runs.audit.filters import TOOL_TYPES, Filter
 from runs.audit.hooks import About, Approvals
 from runs.core import records
 from runs.evidence import sheet
@@ -36,22 +37,26 @@ class Found(NamedTuple):
 class Listing:
     """Entries in the audit's order: by when they were recorded, or those of one run by seq."""
 
-    def __init__(self, entries: QuerySet[Entry], *, is_one_run: bool) -> None:
-        self._entries = entries
-        self._key: Sequence[str] = ("seq",) if is_one_run else Place._fields
+    def __init__(self, entries: QuerySet[Entry], wanted: Filter) -> None:
+        self._key: Sequence[str] = ("seq",) if wanted.run else Place._fields
+        # Each side of a page gets one bound. Given two, SQLite may seek to the looser and scan from there.
+        low, high = (None if time is None else Place(time, 0, 0) for time in (wanted.start, wanted.end))
+        if wanted.run:
+            entries, low, high = _between(entries, Place._fields, low, high), None, None
+        self._entries, self._low, self._high = entries, low, high
+
+    @classmethod
+    def of(cls, project: Project, wanted: Filter, *, with_trail: bool = True) -> "Listing":
+        return cls(wanted.entries(project, with_trail=with_trail), wanted)
 
     def last(self) -> Place | None:
-        found = self._ordered(backwards=True).values_list(*Place._fields).first()
+        found = self._ordered(None, None, backwards=True).values_list(*Place._fields).first()
         return None if found is None else Place(*found)
 
     def page(
-        self, size: int, *, beyond: Place | None = None, backwards: bool = False, last: Place | None = None
+        self, size: int, *, after: Place | None = None, before: Place | None = None, backwards: bool = False
     ) -> Iterator[Found]:
-        entries = self._ordered(backwards)
-        if beyond:
-            entries = entries.filter(self._compared("<" if backwards else ">", beyond))
-        if last:
-            entries = entries.filter(self._compared("<=", last))
+        entries = self._ordered(after, before, backwards)
         columns = (*Place._fields, "approval", "name", "title", RawSQL(_LINE, []))
         page = list(entries.values_list(*columns)[:size])
         keys = {(run_id, approval) for _, run_id, _, approval, *_ in page if approval}
@@ -68,20 +73,26 @@ class Listing:
         place = None
         while last:
             count = 0
-            for found in self.page(lines.PAGE_ROWS, beyond=place, last=last):
+            for found in self.page(lines.PAGE_ROWS, after=place, before=last._replace(seq=last.seq + 1)):
                 place, count = found.place, count + 1
                 yield found.row
             if count < lines.PAGE_ROWS:
                 return
 
-    def _ordered(self, backwards: bool) -> QuerySet[Entry]:
-        return self._entries.order_by(*("-" * backwards + column for column in self._key))
+    def _ordered(self, after: Place | None, before: Place | None, backwards: bool) -> QuerySet[Entry]:
+        low = max(filter(None, (self._low, after)), default=None)
+        high = min(filter(None, (self._high, before)), default=None)
+        return _between(self._entries, self._key, low, high).order_by(*("-" * backwards + name for name in self._key))
 
-    def _compared(self, operator: str, place: Place) -> RawSQL:
-        """A row comparison uses the whole index, which matters when one import gave many records one time."""
-        columns, marks = ", ".join(f"runs_entry.{name}" for name in self._key), ", ".join(["%s"] * len(self._key))
-        values = [getattr(place, name) for name in self._key]
-        return RawSQL(f"({columns}) {operator} ({marks})", values, output_field=BooleanField())
+
+def _between(entries: QuerySet[Entry], key: Sequence[str], low: Place | None, high: Place | None) -> QuerySet[Entry]:
+    """A row comparison uses the whole index, which matters when one import gave many records one time."""
+    columns, marks = ", ".join(f"runs_entry.{name}" for name in key), ", ".join(["%s"] * len(key))
+    for operator, place in ((">", low), ("<", high)):
+        if place:
+            values = [getattr(place, name) for name in key]
+            entries = entries.filter(RawSQL(f"({columns}) {operator} ({marks})", values, output_field=BooleanField()))
+    return entries
 
 
 def _completed(

@@ -32,7 +32,7 @@ def audit(request: HttpRequest, who: Principal) -> HttpResponseBase:
     wanted = Filter.of(request.GET)
     context = {"wanted": wanted, "query": urlencode(wanted.given), "views": _views(wanted), **_choices(who)}
     try:
-        listing = Listing(wanted.entries(who.project), is_one_run=bool(wanted.run))
+        listing = Listing.of(who.project, wanted)
         context |= _page(listing, _place(request.GET.get("before")), _place(request.GET.get("after")))
     except Problem as problem:
         return render(request, "audit/page.html", context | {"problem": problem}, status=problem.status)
@@ -75,7 +75,7 @@ def _choices(who: Principal) -> dict[str, Any]:
 
 def _page(listing: Listing, before: Place | None, after: Place | None) -> dict[str, Any]:
     """Newest first."""
-    found = [_shown(item) for item in listing.page(PAGE_ROWS + 1, beyond=after or before, backwards=not after)]
+    found = [_shown(item) for item in listing.page(PAGE_ROWS + 1, after=after, before=before, backwards=not after)]
     has_more, rows = len(found) > PAGE_ROWS, found[:PAGE_ROWS]
     if after:
         rows.reverse()

@@ -6,6 +6,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from runs.audit import retention
+from runs.core.problems import Problem
 from runs.models import Entry, ProjectSettings, Run, Tombstone
 from runs.store import search
 from tests.audit.helpers import body, foldline, members, notes, overwrite, rows
@@ -117,9 +118,9 @@ def test_a_run_that_is_written_to_meanwhile_stays(project, runtime):
 
 
 def test_an_export_of_a_run_that_is_removed_meanwhile_fails(runtime):
-    started = [runtime.get(f"runs/old/{file}") for file in ("log.jsonl", "evidence.zip")]
+    started = [runtime.get(f"runs/old/{file}") for file in ("audit.csv", "log.jsonl", "evidence.zip")]
     foldline("retention", "--days", 30)
 
     for response in started:
-        with pytest.raises(Exception, match="Retention removed"):
+        with pytest.raises(Problem, match="Retention removed"):
             body(response)
