@@ -134,6 +134,15 @@ function foldUnattended(hasArrival) {
   list.querySelectorAll(".card:not(.folded)").forEach(fold);
 }
 
+// Its run has been removed, or the projections rebuilt: then it comes back as a new card.
+function retire(card) {
+  const note = Object.assign(document.createElement("p"), { textContent: "This card is out of date." });
+  card.dataset.status = "gone";
+  delete card.dataset.held;
+  card.querySelector("[data-part=standing]").replaceChildren(note);
+  for (const part of card.querySelectorAll("[data-part=pick], [data-part=buttons]")) part.replaceChildren();
+}
+
 function catchUp(reply) {
   const wasIdle = !list.querySelector("[data-status=pending]");
   for (const fresh of reply.querySelectorAll(".card")) {
@@ -144,8 +153,7 @@ function catchUp(reply) {
   foldUnattended(wasIdle && list.querySelector("[data-status=pending]"));
   for (const { dataset } of reply.querySelectorAll("[data-gone]")) {
     const card = document.getElementById(dataset.gone);
-    card?.removeAttribute("data-held");
-    card?.querySelector("[data-part=buttons]").replaceChildren("This card is out of date. Reload the page.");
+    if (card) retire(card);
   }
   const [pager, freshPager] = [document, reply].map((each) => each.querySelector(".inbox-pager"));
   if (pager && freshPager && pager.innerHTML !== freshPager.innerHTML) pager.replaceWith(freshPager);
