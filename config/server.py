@@ -4,6 +4,7 @@ import asyncio
 import gc
 import resource
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -100,6 +101,7 @@ def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     addresses.adopt(host, port)
     _allow_many_connections()
     get_resolver().check()  # Imports the views now, and not during the first request.
+    sys.setswitchinterval(0.0005)  # Behind a busy thread, a short request waits this long at every query.
     gc.freeze()  # What has been imported stays, so the collector need not go through it again and again.
 
     background.every(3600, "accounts.upkeep.forget_expired")

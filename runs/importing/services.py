@@ -26,7 +26,7 @@ from runs.selectors.runs import no_such_run
 from runs.store import database, duplicates
 
 # Seconds between transactions. Other processes find SQLite's one lock by trying again, so they need a gap.
-_GAP = 0.01
+_GAP = 2 * database.RETRY_SECONDS
 _MAIN_FIELDS = ("type", "time", "run", "call", "tool", "args", "state")
 
 Progress = Callable[[str, float], None]  # What is being done, and how much of it is done, from 0 to 1.

@@ -1,12 +1,16 @@
 """The few things that SQLite and PostgreSQL do differently."""
 
+import fcntl
+import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from itertools import chain
 from typing import Any
 
+from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.models import Model
 
@@ -14,6 +18,7 @@ from runs.core.problems import Problem
 
 _PATIENCE = 10  # Seconds that a writer waits for its turn.
 _MOST_ROWS = 64
+RETRY_SECONDS = 0.001
 _sqlite_turn = threading.Lock()
 
 
@@ -32,7 +37,10 @@ def unavailable() -> Problem:
 
 @contextmanager
 def write_transaction() -> Iterator[None]:
-    """SQLite has one writer. Its own way to wait is to sleep and retry, so this process's writers queue here."""
+    """SQLite has one writer, and the others sleep ever longer until they happen to find it free.
+
+    A decision could then miss every gap in an import. So threads queue on a lock, and processes on the data folder.
+    """
     with _turn() if is_sqlite() and not connection.in_atomic_block else nullcontext(), transaction.atomic():
         if not is_sqlite():
             with connection.cursor() as cursor:
@@ -42,12 +50,27 @@ def write_transaction() -> Iterator[None]:
 
 @contextmanager
 def _turn() -> Iterator[None]:
-    if not _sqlite_turn.acquire(timeout=_PATIENCE):
-        raise unavailable()
-    try:
+    deadline = time.monotonic() + _PATIENCE
+    with ExitStack() as held:
+        if not _sqlite_turn.acquire(timeout=_PATIENCE):
+            raise unavailable()
+        held.callback(_sqlite_turn.release)
+        folder = os.open(settings.FOLDLINE_DATA, os.O_RDONLY)
+        held.callback(os.close, folder)
+        while not _try_lock(folder):
+            if time.monotonic() > deadline:
+                raise unavailable()
+            time.sleep(RETRY_SECONDS)
+        held.callback(fcntl.flock, folder, fcntl.LOCK_UN)
         yield
-    finally:
-        _sqlite_turn.release()
+
+
+def _try_lock(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)  # Where folders cannot be locked, SQLite's own lock must do.
+    return True
 
 
 def insert(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]], *, if_new: bool = False) -> None:
