@@ -11,7 +11,7 @@ from runs.store.database import fetch
 
 WINDOW = 1200  # Records of each run that one page aligns.
 ROWS = 100
-_LOOK_BACK = 600
+LOOK_BACK = 600
 _KEPT_OF_EQUAL = 2
 _KEPT_OF_LONE = 4
 _MOST_BYTES = 16 * 2**20
@@ -61,7 +61,7 @@ def opening(a: Run, b: Run) -> Point:
     if shorter <= WINDOW:
         return Point(0, 0)
     unlike = fetch(_FIRST_UNLIKE, [a.pk, b.pk, REPORTED, REPORTED])
-    seq = max(0, (unlike[0][0] if unlike else shorter) - _LOOK_BACK)
+    seq = max(0, (unlike[0][0] if unlike else shorter) - LOOK_BACK)
     return Point(seq, seq)
 
 

@@ -6,6 +6,7 @@ A page looks at a bounded number of index blocks and reads a bounded number of r
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from accounts.models import Project
@@ -65,13 +66,16 @@ def page(
     if len(blocks) > BLOCKS:
         found.next = Place(blocks[BLOCKS].id, blocks.pop().last)
     runs = listing.matching(project, filters).in_bulk({block.run_id for block in blocks})
-    waiting = [_from(block, start) for block in blocks if block.run_id in runs]
+    # A block with many words is in the index in several parts.
+    parts = groupby(blocks, key=lambda block: (block.run_id, block.first))
+    waiting = [_from(next(group), start) for (run_id, _), group in parts if run_id in runs]
     counts: Counter[int] = Counter()
     for _ in range(READS):
-        for block, seq, line in _read(_take(waiting)):
-            if counts[block.run_id] == per_run or not search.holds(
-                line := line or lines.whole(block.run_id, seq), terms
-            ):
+        for block, seq, short in _read(_take(waiting)):
+            if counts[block.run_id] == per_run:
+                continue
+            line = short or lines.whole(block.run_id, seq)
+            if not search.holds(line, terms):
                 continue
             if len(found.hits) == limit:
                 return Page(found.hits, Place(block.id, seq))
@@ -87,14 +91,12 @@ def _from(block: Block, start: Place) -> Block:
 
 
 def _take(waiting: list[Block]) -> list[Block]:
-    """Remove as many blocks from the front as one read holds. A block with many words is in the index in parts."""
-    taken: dict[tuple[int, int], Block] = {}
-    size = 0
+    """Remove as many blocks from the front as one read holds."""
+    taken, size = [], 0
     while waiting and size < RECORDS_A_READ:
-        block = waiting.pop(0)
-        taken.setdefault((block.run_id, block.first), block)
+        taken.append(block := waiting.pop(0))
         size += block.last - block.first + 1
-    return list(taken.values())
+    return taken
 
 
 def _read(blocks: list[Block]) -> Iterator[tuple[Block, int, str | None]]:
