@@ -11,9 +11,7 @@ from runs.core.pointers import MISSING
 from runs.display import hunks, text, values
 from runs.display.text import Canvas
 
-_MOST_CHANGES = 60
 _LAST_CHANGES = 3
-_MOST_LINES = 120
 _LAST_LINES = 8
 _MOST_PIECES = 40
 _SIGNS = {"-": ("del", "−"), "+": ("ins", "+"), " ": ("same", "")}
@@ -23,7 +21,7 @@ _WORDS = {"add": "added", "remove": "removed", "replace": "changed"}
 def draw(changes: Sequence[Change], canvas: Canvas, *, root: str = "", link: str = "") -> str:
     """`root` is left off the front of each path. With `link`, a path leads to that address plus its pointer."""
     places = list(range(len(changes)))
-    first = max(_LAST_CHANGES, min(_MOST_CHANGES, canvas.rows // 4))
+    first = max(_LAST_CHANGES, canvas.rows // 4)
     hidden = len(places[first:-_LAST_CHANGES])
     del places[first:-_LAST_CHANGES]
     canvas.rows -= 2 * len(places)
@@ -67,7 +65,7 @@ def brief(change: Change, canvas: Canvas) -> str:
 
 def _lines(before: str | None, after: str | None, canvas: Canvas, part: str) -> str:
     rows = hunks.rows(before, after)
-    first = list(islice(rows, max(min(_MOST_LINES, canvas.rows), 2)))
+    first = list(islice(rows, max(canvas.rows * 2 // 3, 2)))
     rest = list(rows)
     kept = _LAST_LINES if canvas.rows > 0 else 2
     if hidden := sum(row.repeats for row in rest[:-kept]):

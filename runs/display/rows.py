@@ -47,12 +47,6 @@ class Row:
         return labels.title_of(entry)
 
     @property
-    def outcome(self) -> str:
-        """Nothing for work that went well, or where the row's name says it."""
-        said = self.entry.outcome or ""
-        return "" if said == "ok" or self.kind in ("approval", "error") else said
-
-    @property
     def tokens(self) -> int:
         """A span that wraps model calls repeats their usage, so the rows that spent it show it."""
         return 0 if self._wraps_usage else self.parts[-1].tokens or self.entry.tokens or 0
@@ -64,15 +58,6 @@ class Row:
     @cached_property
     def _wraps_usage(self) -> bool:
         return any(child.attempt == 1 and (child.tokens or child._wraps_usage) for child in self.children)
-
-    @property
-    def is_bare_change(self) -> bool:
-        """There is nothing to say but what changed, which then fits on the first line."""
-        return self.kind == "state" and not self.entry.title and self.entry.paths is not None
-
-    @property
-    def is_second_hand(self) -> bool:
-        return labels.is_second_hand(self.entry)
 
 
 def lay_out(
@@ -101,13 +86,14 @@ def lay_out(
 def _find_parents(rows: list[Row]) -> None:
     """Runtimes reuse ids, so a parent is the latest earlier row with that id, else the first later one."""
     work = [row for row in rows if row.entry.ref and row.kind in (*labels.WORK, "other")]
+    may_hold = set(work)
     holders = {row.entry.ref: row for row in reversed(work)}
     for row in rows:
         parent = ancestor = holders.get(row.entry.parent)
         while ancestor and ancestor is not row:
             ancestor = ancestor.parent
         row.parent = None if ancestor else parent
-        if row in work:
+        if row in may_hold:
             holders[row.entry.ref] = row
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runs.core.limits import NESTING
+from runs.core.problems import Problem
 from runs.core.records import Record
-from runs.core.values import Json, same
+from runs.core.values import Json, depth, loads, require_exact, same
 
 _TITLES = {
     "error": "Error",
@@ -20,6 +22,7 @@ _PROSE = ("error", "summary", "message", "reason", "content")
 _ELSEWHERE = ("tool", "model", "role", "ok", "name", "duration_ms", "attempt", "span", "seen_in", "message_id")
 # What importers keep of their source, so that nothing is lost.
 _LEFTOVERS = ("extra", "preceded_by", "attributes")
+_LONGEST_UNPACKED = 100_000
 _MOST_PIECES = 4
 
 
@@ -28,6 +31,7 @@ class Section(NamedTuple):
     path: str  # Into the record.
     value: Json
     is_prose: bool = False
+    note: str = ""
 
 
 def main(record: Record, call: Record | None) -> Iterator[Section]:
@@ -38,9 +42,23 @@ def main(record: Record, call: Record | None) -> Iterator[Section]:
             continue
         if key == "content":
             yield from (piece._replace(title="" if at else title) for at, piece in enumerate(content(value)))
+        elif (inner := _json_in(value)) is not None:
+            yield Section(title, f"/data/{key}", inner, note="JSON, sent as a string")
         else:
             is_text = isinstance(value, str) and (key in _PROSE or "\n" in value)
             yield Section(title, f"/data/{key}", value, is_text)
+
+
+def _json_in(value: Json) -> Json:
+    """Tools often answer with JSON inside a string. It is unpacked only where that loses nothing."""
+    if not (isinstance(value, str) and value[:1] in ("{", "[") and len(value) <= _LONGEST_UNPACKED):
+        return None
+    try:
+        require_exact(value)
+        inner = loads(value)
+    except Problem:
+        return None
+    return inner if depth(inner) <= NESTING else None
 
 
 def rest(record: Record, *, is_known: bool) -> dict[str, Json]:

@@ -14,7 +14,9 @@ _INKLESS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f
 _PADDING = rf"[\s\0\xad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e007f{_INKLESS}]"
 _BLANKS = re.compile(rf"{_PADDING}{{{_LONGEST_BLANK + 1},}}|\n(?:[ \t\r]*\n){{4,}}")
 _IS_INKLESS = re.compile(f"[{_INKLESS}]")
-_SUSPECT = re.compile(rf"(?P<blanks>{_BLANKS.pattern})|{MASK.pattern}|(?P<odd>(?:(?!{_BLANKS.pattern})[^ -~\n\t])+)")
+_SUSPECT = re.compile(
+    rf"(?P<blanks>{_BLANKS.pattern})|{MASK.pattern}|(?P<odd>(?:(?!{_BLANKS.pattern})[^ -~\n\t]){{1,5000}})"
+)
 _PRESENTATION = "\ufe0e\ufe0f"  # One of these after a symbol only chooses between its text and emoji forms.
 _NAMES = {"\0": "NUL", "\r": "CR", "\x1b": "ESC", "\x7f": "DEL", "\xa0": "NBSP"}
 _MARKER_WIDTH = 12

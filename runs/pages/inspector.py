@@ -1,14 +1,18 @@
 """The run page. One address gives the whole page, or to its script the parts that change."""
 
+from functools import partial
+
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.utils import timezone
+from django.utils.safestring import SafeString
 
 from accounts.access import Principal
 from accounts.pages import page
 from runs.core import pointers, times
 from runs.core.problems import Problem, not_found
 from runs.display import charts, rows, values
+from runs.display.timeline import draw as draw_row
 from runs.display.tree import Tree
 from runs.models import Entry, Run
 from runs.pages import parameters, tabs
@@ -78,20 +82,23 @@ def _head(run: Run, links: list[str]) -> Context:
 def _timeline(point: Point, actors: list[str]) -> Context:
     run, address, entry = point.run, point.address, point.entry
     filters = address.filters
-    chosen = 0 if entry is None else timeline.row_of(entry.seq, entry.begin_seq, entry.retells, entry.type)
+    chosen = point.at
+    if entry and not filters.lists_writes:
+        chosen = timeline.row_of(entry.seq, entry.begin_seq, entry.retells, entry.type)
     near: Entry | None = None
     if address.near is not None or address.at is not None:
-        near = run.entries.filter(seq=address.near or (point.at if filters.lists_writes else chosen) or 1).first()
+        near = run.entries.filter(seq=address.near or chosen or 1).first()
     window = timeline.window(run, filters, near)
     seqs = [each.seq for each in window.entries]
+    link = address.prefix("at", tab=None if address.tab == "findings" else address.tab)
+    flagged = set(run.findings.filter(seq__in=[*seqs, *window.endings]).values_list("seq", flat=True))
+    draw = partial(draw_row, link=link, chosen=point.at if point.at in seqs else chosen, flagged=flagged)
+    laid_out = rows.lay_out(window.entries, window.endings, actors, window.children, nest=not filters)
     return {
         "window": window,
-        "rows": rows.lay_out(window.entries, window.endings, actors, window.children, nest=not filters),
+        "rows": [(row, SafeString(draw(row))) for row in laid_out],
         "edges": seqs[:1] + seqs[-1:],
-        "near": near.seq if near and window.has_later else seqs[len(seqs) // 2] if seqs else "",
-        "chosen": point.at if point.at in seqs or filters.lists_writes else chosen,
-        "flagged": set(run.findings.filter(seq__in=[*seqs, *window.endings]).values_list("seq", flat=True)),
-        "row_link": address.prefix("at", tab=None if address.tab == "findings" else address.tab),
+        "middle": seqs[len(seqs) // 2] if seqs else "",  # Asking for the rows near it gives these again.
         "kinds": timeline.KINDS,
         "most_matches": timeline.MOST_MATCHES,
     }

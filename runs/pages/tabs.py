@@ -115,17 +115,27 @@ def _describe(write: blame.Write, canvas: Canvas) -> Context:
 
 def _messages(point: Point) -> Context:
     turns, earlier = steps.conversation(point.run, point.upto)
-    said: list[Context] = [
-        {**turn._asdict(), "pieces": turn.record and sections.content(turn.record.data.get("content"))}
-        for turn in turns
-    ]
-    structured = sum(not piece.is_prose for turn in said for piece in turn["pieces"] or ())
-    return {"turns": said, "earlier": earlier, "rows": _VALUE_ROWS // max(structured, len(said) // 2, 2)}
+    results = steps.results_of(point.run, (turn.entry for turn in turns), point.at)
+    pieces = [sections.content(turn.record.data.get("content")) if turn.record else [] for turn in turns]
+    structured = sum(not piece.is_prose for each in pieces for piece in each)
+    return {
+        "turns": [
+            {**turn._asdict(), "pieces": said, "result": results.get(turn.entry.seq)}
+            for turn, said in zip(turns, pieces, strict=True)
+        ],
+        "earlier": earlier,
+        "rows": _VALUE_ROWS // max(structured, len(turns) // 2, 2),
+    }
 
 
 def _calls(point: Point) -> Context:
     ended, earlier = steps.ended_calls(point.run, point.at, point.upto)
-    return {"open_work": steps.open_work(point.run, point.at), "ended": ended, "earlier": earlier}
+    results = steps.results_of(point.run, ended, point.at)
+    return {
+        "open_work": steps.open_work(point.run, point.at),
+        "ended": [(call, results.get(call.seq)) for call in ended],
+        "earlier": earlier,
+    }
 
 
 def _event(point: Point) -> Context:

@@ -1,6 +1,7 @@
 """One value, uncut: a record, a part of the view or a diff. Every "open in full" leads here."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
@@ -10,15 +11,28 @@ from django.utils.safestring import SafeString
 from accounts.access import Principal
 from accounts.pages import page
 from runs.core import pointers, records
+from runs.core.diff import Change
 from runs.core.pointers import MISSING
 from runs.core.problems import Problem, not_found
 from runs.core.values import Json, loads, pretty
-from runs.display import text
+from runs.display import diffs, text
 from runs.models import Run
 from runs.pages import parameters
 from runs.selectors import steps, views
 from runs.selectors.runs import check_seq, get_run
 from runs.store import lines
+
+_DIFF_ROWS = 6000
+_MARKERS = 1000
+_FOLDED = 20_000_000
+
+
+class Found(NamedTuple):
+    seq: int
+    title: str
+    value: Json
+    lengths: Mapping[str, int] | None = None
+    is_diff: bool = False
 
 
 @page()
@@ -27,37 +41,46 @@ def value_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
     stored, query = get_run(who.project, run), request.GET
     form = parameters.choice(query, "form", ("json", "text"))
     path, part = parameters.pointer(query, "path"), parameters.pointer(query, "part")
-    seq, what, value, lengths = _find(stored, query, path)
-    if value is MISSING:
-        raise not_found(f"{what} has nothing at {path[:200]!r}.")
+    found = _find(stored, query, path)
+    if found.value is MISSING:
+        raise not_found(f"{found.title} has nothing at {path[:200]!r}.")
     # What was drawn may have been derived from this value, and then `part` is not in it.
-    if (inner := pointers.resolve(value, part)) is not MISSING:
-        path, value = path + part, inner
+    if (value := pointers.resolve(found.value, part)) is MISSING:
+        value, part = found.value, ""
     if form == "json":
-        saved = content_disposition_header(True, f"{stored.slug}-{seq}.json") or ""
+        saved = content_disposition_header(True, f"{stored.slug}-{found.seq}.json") or ""
         return HttpResponse(pretty(value) + "\n", "application/json", headers={"Content-Disposition": saved})
-    written = value if isinstance(value, str) else pretty(value)
     if form == "text":
-        return HttpResponse(written, "text/plain; charset=utf-8")
-    shown = SafeString(text.visible(written, text.Canvas(lengths, markers=1000)))
-    return render(request, "values/whole.html", {"run": stored, "seq": seq, "what": what, "path": path, "shown": shown})
+        return HttpResponse(_written(value), "text/plain; charset=utf-8")
+    if found.is_diff and part.count("/") <= 1:
+        # What is too much even for this page says so, and is in the download.
+        changes = [Change.from_json(change) for change in ([value] if part else value)]
+        shown = diffs.draw(changes, text.Canvas(rows=_DIFF_ROWS, markers=_MARKERS, folded=_FOLDED))
+    else:
+        canvas = text.Canvas(found.lengths or {}, markers=_MARKERS)
+        shown = f'<pre class="panel padded">{text.visible(_written(value), canvas)}</pre>'
+    context = {"run": stored, "found": found, "path": path if found.is_diff else path + part}
+    return render(request, "values/whole.html", context | {"shown": SafeString(shown)})
 
 
-def _find(run: Run, query: QueryDict, path: str) -> tuple[int, str, Json, Mapping[str, int]]:
+def _written(value: Json) -> str:
+    return value if isinstance(value, str) else pretty(value)
+
+
+def _find(run: Run, query: QueryDict, path: str) -> Found:
     if (seq := parameters.seq(query, "record", run)) == 0:
         raise Problem("bad_seq", "Records are numbered from 1.")
     if seq:
         line = next(lines.after(run, seq - 1, seq))
-        return seq, f"Record {seq}", pointers.resolve(loads(line), path), records.decode(line).mask_lengths or {}
+        return Found(seq, f"Record {seq}", pointers.resolve(loads(line), path), records.decode(line).mask_lengths)
     at = check_seq(run, parameters.number(query, "at"))
-    if (start := parameters.seq(query, "from", run)) is not None:
-        left_out = parameters.pointer(query, "except")
-        changes = [
-            change.as_json()
-            for change in (
-                steps.range_between(run, start, at).state if path == "/state" else views.diff_between(run, start, at)
-            )
-            if pointers.within(change.path, path) and not (left_out and pointers.within(change.path, left_out))
-        ]
-        return at, f"The diff from step {start} to {at}", changes, {}
-    return at, f"The view at step {at}", views.value_at(run, at, path), {}
+    if (start := parameters.seq(query, "from", run)) is None:
+        return Found(at, f"The view at step {at}", views.value_at(run, at, path))
+    changes = steps.range_between(run, start, at).state if path == "/state" else views.diff_between(run, start, at)
+    left_out = parameters.pointer(query, "except")
+    kept = [
+        change.as_json()
+        for change in changes
+        if pointers.within(change.path, path) and not (left_out and pointers.within(change.path, left_out))
+    ]
+    return Found(at, f"The diff from step {start} to {at}", kept, is_diff=True)

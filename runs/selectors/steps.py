@@ -1,5 +1,6 @@
 """What the run page shows of one point in a run. Each reads a bounded number of records."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.db.models import Q
@@ -12,7 +13,7 @@ from runs.selectors import views
 from runs.store import lines, states
 
 _TURNS = 30
-_CALLS = 50
+_CALLS = 40
 _LONGEST_WHOLE_RANGE = 2000
 
 
@@ -77,3 +78,9 @@ def ended_calls(run: Run, at: int, upto: int) -> tuple[list[Entry], int | None]:
     ended = Q(type="tool.called", end_seq__lte=at) | Q(type="tool.result", begin_seq=None)
     entries = list(run.entries.filter(ended, retells=None, seq__lte=upto).order_by("-seq")[: _CALLS + 1])
     return entries[:_CALLS], entries[_CALLS].seq if len(entries) > _CALLS else None
+
+
+def results_of(run: Run, calls: Iterable[Entry], at: int) -> dict[int, Entry]:
+    """The results that had arrived by `at`, by the seq of their call."""
+    ends = [call.end_seq for call in calls if call.end_seq and call.end_seq <= at]
+    return {entry.begin_seq: entry for entry in run.entries.filter(seq__in=ends) if entry.begin_seq}

@@ -38,6 +38,8 @@ def test_any_point_has_its_own_state_messages_and_open_calls(order, show):
     assert "Done" not in show("?at=3&tab=messages").detail
     assert "refund open until 4" in show("?at=3&tab=calls").detail
     assert "Nothing" in show("?at=4&tab=calls").detail
+    assert "→ done" in show("?at=4&tab=messages").detail
+    assert "→ done" not in show("?at=3&tab=messages").detail
 
 
 def test_blame_counts_a_write_to_the_parent_and_names_its_actor(order, show):
@@ -118,7 +120,24 @@ def test_five_megabytes_are_cut_and_open_in_full(runtime, show, query):
     runtime.append("r", say(text, change={"merge": {"doc": text}}))
     page = show(query)
     assert len(page.html) < 100_000
-    assert text in page.click("open in full").html
+    whole = words(page.click("open in full").html)
+    assert " middle " in whole
+    assert whole.count("x") >= 5_000_000
+
+
+def test_a_long_diff_opens_in_full_as_a_diff(runtime, show):
+    runtime.append("r", *(write({"doc": "".join(f"line {n} {word}\n" for n in range(500))}) for word in ("old", "new")))
+    step = show("?at=2")
+    assert "line 250 new" not in step.detail
+    assert "+line 250 new" in words(step.click("open in full").html)
+
+
+@pytest.mark.parametrize(
+    ("sent", "shown"), [('{"n": 1}', "sent as a stringCopy n: 1"), ('{"n": 1, "n": 2}', '1, "n": 2')]
+)
+def test_json_in_a_string_is_unpacked_where_that_loses_nothing(runtime, show, sent, shown):
+    runtime.append("r", result("1", sent))
+    assert shown in show("?at=1").detail
 
 
 @pytest.mark.once
