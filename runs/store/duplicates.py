@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runs.core import records
-from runs.core.events import Event
+from runs.core.events import Event, second_hand
 from runs.core.masks import Masker
 from runs.core.problems import conflict
 from runs.core.records import Record, content_of, key_of
@@ -54,6 +54,18 @@ def _stored(run: Run, keys: list[str]) -> list[tuple[str, Record]]:
         rows = fetch(f"SELECT key, line FROM runs_record WHERE run_id = %s AND key IN ({marks})", [run.pk, *chunk])
         found += [(key, records.decode(line)) for key, line in rows]
     return found
+
+
+def keys_for_copies(run: Run, originals: Sequence[Original]) -> list[str | None]:
+    """Copies may share an id: a request and the reported one before it do. Only the first holds its key."""
+    keys = [key_of(second_hand(original.record)) for original in originals]
+    taken = {key for key, _ in _stored(run, [key for key in keys if key])} if run.last_seq else set()
+    for position, key in enumerate(keys):
+        if key in taken:
+            keys[position] = None
+        elif key:
+            taken.add(key)
+    return keys
 
 
 def _repeats(earlier: Event, event: Event, masker: Masker) -> bool:

@@ -78,7 +78,7 @@ class Writer:
                 if via is not None:
                     event = events.second_hand(event)
                 policy = self.extension.admit(event, is_live=via is None)
-                self._write(event, self.transaction.by, may_hold_secrets, via=via, policy=policy)
+                self._write(event, records.key_of(event), self.transaction.by, may_hold_secrets, via=via, policy=policy)
             except Problem as problem:
                 raise problem.at(line) from None
         return Appended(len(new), len(batch) - len(new))
@@ -87,12 +87,13 @@ class Writer:
         """Copy records from another run or server, each to the seq that it had there."""
         self.flush()
         new = duplicates.uncopied(self.run, originals)
-        for record, digest, line in new:
+        for (record, digest, line), key in zip(new, duplicates.keys_for_copies(self.run, new), strict=True):
             if record.seq != self.run.last_seq + 1:
                 detail = f"Seq {record.seq} does not follow seq {self.run.last_seq}. Import the run from its start."
                 raise Problem("bad_export", detail, line=line)
             self._write(
                 events.second_hand(records.event_of(record)),
+                key,
                 self.transaction.by,
                 via=via or record.via,
                 origin={"run": record.run, "seq": record.seq, "hash": digest, "by": record.by},
@@ -106,10 +107,10 @@ class Writer:
 
     def add(self, event: Event, by: str | None = None) -> Record:
         """Append one of the server's own events."""
-        return self._write(event, by or self.transaction.by)
+        return self._write(event, records.key_of(event), by or self.transaction.by)
 
-    def _write(self, event: Event, by: str, may_hold_secrets: bool = True, **fields: Any) -> Record:
-        run, transaction, key = self.run, self.transaction, records.key_of(event)
+    def _write(self, event: Event, key: str | None, by: str, may_hold_secrets: bool = True, **fields: Any) -> Record:
+        run, transaction = self.run, self.transaction
         if may_hold_secrets and (masked := transaction.masker.mask(event, with_rules=run.slug != TRAIL)):
             event, fields["sent_hash"] = masked.event, masked.sent_hash
             fields["masked"] = list(dict.fromkeys([*(fields.get("masked") or ()), *masked.pointers]))
