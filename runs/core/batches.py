@@ -12,7 +12,7 @@ from itertools import islice
 from runs.core import events, limits
 from runs.core.events import Event
 from runs.core.problems import Problem, too_large
-from runs.core.values import Json, loads, require_exact
+from runs.core.values import Json, loads, refuse_flaws, with_flaws
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
@@ -41,13 +41,14 @@ def parse(body: bytes) -> list[tuple[Event, int | None]]:
         raise Problem("empty", "The body is empty. Send one event, an array of events or JSON Lines.", status=400)
     batch = []
     for document, value, line in _documents(body):
-        is_array = isinstance(value, list) and line is None
+        is_array, as_sent = isinstance(value, list) and line is None, None
         for index, raw in enumerate(value if is_array else [value]):
             try:
                 event = events.normalise(raw)
                 events.check_sendable(event)
                 if event.type == "approval.requested":
-                    require_exact(document, index if is_array else None)
+                    as_sent = as_sent or with_flaws(document)
+                    refuse_flaws(as_sent[index] if is_array else as_sent)
             except Problem as problem:
                 if is_array:
                     problem.detail = f"Event {index + 1} of the array: {problem.detail}"

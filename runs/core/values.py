@@ -73,13 +73,25 @@ def repair(value: Json) -> Json:
     return value
 
 
-def require_exact(document: bytes | str, index: int | None = None) -> None:
-    """Refuse a document, or one item of an array, that `loads` would have had to repair."""
+def require_exact(document: bytes | str) -> None:
+    """Refuse a document that `loads` would have had to repair."""
+    refuse_flaws(with_flaws(document))
+
+
+def with_flaws(document: bytes | str) -> Json:
+    """A document parsed with no repair, to be given to `refuse_flaws` whole or in parts."""
 
     def unique(pairs: list[tuple[str, Json]]) -> object:
         found = dict(pairs)
         return found if len(found) == len(pairs) else _FLAW
 
+    try:
+        return _parse_slowly(document, object_pairs_hook=unique)
+    except RecursionError:
+        raise too_deep() from None
+
+
+def refuse_flaws(parsed: Json) -> None:
     def flawed(value: Json) -> bool:
         if isinstance(value, dict):
             return any(map(flawed, value)) or any(map(flawed, value.values()))
@@ -88,8 +100,7 @@ def require_exact(document: bytes | str, index: int | None = None) -> None:
         return value is _FLAW or repair(value) != value
 
     try:
-        parsed = _parse_slowly(document, object_pairs_hook=unique)
-        inexact = flawed(parsed if index is None else parsed[index])
+        inexact = flawed(parsed)
     except RecursionError:
         raise too_deep() from None
     if inexact:
