@@ -31,7 +31,7 @@ class Decision(msgspec.Struct):
     digest: str
     reason: str | None = None
     args: Any = None
-    halt: bool = False
+    halt: bool | None = False
 
 
 class Claim(msgspec.Struct):
@@ -87,7 +87,7 @@ def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     """Approve, edit and approve, or reject. It takes a personal key."""
     request.auth.require("approver")
     body = bodies.shaped(bodies.json_body(request, exact=("args",)), Decision)
-    answer = {"approves": body.decision == "approve", "halt": body.halt}
+    answer = {"approves": body.decision == "approve", "halt": bool(body.halt)}
     decided = services.decide(
         request.auth, run, approval, digest=body.digest, reason=body.reason or "", args=body.args, **answer
     )

@@ -19,6 +19,7 @@ from runs.core.fold import Effect
 from runs.core.lifecycle import CLOSINGS, ENDINGS
 from runs.core.problems import Problem, not_found
 from runs.core.records import Record
+from runs.core.usage import span_of
 from runs.core.values import Json, JsonObject, as_text
 from runs.live import hub
 from runs.models import TRAIL
@@ -111,7 +112,8 @@ class Desk(Extension):
                 self._doubt_running_actions()
         if effect.changes:
             for approval in self._pending():
-                self._put(model.state_moved(approval, fold))
+                if approval.request.rests_on_state:
+                    self._put(model.state_moved(approval, fold))
 
     def _doubt_running_actions(self) -> None:
         stored = ApprovalRow.objects.filter(run=self.writer.run, outcome="running").values_list("slug", flat=True)
@@ -133,14 +135,14 @@ class Desk(Extension):
         if name == "approval.requested":
             is_halted = self.writer.fold.memory.lifecycle.control == "halt"
             verdict = rules.on_request(self.get(record.id), is_halted=is_halted)
+            noted = len(self._happenings)
             self.carry_out(verdict)
-            # Its closing has just been noted, and is no news if nobody heard of the request.
-            self._happenings = [item for item in self._happenings if item[0] != record.id]
+            del self._happenings[noted:]  # Its closing is no news if nobody heard of the request.
             if not verdict.events:
                 self._happenings.append((record.id or "", "requested"))
         elif name in CLOSINGS or name == "approval.escalated":
             self._happenings.append((approval_id(record) or "", name.removeprefix("approval.")))
-        elif name == "console.halted" or (name in ENDINGS and "span" not in record.data):
+        elif name == "console.halted" or (name in ENDINGS and span_of(record) is None):
             # A trace ends when its agent pauses too, and its spans may come late: that ends no request.
             reason = "The run was halted." if name == "console.halted" else "The run ended."
             self.carry_out(rules.Verdict([rules.close(approval, "cancelled", reason) for approval in self._pending()]))

@@ -74,15 +74,15 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     def as_json(self, now: datetime) -> JsonObject:
         request, terms = self.request, self.terms
         return {
-            **{"id": self.id, "run": self.run, "seq": self.seq, "status": self.status_at(now)},
-            **{"tool": request.tool, "args": self.args, "summary": request.summary, "preview": request.preview},
-            **{"digest": self.digest, "changes": self.changes, "change_error": self.failure, "moved": self.moved},
-            **{"rule": terms.rule, "policy_version": terms.version, "policy_note": terms.note, "risk": terms.risk},
-            **{"votes": self.votes, "needed": self.needed, "group": terms.group, "escalated": self.escalated},
-            **{"requested_by": self.requested_by, "on_behalf_of": request.on_behalf_of},
-            **{"requested_at": times.stamp(self.requested_at), "expires_at": times.stamp(self.expires_at)},
-            **{"decided_by": self.decided_by, "reason": self.reason, "edited": self.edited, "masked": self.masked},
-            **{"claimed_at": self.claimed_at and times.stamp(self.claimed_at), "outcome": self.outcome},
+            "id": self.id, "run": self.run, "seq": self.seq, "status": self.status_at(now),
+            "tool": request.tool, "args": self.args, "summary": request.summary, "preview": request.preview,
+            "digest": self.digest, "changes": self.changes, "change_error": self.failure, "moved": self.moved,
+            "rule": terms.rule, "policy_version": terms.version, "policy_note": terms.note, "risk": terms.risk,
+            "votes": self.votes, "needed": self.needed, "group": terms.group, "escalated": self.escalated,
+            "requested_by": self.requested_by, "on_behalf_of": request.on_behalf_of,
+            "requested_at": times.stamp(self.requested_at), "expires_at": times.stamp(self.expires_at),
+            "decided_by": self.decided_by, "reason": self.reason, "edited": self.edited, "masked": self.masked,
+            "claimed_at": self.claimed_at and times.stamp(self.claimed_at), "outcome": self.outcome,
         }
 
 
@@ -115,7 +115,7 @@ def digest_of(approval: Approval) -> str:
 def _against(approval: Approval, fold: Fold) -> Approval:
     """Bring up to date all that depends on the state. A request that rests on none never loads it."""
     request = approval.request
-    if request.change or request.depends_on:
+    if request.rests_on_state:
         state = fold.state.value
         approval = replace(approval, basis=basis_of(watched(request, state), state))
     if request.change:

@@ -22,6 +22,10 @@ class Request(msgspec.Struct, kw_only=True):
     expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
     on_behalf_of: str | None = None
 
+    @property
+    def rests_on_state(self) -> bool:
+        return bool(self.change or self.depends_on)
+
 
 def request_of(event: Event) -> Request:
     if not RUN_ID.fullmatch(event.id or ""):
@@ -53,19 +57,35 @@ def watched(request: Request, state: Json) -> list[str]:
 
 def _overwritten(change: JsonObject, state: Json) -> Iterator[str]:
     if "patch" in change:
-        for operation in change["patch"]:
-            keys = pointers.split(operation["path"])
-            inserts = operation["op"] in ("add", "copy", "move") and isinstance(
-                pointers.descend(state, keys[:-1]), list
-            )
-            if not (keys and inserts):  # An insert into a list overwrites nothing.
-                yield operation["path"]
-            if operation["op"] in ("copy", "move"):
-                yield operation["from"]
+        yield from _patched_over(change["patch"], state)
     elif "merge" in change:
         yield from _merged_over(change["merge"], state, "")
     else:
         yield change["edit"]["path"] if "edit" in change else ""
+
+
+def _patched_over(operations: list[JsonObject], state: Json) -> Iterator[str]:
+    """Once a patch has shifted a list, an index no longer says which item is meant, so the whole list counts."""
+    shifted: set[str] = set()
+    for name, path in _steps(operations):
+        _, *outer = pointers.ancestors(path)
+        in_list = bool(outer) and isinstance(pointers.resolve(state, outer[0]), list)
+        inserts = in_list and name == "add"  # That overwrites nothing.
+        if lists := shifted.intersection(outer[1:] if inserts else outer):
+            yield min(lists)
+        elif not inserts:
+            yield path
+        if in_list and name in ("add", "remove") and not path.endswith("/-"):
+            shifted.add(outer[0])
+
+
+def _steps(operations: list[JsonObject]) -> Iterator[tuple[str, str]]:
+    """A move is a `remove` and an `add`. A copy reads its source, as a `test` does, and adds."""
+    for operation in operations:
+        if (name := operation["op"]) in ("copy", "move"):
+            yield "remove" if name == "move" else "test", operation["from"]
+            name = "add"
+        yield name, operation["path"]
 
 
 def _merged_over(patch: Json, value: Json, path: str) -> Iterator[str]:

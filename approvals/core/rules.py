@@ -43,7 +43,7 @@ Judge = Callable[[Json], Terms]
 
 def _event(approval: Approval, name: str, change: JsonObject | None = None, **data: Any) -> Event:
     data = {"approval": approval.id, "tool": approval.request.tool, **data}
-    return Event(type=f"approval.{name}", data={k: v for k, v in data.items() if v not in (None, "")}, change=change)
+    return Event(type=f"approval.{name}", data={k: v for k, v in data.items() if v is not None}, change=change)
 
 
 def close(approval: Approval, name: str, reason: str, by: str = SYSTEM) -> tuple[Event, str]:
@@ -56,7 +56,7 @@ def _decision(approval: Approval, name: str, reason: str, **data: Any) -> Event:
     shown = {"args": approval.args, "digest": approval.digest, "changes": approval.changes or None}
     under = {"rule": terms.rule, "policy_version": terms.version}
     change = approval.request.change if name == "approved" else None
-    return _event(approval, name, change, reason=reason, **shown, **under, **data)
+    return _event(approval, name, change, reason=reason or None, **shown, **under, **data)
 
 
 def on_request(approval: Approval, *, is_halted: bool) -> Verdict:
@@ -97,7 +97,8 @@ def decide(approval: Approval, answer: Answer, now: datetime, judge: Judge) -> V
         expired = conflict("expired", "This request has expired. The agent has to ask again.")
         return Verdict(on_time(approval, now).events, expired)
     if approval.status != "pending":
-        return Verdict(refusal=conflict("already_decided", _how_it_ended(approval)))
+        code = "expired" if now >= approval.expires_at else "already_decided"
+        return Verdict(refusal=conflict(code, _how_it_ended(approval)))
     if barred := bar_to(approval, answer.person):
         return Verdict(refusal=barred)
     if answer.digest != approval.digest:

@@ -20,7 +20,6 @@ class Grant(msgspec.Struct):
     signature: str
     is_real: bool
     status: str = "pending"
-    is_claimed: bool = False
 
 
 class Gates(msgspec.Struct):
@@ -72,7 +71,10 @@ class Gates(msgspec.Struct):
                 self.flagged.discard(work.seq)
                 notes.withdraw(work.seq, "ungated", "ran_unapproved")
         elif grant and name == "approval.claimed":
-            grant.is_claimed = True
+            # Of identical approvals, a call that names none is taken to use one that was claimed.
+            if approval in (ready := self.unspent.get(grant.signature, [])):
+                ready.remove(approval)
+                ready.insert(0, approval)
         elif grant and name in CLOSINGS:
             grant.status, grant.seq = name.removeprefix("approval."), record.seq
             if grant.status == "approved":
