@@ -21,7 +21,7 @@ WINDOWS = {
     "24h": ("Day", "the last 24 hours", DAY),
     "7d": ("Week", "the last 7 days", 7 * DAY),
     "30d": ("Month", "the last 30 days", 30 * DAY),
-    "all": ("All", "all time", None),
+    "all": ("All", "the project's history", None),
 }
 
 Context = dict[str, Any]

@@ -14,12 +14,14 @@ _INCIDENTAL = frozenset(
         *("id", "idempotency_key", "approval", "digest", "claimant", "expires_at", "checkpoint_id"),
     }
 )
+_LABELS = frozenset({"model", "name", "ok"})
 _LABELS_OF_A_RUN = ("name", "tags", "metadata", "parent_run")
 
 
 class Likeness(NamedTuple):
     shape: Hashable  # What sort of step it is.
     content: Hashable  # All that it said and did.
+    is_bare: bool = False  # It only names itself, as "model asked" does, so finding its equal far away means nothing.
 
 
 class Pair(NamedTuple):
@@ -37,23 +39,23 @@ def substance(event: Event) -> JsonObject:
 
 
 def likeness(event: Event, name: str | None) -> Likeness:
-    return Likeness((event.type.removeprefix(REPORTED), name), fingerprint(substance(event)))
+    said = substance(event)
+    is_bare = event.change is None and _LABELS.issuperset(said["data"])
+    return Likeness((said["type"], name), fingerprint(said), is_bare)
 
 
 def align(a: Sequence[Likeness], b: Sequence[Likeness]) -> list[Pair]:
     """Every step once and in order: as many equal pairs as can be, then pairs of one shape between those."""
-    pairs: list[Pair] = []
-    for gap_a, gap_b, match in _common([step.content for step in a], [step.content for step in b]):
-        shapes = [a[at].shape for at in gap_a], [b[at].shape for at in gap_b]
-        for only_a, only_b, alike in _common(*shapes):
-            pairs += [
-                Pair(*each, False) for each in zip_longest((gap_a[i] for i in only_a), (gap_b[j] for j in only_b))
-            ]
+    places: list[tuple[int | None, int | None]] = []
+    anchors = ([object() if step.is_bare else step.content for step in side] for side in (a, b))
+    for gap_a, gap_b, match in _common(*anchors):
+        for only_a, only_b, alike in _common([a[at].shape for at in gap_a], [b[at].shape for at in gap_b]):
+            places += zip_longest((gap_a[at] for at in only_a), (gap_b[at] for at in only_b))
             if alike:
-                pairs.append(Pair(gap_a[alike[0]], gap_b[alike[1]], False))
+                places.append((gap_a[alike[0]], gap_b[alike[1]]))
         if match:
-            pairs.append(Pair(*match, True))
-    return pairs
+            places.append(match)
+    return [Pair(i, j, i is not None and j is not None and a[i].content == b[j].content) for i, j in places]
 
 
 def _common(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[range, range, tuple[int, int] | None]]:
@@ -61,30 +63,42 @@ def _common(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[rang
 
     An agent's log repeats itself, and there difflib takes cubic time and may pair steps a whole loop apart.
     """
-    rows = _lengths(a, b)
-
-    def longest(i: int, j: int) -> int:
-        return len(b) - j - (rows[len(a) - i] & ((1 << len(b) - j) - 1)).bit_count()
-
-    i = j = done_a = done_b = 0
-    while i < len(a) and j < len(b):
-        if a[i] == b[j]:
-            yield range(done_a, i), range(done_b, j), (i, j)
-            i, j = done_a, done_b = i + 1, j + 1
-        else:
-            best = longest(i, j)
-            i, j = next(move for move in ((i + 1, j + 1), (i + 1, j), (i, j + 1)) if longest(*move) == best)
-    yield range(done_a, len(a)), range(done_b, len(b)), None
-
-
-def _lengths(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[int]:
-    """The usual table, a row to an integer: in row n, the zeros among the low m bits count what the last n items
-    of `a` have in common with the last m of `b`."""
     places: dict[Hashable, int] = {}
     for bit, item in enumerate(reversed(b)):
         places[item] = places.get(item, 0) | 1 << bit
-    rows = [everything := (1 << len(b)) - 1]
-    for item in reversed(a):
-        matched = rows[-1] & places.get(item, 0)
-        rows.append((rows[-1] + matched | rows[-1] - matched) & everything)
+    rows = _lengths([places.get(item, 0) for item in a], len(b))
+
+    def ahead(bits: int, j: int) -> int:
+        return bits & (1 << len(b) - j) - 1
+
+    def longest(i: int, j: int) -> int:
+        return len(b) - j - ahead(rows[len(a) - i], j).bit_count()
+
+    def nearest(i: int, j: int, best: int) -> tuple[int, int]:
+        """Of the matches that lose none of the later ones, the one that passes over the fewest steps."""
+        found, x = (len(a), len(b)), i
+        while x < len(a) and x + j < sum(found):
+            y = len(b) - ahead(places.get(a[x], 0), j).bit_length()
+            if y < len(b) and x + y < sum(found) and longest(x + 1, y + 1) == best - 1:
+                found = x, y
+            x += 1
+        return found
+
+    i = j = 0
+    while best := longest(i, j):
+        x, y = nearest(i, j, best)
+        yield range(i, x), range(j, y), (x, y)
+        i, j = x + 1, y + 1
+    yield range(i, len(a)), range(j, len(b)), None
+
+
+def _lengths(matches: list[int], width: int) -> list[int]:
+    """The usual table of lengths, with an integer for each row and a bit for each item of `b`, last item lowest.
+
+    In row n, the zeros among the low m bits count what the last n items of `a` share with the last m of `b`.
+    """
+    rows = [everything := (1 << width) - 1]
+    for bits in reversed(matches):
+        matched = rows[-1] & bits
+        rows.append(((rows[-1] + matched) | (rows[-1] - matched)) & everything)
     return rows

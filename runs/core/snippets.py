@@ -8,6 +8,7 @@ from runs.core.values import Json, as_text
 
 _WIDTH = 170
 _LEAD = 50
+_MOST_TEXTS = 3
 _STRIDE = 2000  # A long text is looked through in parts, and only the best is split into words.
 
 
@@ -17,15 +18,32 @@ class Piece(NamedTuple):
 
 
 def snippet(content: Json, terms: Sequence[str]) -> list[Piece]:
-    """From the text in `content` that holds the most terms. The last term is a prefix, as it is in the index."""
-    best, most = "", 0
+    """From the text in `content` that holds the most terms, then from others for the terms that it lacks.
+
+    The last term is a prefix, as it is in the index.
+    """
+    pieces: list[Piece] = []
+    missing = set(terms)
+    for _ in range(_MOST_TEXTS):
+        text, held = _best(content, terms, missing) if missing else ("", set())
+        if not held:
+            break
+        pieces += [Piece(" · ", False)] * bool(pieces) + _cut(" ".join(text.split()), terms)
+        missing -= held
+    return pieces
+
+
+def _best(content: Json, terms: Sequence[str], wanted: set[str]) -> tuple[str, set[str]]:
+    best, most = "", set[str]()
     for part in _parts(content):
         plain = words.plain(part)
-        if sum(term in plain for term in terms) > most and (held := len({t for *_, t in _matches(part, terms)})) > most:
-            best, most = part, held
-            if most == len(set(terms)):
-                break
-    return _cut(" ".join(best.split()), terms)
+        if sum(term in plain for term in wanted) > len(most):
+            held = wanted & {term for *_, term in _matches(part, terms)}
+            if held == wanted:
+                return part, held
+            if len(held) > len(most):
+                best, most = part, held
+    return best, most
 
 
 def _parts(value: Json, key: str = "") -> Iterator[str]:

@@ -28,6 +28,7 @@ class Profile:
     tags: list[str] = field(default_factory=list)
     forks: int = 0
     children: int = 0
+    has_origin: bool = False  # The run that it is a fork or a child of is here to link to.
 
     @property
     def last_activity(self) -> int:
@@ -61,7 +62,10 @@ def profiles_of(project: Project, runs: Sequence[Run], now: int) -> list[Profile
         by_id[run_id].findings.append(Noticed(kind, first, times))
     slugs = [run.slug for run in runs]
     forks, children = (_count_by(project, link, slugs) for link in ("forked_from", "parent"))
+    origins = Run.objects.filter(project=project, slug__in=[run.forked_from or run.parent or run.slug for run in runs])
+    present = set(origins.values_list("slug", flat=True))
     for profile in by_id.values():
+        profile.has_origin = (profile.run.forked_from or profile.run.parent) in present
         profile.forks, profile.children = forks.get(profile.run.slug, 0), children.get(profile.run.slug, 0)
     return list(by_id.values())
 

@@ -7,7 +7,7 @@ const FORMATS = {
   day: new Intl.DateTimeFormat(undefined, { dateStyle: "medium" }),
   full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
 };
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [["year", 31557600], ["month", 2629800], ["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 
 function spell(moment, style) {
   if (style !== "relative") return (FORMATS[style] ?? FORMATS.full).format(moment);

@@ -98,6 +98,14 @@ def test_an_extra_step_does_not_shift_the_rest(runtime, compared):
     assert "Steps35+2" in page.text
 
 
+def test_a_changed_call_stands_beside_the_one_that_it_replaces(runtime, compared):
+    asked = {"type": "model.requested", "model": "m"}
+    runtime.append("a", call("c", args={"to": "USD"}), *(say(str(number)) for number in range(5)), asked)
+    runtime.append("b", asked, call("c", args={"to": "EUR"}))
+
+    assert compared().pairs[:2] == ["0.1", "1.2"]
+
+
 def test_long_runs_open_at_their_divergence_and_page_to_their_ends(runtime, compared, monkeypatch):
     monkeypatch.setattr(comparison, "WINDOW", 40)
     monkeypatch.setattr(comparison, "LOOK_BACK", 20)

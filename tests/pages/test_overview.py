@@ -30,7 +30,7 @@ def test_each_bar_leads_to_the_runs_that_it_counts(runtime, viewer):
         runtime.append(run, {"type": ending})
     runtime.append("ancient", {"type": "run.failed", "time": "0001-01-01T00:00:00Z"})
 
-    assert "3 runs of the last hour, by when each started 2 Completed 1 Failed" in text(panels(viewer)["outcomes"])
+    assert "3 runs in the last hour, by when each started 2 Completed 1 Failed" in text(panels(viewer)["outcomes"])
     bars = re.findall(r'href="([^"]*)" aria-label="(\d+)', panels(viewer, "?window=all")["outcomes"])
     assert sum(int(count) for _, count in bars) == 4
     for address, count in bars:

@@ -141,7 +141,7 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(three, listed, runtim
     for number in range(10):
         runtime.append(f"c{number}", call("c", args={"c": 1}, actor="a"), BAD_PATCH)
 
-    assert queries() == few
+    assert queries() <= few
 
 
 def test_a_search_marks_the_words_and_leads_to_the_step(listed, runtime, outsider):
@@ -154,6 +154,7 @@ def test_a_search_marks_the_words_and_leads_to_the_step(listed, runtime, outside
     assert page.hits == [("work", 2), ("talk", 2)]
     assert page.marked == ["cafe", "refund", "Café", "refunded"]
     assert "<b>Café" not in page.html
+    assert listed(q="pay cafe").marked == ["pay", "cafe"]
     assert listed(q="返金").hits == [("talk", 3)]
     assert listed(q="cafe", tool="pay").hits == [("work", 1), ("work", 2)]
     assert runtime.read("search", q="sent")["hits"] == [
