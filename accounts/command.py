@@ -58,7 +58,9 @@ class Command(BaseCommand):
             raise CommandError(f"The database failed: {error}\nCheck DATABASE_URL and FOLDLINE_DATA.") from None
         except BrokenPipeError:
             sys.stdout = sys.stderr  # The reader, such as `head`, has seen enough.
-        except (OSError, *self.refusals) as error:
+        except OSError as error:
+            raise CommandError(str(error)) from None
+        except self.refusals as error:
             raise CommandError(str(error)) from None
 
     def say(self, text: str) -> None:

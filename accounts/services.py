@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -152,9 +153,9 @@ def reset(*, user: User, second_factor: bool, by: str) -> None:
     user.set_unusable_password()
     user.save(update_fields=["password"])
     if apps.is_installed("allauth.socialaccount"):
-        apps.get_model("socialaccount", "SocialAccount").objects.filter(user=user).delete()
+        user.socialaccount_set.all().delete()  # type: ignore[attr-defined]
     announce_about(user, by, "user.reset")
-    if second_factor and apps.get_model("mfa", "Authenticator").objects.filter(user=user).delete()[0]:
+    if second_factor and Authenticator.objects.filter(user=user).delete()[0]:
         announce_about(user, by, "user.second_factor_removed")
 
 

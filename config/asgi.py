@@ -1,6 +1,7 @@
 """The ASGI application: static files, sockets and long polls in front of Django."""
 
 import os
+from typing import Any
 
 import django
 
@@ -18,7 +19,7 @@ from config.handler import PooledHandler  # noqa: E402
 from runs.live import background, polls, sockets  # noqa: E402
 from runs.live.asgi import Receive, Scope, Send  # noqa: E402
 
-_django = PooledHandler()
+_django: Any = PooledHandler()  # Any: `path` is typed for Django's views, and Channels gives it ASGI applications.
 _static = ServeStaticASGI(_django, max_age=0, immutable_file_test=lambda _, url: url.startswith(settings.STATIC_URL))
 for _folder in assets.FOLDERS:
     _static.add_files(_folder, prefix=settings.STATIC_URL)
@@ -29,12 +30,15 @@ SOCKETS = [
     path("ws/p/<project>/", sockets.PageSocket.as_asgi()),
     re_path("", sockets.Socket.as_asgi()),
 ]
+_polls: dict[str, Any] = {
+    "api/v1/runs/<run>/events": polls.LongPoll(_django, polls.has_events),
+    "api/v1/runs/<run>/approvals/<approval>": polls.LongPoll(_django, is_settled),
+}
 _routes = ProtocolTypeRouter(
     {
         "http": URLRouter(
             [
-                path("api/v1/runs/<run>/events", polls.LongPoll(_django, polls.has_events)),
-                path("api/v1/runs/<run>/approvals/<approval>", polls.LongPoll(_django, is_settled)),
+                *(path(route, poll) for route, poll in _polls.items()),
                 re_path("^static/", _static),
                 re_path("", _django),
             ]

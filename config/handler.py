@@ -24,7 +24,7 @@ class PooledHandler(ASGIHandler):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:  # type: ignore[override]
         try:
-            body = await self.read_body(receive)
+            body = await self.read_body(receive)  # type: ignore[arg-type]
         except RequestAborted:
             return
         # Foldline's server has the body in a file already, and sends none through `receive`.

@@ -3,7 +3,7 @@
 import asyncio
 import io
 from contextlib import suppress
-from http import HTTPStatus
+from http.client import responses
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -40,7 +40,7 @@ def last_words(problem: Problem) -> bytes:
     response = problem_reply(problem)
     response.headers["Content-Length"] = len(response.content)
     response.headers["Connection"] = "close"
-    return f"HTTP/1.1 {problem.status} {HTTPStatus(problem.status).phrase}\r\n".encode() + response.serialize()
+    return f"HTTP/1.1 {problem.status} {responses[problem.status]}\r\n".encode() + response.serialize()
 
 
 class Request(WebRequest):  # type: ignore[misc]
@@ -92,6 +92,9 @@ class Request(WebRequest):  # type: ignore[misc]
         self.body.seek(0)
         self.registerProducer(self.valve, streaming=True)
         super().process()
+
+    def setResponseCode(self, code: int, message: bytes | None = None) -> None:
+        super().setResponseCode(code, message or responses.get(code, "").encode())  # Twisted knows no 422 or 429.
 
     def finish(self) -> None:
         self.unregisterProducer()

@@ -55,8 +55,8 @@ class LongPoll:
                     hub.subscribe(who.project.pk, hub.run_topic(run)) as subscription,
                     presence.listening(who, run, parameters.get("approval")),
                 ):
-                    while not (await in_pool(self._ready, who, parameters) or hub.stopping.is_set()):
-                        if hub.ACCESS in await subscription.wait():
+                    while not (hub.stopping.is_set() or await in_pool(self._ready, who, parameters)):
+                        if hub.ACCESS in await subscription.wait() and not hub.stopping.is_set():
                             who = await in_pool(key_holder, authorization)
 
 

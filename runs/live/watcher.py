@@ -1,6 +1,7 @@
 """Hears what other processes write: by LISTEN on PostgreSQL, by one cheap poll on SQLite."""
 
 import time
+from typing import Any
 
 from django.db import connection
 
@@ -36,7 +37,7 @@ def _poll() -> None:
 def _listen() -> None:
     import psycopg
 
-    parameters = connection.get_connection_params() | {"keepalives_idle": 30}
+    parameters: dict[str, Any] = connection.get_connection_params() | {"keepalives_idle": 30}
     with psycopg.connect(**parameters, autocommit=True) as listener:
         listener.execute(f"LISTEN {hub.CHANNEL}")
         hub.wake_all()  # Whatever was said while nobody listened.
