@@ -1,17 +1,19 @@
 """Which items of two lists correspond, so that an insert is one change and not a shift of all."""
 
 import operator
-from collections import Counter
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import compress, count, zip_longest
+from typing import TypeAlias
 
 from runs.core.pointers import MISSING
 from runs.core.values import Json, canonical, same
 
-# difflib's work grows with the number of equal pairs. Past this, items are paired by position.
+# The work grows with the number of equal pairs. Past this, items are paired by position.
 _MOST_EQUAL_PAIRS = 200_000
 _NAMING_KEYS = ("id", "key", "name", "sku", "path")
+_Link: TypeAlias = "tuple[int, int, _Link] | None"
 
 
 def differing(before: list[Json], after: list[Json]) -> Iterator[tuple[int, Json, Json]]:
@@ -39,13 +41,39 @@ def _pairs(
 ) -> Iterator[tuple[Json, Json]]:
     """Match equal items, then among the rest those that carry one name, then by position."""
     if marks and before and after and len(before) + len(after) > 2:
-        left, right = list(map(marks[0], before)), list(map(marks[0], after))
-        counts = Counter(right)
-        if sum(counts[mark] for mark in left) <= _MOST_EQUAL_PAIRS + len(left):
-            for tag, start, end, new_start, new_end in SequenceMatcher(None, left, right, False).get_opcodes():
-                yield from _pairs(before[start:end], after[new_start:new_end], () if tag == "equal" else marks[1:])
+        places: defaultdict[bytes, list[int]] = defaultdict(list)
+        for place, item in enumerate(after):
+            places[marks[0](item)].append(place)
+        candidates = [places[mark] for mark in map(marks[0], before)]
+        if sum(map(len, candidates)) <= _MOST_EQUAL_PAIRS + len(before):
+            start = new_start = 0
+            for end, new_end in _longest_chain(candidates):
+                yield from _pairs(before[start:end], after[new_start:new_end], marks[1:])
+                yield before[end], after[new_end]
+                start, new_start = end + 1, new_end + 1
+            yield from _pairs(before[start:], after[new_start:], marks[1:])
             return
     yield from zip_longest(before, after, fillvalue=MISSING)
+
+
+def _longest_chain(candidates: list[list[int]]) -> list[tuple[int, int]]:
+    """The most pairs of an index and one of its candidates in which both ascend, by Hunt and Szymanski's method.
+
+    difflib is quadratic where changes are spread all through a list, and this runs while the run is locked.
+    """
+    lowest: list[int] = []  # For each length, the lowest place at which such a chain ends,
+    links: list[_Link] = [None]  # and that chain.
+    for index, places in enumerate(candidates):
+        for place in reversed(places):
+            length = bisect_left(lowest, place)
+            if length == len(lowest) or place < lowest[length]:
+                lowest[length : length + 1] = [place]
+                links[length + 1 : length + 2] = [(index, place, links[length])]
+    chain, link = [], links[-1]
+    while link:
+        index, place, link = link
+        chain.append((index, place))
+    return chain[::-1]
 
 
 def _name_of(item: Json) -> bytes:

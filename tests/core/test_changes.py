@@ -101,3 +101,35 @@ def test_doubling_or_deepening_the_state_without_end_does_not_apply():
         apply({"a": "x"}, {"patch": [{"op": "copy", "from": "", "path": f"/{n}"} for n in range(40)]})
     with pytest.raises(DoesNotApply, match="nested"):
         apply({}, {"patch": [{"op": "copy", "from": "", "path": "/a"}] * 200})
+
+
+def test_a_patch_changes_neither_a_copy_that_it_made_nor_its_own_values():
+    value = {"a": {"l": []}}
+    operations = [
+        {"op": "add", "path": "/a/l/-", "value": {"n": []}},
+        {"op": "add", "path": "/a/l/0/n/-", "value": 1},
+        {"op": "copy", "from": "/a", "path": "/b"},
+        {"op": "add", "path": "/a/l/0/n/-", "value": 2},
+        {"op": "copy", "from": "/a", "path": "/a/self"},
+    ]
+    sent = dumps([value, operations])
+
+    assert apply(value, {"patch": operations}) == {
+        "a": {"l": [{"n": [1, 2]}], "self": {"l": [{"n": [1, 2]}]}},
+        "b": {"l": [{"n": [1]}]},
+    }
+    assert dumps([value, operations]) == sent
+
+
+def test_a_long_patch_copies_a_container_once():
+    class Counted(list):
+        copies = 0
+
+        def copy(self):
+            Counted.copies += 1
+            return Counted(self)
+
+    patch = [{"op": "add", "path": "/-", "value": n} for n in range(100)]
+
+    assert changes.apply(State(Counted(), 2), {"patch": patch}, None).value == list(range(100))
+    assert Counted.copies == 1

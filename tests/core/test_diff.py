@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given, settings
 
@@ -81,3 +83,12 @@ def test_the_deepest_state_that_is_allowed_can_be_compared():
 def test_a_whole_float_has_the_fingerprint_of_its_integer(number):
     for wrap in (lambda n: n, lambda n: [n], lambda n: {"a": n}, lambda n: [n, 1]):
         assert fingerprint(wrap(number)) == fingerprint(wrap(int(number)))
+
+
+def test_a_long_list_with_changes_all_through_it_is_aligned():
+    before = list(range(30_000))
+    after = [-1, *(n if n % 2 else str(n) for n in before if n != 20_001)]
+
+    operations = Counter(change["op"] for change in plain(before, after))
+
+    assert operations == {"add": 1, "replace": 15_000, "remove": 1}
