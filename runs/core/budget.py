@@ -20,12 +20,12 @@ def tightest(*budgets: Json) -> dict[str, float]:
 
 
 class Meter(msgspec.Struct):
-    limits: dict[str, float] = {}
+    limits: dict[str, int | float] = {}  # With `float` alone, a saved 5 would come back as 5.0.
     steps: int = 0
     repeats: int = 0  # The longest streak of identical calls.
     began: int = 0
     # A person who resumes a run after its budget halted it grants the same allowance once more.
-    forgiven: dict[str, float] = {}
+    forgiven: dict[str, int | float] = {}
     halted_for: str = ""
 
     def used(self, tokens: int, now: int) -> dict[str, float]:

@@ -77,7 +77,9 @@ class Fold:
     def try_change(self, change: JsonObject) -> tuple[State, list[Change]]:
         """What a change would do now. Raises DoesNotApply."""
         after = changes.apply(self.state, change, self._earlier)
-        return after, quick_diff(self.state.value, after.value, changes.touched(change))
+        found = quick_diff(self.state.value, after.value, changes.touched(change))
+        # Storage replays only what made a difference, so 1.0 for 1, or keys in a new order, must leave no trace here.
+        return after if found else self.state, found
 
     def _earlier(self, seq: int) -> State:
         if seq > self.memory.seq:

@@ -10,6 +10,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRow
 from runs.core.records import hash_of
 from runs.models import Run, SavedMemory, Snapshot, Tombstone
+from runs.store import heads
 from tests.audit.helpers import body, foldline, notes, overwrite, rechained, set_policy, sql
 
 
@@ -153,3 +154,15 @@ def test_evidence_made_from_a_damaged_database_does_not_pass(run, tmp_path):
 
     with pytest.raises(CommandError, match="Run r, seq 4: its row in audit"):
         foldline("verify", tmp_path / "e.zip")
+
+
+def test_a_restart_between_appends_is_no_difference(runtime):
+    """The fold that is taken up from storage spells its numbers and orders its keys as the unbroken one does."""
+    started = {"type": "run.started", "budget": {"steps": 5}, "change": {"snapshot": {"a": {"x": 1, "y": 2}}}}
+    runtime.append("r", started, {"type": "x", "change": {"snapshot": {"a": {"y": 2.0, "x": 1}}}}, *notes(1000))
+    heads.forget()
+    runtime.append("r", {"type": "x", "change": {"merge": {"a": None}}})
+
+    foldline("verify")
+
+    assert Run.objects.get(slug="r").entries.get(seq=1003).summary == 'a − {"x":1,"y":2}'
