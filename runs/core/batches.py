@@ -58,9 +58,7 @@ def parse(body: bytes) -> list[tuple[Event, int | None]]:
 
 
 def _documents(body: bytes) -> Iterator[tuple[bytes, Json, int | None]]:
-    """JSON Lines if the first line is a value and more follows; else one document."""
-    first, _, rest = body.strip().partition(b"\n")
-    if not rest or not first.rstrip().endswith(b"}") or not first.startswith(b"{") or _is_one_document(body, first):
+    if not _is_lines(body):
         try:
             yield body, loads(body), None
         except Problem as problem:
@@ -75,15 +73,21 @@ def _documents(body: bytes) -> Iterator[tuple[bytes, Json, int | None]]:
                 raise
 
 
-def _is_one_document(body: bytes, first: bytes) -> bool:
-    """For an object that was broken over lines just after a closing brace."""
-    for candidate, answer in ((first, False), (body, True)):
-        try:
-            loads(candidate)
-        except Problem:
-            continue
-        return answer
-    return False
+def _is_lines(body: bytes) -> bool:
+    """A document that spans lines has no whole object on its first line, nor on its last."""
+    first, _, rest = body.strip().partition(b"\n")
+    if not rest:
+        return False
+    if _is_object(first) or _is_object(rest.rpartition(b"\n")[2]):
+        return True
+    return first.startswith(b"{") and first.rstrip().endswith(b"}") and not _is_object(body)
+
+
+def _is_object(document: bytes) -> bool:
+    try:
+        return document.lstrip().startswith(b"{") and isinstance(loads(document), dict)
+    except Problem:
+        return False
 
 
 def line_of_item(body: bytes, index: int) -> int:

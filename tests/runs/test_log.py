@@ -101,6 +101,11 @@ def test_a_bad_line_is_named_and_nothing_of_its_batch_is_stored(runtime, bad, st
     assert runtime.get("runs/r").status_code == 404
 
 
+@pytest.mark.parametrize("first", ['{"type": "cut"', '{"type": "a",', "[1]", "7"])
+def test_a_bad_first_line_is_not_blamed_on_the_second(runtime, first):
+    assert runtime.post("runs/r/events", f'{first}\n{{"type": "ok"}}\n').json()["line"] == 1
+
+
 def test_what_is_just_inside_the_limits_is_kept(runtime):
     nested = json.loads("[" * 126 + "]" * 126)
     runtime.append("r", {"type": "x", "data": {"nested": nested, "n": int("9" * 4000), "s": "9" * 5000}})
