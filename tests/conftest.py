@@ -26,10 +26,16 @@ def pytest_runtest_makereport():
     return report
 
 
+def depends_on_the_database(item):
+    uses_it = item.get_closest_marker("django_db") or {"db", "transactional_db", "seeded_site"} & {*item.fixturenames}
+    return uses_it and not item.get_closest_marker("once")
+
+
 def pytest_collection_modifyitems(config, items):
+    """The run on PostgreSQL follows one on SQLite, and repeats only what could come out differently."""
     if os.environ.get("DATABASE_URL"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("once")])
-        items[:] = [item for item in items if not item.get_closest_marker("once")]
+        config.hook.pytest_deselected(items=[item for item in items if not depends_on_the_database(item)])
+        items[:] = filter(depends_on_the_database, items)
 
 
 @pytest.fixture(scope="session")
