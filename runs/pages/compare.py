@@ -1,5 +1,6 @@
 """Two runs side by side."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
@@ -37,7 +38,8 @@ def compare(request: HttpRequest, who: Principal) -> HttpResponse:
         return render(request, "runs/compare/picker.html", _picker(who.project, runs[0] if runs else None, query, now))
     a, b = runs
     at = _point(query, "at", a, b)
-    context = {"a": a, "b": b, "address": "?" + urlencode({"a": a.slug, "b": b.slug})} | _differences(a, b, at)
+    context: Context = {"a": a, "b": b, "address": "?" + urlencode({"a": a.slug, "b": b.slug})}
+    context |= _differences(a, b, at)
     context["whole"] = f"{context['address']}&at={context['point']}&format=json"
     if query.get("format") == "json":
         return _download(context["changes"])
@@ -91,11 +93,11 @@ def _download(changes: list[Change]) -> HttpResponse:
 
 def _totals(a: Profile, b: Profile) -> list[tuple[str, str, str, str]]:
     """Each total's name, both values, and how far the second is from the first."""
-    measures = (
+    measures: tuple[tuple[str, int, int, Callable[[int], str]], ...] = (
         ("Steps", a.run.last_seq, b.run.last_seq, "{:,}".format),
         ("Calls", a.run.calls, b.run.calls, "{:,}".format),
         ("Errors", a.run.errors, b.run.errors, "{:,}".format),
-        ("Findings", *(sum(each.times for each in side.findings) for side in (a, b)), "{:,}".format),
+        ("Findings", sum(each.times for each in a.findings), sum(each.times for each in b.findings), "{:,}".format),
         ("Tokens", a.tokens, b.tokens, units.tokens),
         ("Cost", a.run.cost, b.run.cost, units.cost),
         ("Duration", a.duration, b.duration, units.duration),

@@ -40,12 +40,13 @@ class Page(NamedTuple):
 def page(project: Project, filters: Filters, before: int, limit: int) -> Page:
     above, before = _span(project, filters, before)
     lead = _lead(project, filters, above, before)
-    runs = matching(project, filters).filter(pk__in=lead[:REACH], pk__gt=above, pk__lt=before)
-    found = list(runs.filter(_named(filters.q)).order_by("-pk")[: limit + 1])
+    last, *beyond = list(lead[REACH - 1 : REACH + 1]) or [above + 1]
+    # The range says nothing that the lead does not, but keeps PostgreSQL from reading every run for a rare word.
+    runs = matching(project, filters).filter(_named(filters.q), pk__in=lead[:REACH], pk__gte=last, pk__lt=before)
+    found = list(runs.order_by("-pk")[: limit + 1])
     if len(found) > limit:
         return Page(found[:limit], found[limit - 1].pk)
-    edge = list(lead[REACH - 1 : REACH + 1])
-    return Page(found, edge[0] if len(edge) > 1 else None)
+    return Page(found, last if beyond else None)
 
 
 def full_page(project: Project, filters: Filters, before: int, limit: int) -> Page:
@@ -112,18 +113,18 @@ def _span(project: Project, filters: Filters, before: int) -> tuple[int, int]:
 
 def _lead(project: Project, filters: Filters, above: int, before: int) -> QuerySet[Any, int]:
     """The ids of the runs that pass the filter which is likely to be the narrowest."""
+
+    def ids(rows: QuerySet[Any], column: str) -> QuerySet[Any, int]:
+        return rows.filter(**{f"{column}__gt": above, f"{column}__lt": before}).values_list(column, flat=True)
+
     runs = Run.objects.filter(project=project)
-    kind = next((kind for kind in FACETS if getattr(filters, kind)), None)
-    rows: QuerySet[Any]
     if filters.origin:
-        kin = [Q(pk__in=runs.filter(**{link: filters.origin}).values("pk")) for link in ("parent", "forked_from")]
-        rows, column = Run.objects.filter(kin[0] | kin[1]), "id"
-    elif filters.finding:
-        rows, column = _findings(filters).distinct(), "run_id"
-    elif kind:
-        rows, column = Facet.objects.filter(project=project, kind=kind, value=getattr(filters, kind)), "run_id"
-    else:
-        status = "running" if filters.status == "quiet" else filters.status
-        rows, column = runs.filter(status=status) if status else runs, "id"
-    rows = rows.filter(**{f"{column}__gt": above, f"{column}__lt": before})
-    return rows.order_by(f"-{column}").values_list(column, flat=True)
+        children, forks = (ids(runs.filter(**{link: filters.origin}), "id") for link in ("parent", "forked_from"))
+        return children.union(forks).order_by("-id")
+    if filters.finding:
+        return ids(_findings(filters).distinct(), "run_id").order_by("-run_id")
+    for kind in FACETS:
+        if value := getattr(filters, kind):
+            return ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id").order_by("-run_id")
+    status = "running" if filters.status == "quiet" else filters.status
+    return ids(runs.filter(status=status) if status else runs, "id").order_by("-id")

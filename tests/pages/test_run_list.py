@@ -141,7 +141,7 @@ def test_the_number_of_queries_does_not_grow_with_the_rows(three, listed, runtim
     for number in range(10):
         runtime.append(f"c{number}", call("c", args={"c": 1}, actor="a"), BAD_PATCH)
 
-    assert queries() <= few
+    assert queries() == few
 
 
 def test_a_search_marks_the_words_and_leads_to_the_step(listed, runtime, outsider):
