@@ -57,9 +57,9 @@ def events_of(message: Json) -> list[JsonObject]:
     role = role_of(message)
     if role is None:
         return _response_events(message) or _item_events(message) if isinstance(message, dict) else []
-    if role == "tool":
-        return [_tool_message(message)]
     content, called, returned = _split(message.get("content"))
+    if role == "tool" and (content or not returned or message.get("tool_call_id")):
+        return [_tool_message(message)]
     if role == "assistant":
         return [_reply(message, content), *_calls(message, called), *returned]
     extra = rest(message, "role", "type", "content")
@@ -168,7 +168,7 @@ def _is_text(part: Json) -> bool:
     if not isinstance(part, dict):
         return isinstance(part, str)
     is_bare = not rest(part, "type", "text", "cache_control", "index")
-    return part.get("type") in _TEXT_PARTS and isinstance(part.get("text"), str) and is_bare
+    return part.get("type", "text") in _TEXT_PARTS and isinstance(part.get("text"), str) and is_bare
 
 
 def _split(content: Json) -> tuple[Json, list[JsonObject], list[JsonObject]]:
@@ -176,7 +176,7 @@ def _split(content: Json) -> tuple[Json, list[JsonObject], list[JsonObject]]:
     if not isinstance(content, list):
         return content, [], []
     said, called, returned = [], [], []
-    for part in content:
+    for part in map(_as_anthropic, content):
         kind = as_text(mapping(part).get("type"))
         if kind in _CALL_PARTS:
             called.append(_call_part(part))
@@ -185,6 +185,25 @@ def _split(content: Json) -> tuple[Json, list[JsonObject], list[JsonObject]]:
         else:
             said.append(part)
     return plain(said) or "", called, returned
+
+
+def _as_anthropic(part: Json) -> Json:
+    """Bedrock's Converse API and Vercel's AI SDK have the same parts under other names."""
+    match part:
+        case {"toolUse": dict(use)}:
+            return {"type": "tool_use", "id": use.get("toolUseId"), **rest(use, "toolUseId", "type")}
+        case {"toolResult": dict(told)}:
+            named = {"tool_use_id": told.get("toolUseId"), "is_error": told.get("status") == "error"}
+            return {"type": "tool_result", **named, **rest(told, "toolUseId", "type")}
+        case {"type": "tool-call"}:
+            named = {"id": part.get("toolCallId"), "name": part.get("toolName")}
+            return {"type": "tool_use", **named, **rest(part, "type", "toolCallId", "toolName")}
+        case {"type": "tool-result"}:
+            output = part.get("output", part.get("result"))
+            failed = part.get("isError") is True or as_text(mapping(output).get("type")).startswith("error")
+            named = {"tool_use_id": part.get("toolCallId"), "content": output, "is_error": failed}
+            return {"type": "tool_result", **named, **rest(part, "type", "toolCallId", "output", "result")}
+    return part
 
 
 def _call_part(part: JsonObject) -> JsonObject:

@@ -22,6 +22,7 @@ BUILT_IN: tuple[str, ...] = (
     "langgraph",
     "agents.claude_code",
     "agents.codex",
+    "agents.codex_exec",
     "agents.messages",
     "agents.swe_agent",
     "agents.mini_swe_agent",

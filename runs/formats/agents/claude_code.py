@@ -32,8 +32,9 @@ _LOOK_AHEAD = 200
 
 def sniff(source: Source) -> int:
     for record in chat.objects([row.value for row in source.head]):
-        is_transcript = "sessionId" in record and "type" in record and ("parentUuid" in record or "uuid" in record)
-        is_stream = record.get("subtype") == "init" and "session_id" in record
+        is_transcript = _is_said(record) or all(key in record for key in ("sessionId", "type", "parentUuid"))
+        is_stream = "session_id" in record and (record.get("subtype") == "init" or "total_cost_usd" in record)
+        is_stream = is_stream and record.get("type") in ("system", "result")
         if is_transcript or is_stream or "leafUuid" in record or "isSnapshotUpdate" in record:
             return 88
     return 0
@@ -41,11 +42,12 @@ def sniff(source: Source) -> int:
 
 def read(source: Source) -> Items:
     opening = chat.objects([row.value for row in islice(source.rows(), _LOOK_AHEAD)])
-    first = next((record for record in opening if _session_of(record)), None)
+    first = next(filter(_session_of, opening), None) or next(filter(_is_said, opening), None)
     if first is None:
         raise Problem("empty_file", "No line names a session: the transcript has not begun. Import it later.", line=1)
     parent = _session_of(first) if first.get("isSidechain") and first.get("agentId") else None
-    session = Session(source, _child(parent, first["agentId"]) if parent else _session_of(first), retold=True)
+    run = _child(parent, first["agentId"]) if parent else _session_of(first) or f"{NAME}-{fingerprint(first)[:10]}"
+    session = Session(source, run, retold=True)
     transcript = _Transcript(session, is_child=bool(parent))
     session.work_in(next((record["cwd"] for record in opening if record.get("cwd")), ""))
     session.at("", first.get("timestamp"))
@@ -55,6 +57,10 @@ def read(source: Source) -> Items:
     for position, (_, record) in enumerate(source.rows()):
         yield from transcript.take(record, position)
     yield from session.end()
+
+
+def _is_said(record: JsonObject) -> bool:
+    return record.get("type") in ("user", "assistant") and bool(chat.role_of(record.get("message")))
 
 
 def _session_of(record: JsonObject) -> str:
@@ -83,6 +89,8 @@ class _Transcript:
         self.previous = ""
         self.counted: dict[str, tuple[float, float]] = {}  # Tokens told so far, by message.
         self.uncounted: tuple[str, JsonObject] | None = None
+        self.turn: set[str] = set()  # The main agent's messages since the last result line.
+        self.cost = 0.0
 
     def take(self, record: Json, position: int) -> Items:
         session, mark = self.session, fingerprint(record)[:12]
@@ -118,7 +126,9 @@ class _Transcript:
         """One reply is spread over a line for each of its parts, and every line has the usage so far."""
         session, (reply, *calls) = self.session, chat.events_of(record["message"])
         data, name = reply["data"], as_text(record["message"].get("id")) or session.key
-        extra = chat.rest(extra, "type", "message")
+        extra, parent = chat.rest(extra, "type", "message"), as_text(record.get("parent_tool_use_id")) or None
+        if not parent:
+            self.turn.add(name)
         if record.get("isApiErrorMessage"):
             error = text_of(data.get("content"))
             yield from session.tell([chat.keep({"type": "error", "data": {"message": error}}, extra)])
@@ -133,7 +143,6 @@ class _Transcript:
             data["usage"] = usage
         events = [reply, *calls] if usage or data.get("content") or data.get("reasoning") or not calls else calls
         chat.keep(events[0], extra)
-        parent = as_text(record.get("parent_tool_use_id")) or None
         yield from session.tell([chat.label(event, parent_id=parent) for event in events], actor)
         if record["message"].get("stop_reason") == "tool_use":
             session.ending = None
@@ -183,6 +192,22 @@ class _Transcript:
                 edit.after = details["content"]
         return edits
 
+    def _result(self, record: JsonObject, subtype: str) -> Items:
+        """A stream's messages are printed before their output is counted. Only the turn's last line has it all."""
+        told = [self.counted.get(name, (0, 0)) for name in self.turn]
+        total, cost = chat.usage_of(record.get("usage")) or {}, chat.count(record.get("total_cost_usd")) or 0
+        missing = {
+            "input_tokens": total.get("input_tokens", 0) - sum(taken for taken, _ in told),
+            "output_tokens": total.get("output_tokens", 0) - sum(given for _, given in told),
+            "cost": cost - self.cost if cost >= self.cost else cost,
+        }
+        self.turn, self.cost = set(), cost
+        yield from self.session.count_rest(missing)
+        if record["is_error"] or subtype.startswith("error"):
+            yield from self.session.may_end("run.failed", error=record.get("result") or subtype)
+        else:
+            yield from self.session.may_end("run.completed", result=record.get("result"))
+
     def _other(self, record: JsonObject, extra: JsonObject) -> Items:
         session, kind = self.session, as_text(record.get("type")) or "unknown"
         subtype = as_text(record.get("subtype") or chat.mapping(record.get("attachment")).get("type"))
@@ -193,7 +218,7 @@ class _Transcript:
             yield from session.tell([chat.keep({"type": "error", "data": {"message": message}}, extra)])
         elif kind == "result" and "is_error" in record:
             yield from session.other("claude.result", extra, subtype)
-            yield from session.may_end("run.failed", error=subtype) if record["is_error"] else ()
+            yield from self._result(record, subtype)
         else:
             title = subtype or next((record[key] for key in ("summary", "customTitle", "aiTitle") if key in record), "")
             yield from session.other(f"claude.{kind[:60]}", chat.rest(extra, "type"), title)

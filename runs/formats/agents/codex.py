@@ -16,6 +16,7 @@ NAME = "codex"
 TITLE = "Codex"
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context")
+_EARLIEST_META = ("id", "timestamp", "instructions")
 _BOOKKEEPING = (
     "turn_context",
     "world_state",
@@ -39,7 +40,8 @@ def sniff(source: Source) -> int:
     head = chat.objects([row.value for row in source.head])
     if any(record.get("type") in _LINES and isinstance(record.get("payload"), dict) for record in head):
         return 87
-    return 87 if any(record.get("record_type") == "state" for record in head) else 0
+    is_earliest = bool(head) and "type" not in head[0] and all(key in head[0] for key in _EARLIEST_META)
+    return 87 if is_earliest or any(record.get("record_type") == "state" for record in head) else 0
 
 
 def read(source: Source) -> Items:

@@ -24,7 +24,15 @@ def sniff(source: Source) -> int:
     values = [row.value for row in source.head]
     if source.layout == "table" or not values:
         return 0
-    return 62 if _is_conversation(values) or all(_split(value) for value in values) else 0
+    if _is_conversation(values):
+        return 52 if all(map(_may_be_an_event, chat.objects(values))) else 62
+    return 62 if all(_split(value) for value in values) else 0
+
+
+def _may_be_an_event(record: JsonObject) -> bool:
+    """Foldline's own events come first, where reading them so loses nothing."""
+    is_text = record.get("type") != "message" or isinstance(record.get("content"), str)
+    return "type" in record and is_text and not any(key in record for key in ("tool_calls", "tool_call_id"))
 
 
 def read(source: Source) -> Items:

@@ -59,22 +59,25 @@ def _tell(session: Session, number: int, message: Json) -> Items:
         events = _reply(events, extra, number)
     elif session.open_calls and (role in ("user", "tool", "exit") or "call_id" in fields):
         events = [_result(session, fields, extra)]
+    elif usage := _usage(extra, {}):  # A reply that could not be parsed is saved only in the complaint about it.
+        events = [{"type": "model.responded", "data": {"usage": usage}}, *events]
     yield from session.tell(events) if events else session.other("unknown", message)
 
 
 def _reply(events: list[JsonObject], extra: JsonObject, number: int) -> list[JsonObject]:
     data = next(event["data"] for event in events if event["type"] == "model.responded")
-    response = chat.mapping(extra.get("response"))
-    usage = (chat.usage_of(response.get("usage")) or data.get("usage", {})) | chat.rest(
-        {"cost": chat.count(extra.get("cost"))}
-    )
-    data |= chat.rest({"model": response.get("model"), "usage": usage})
+    data |= chat.rest({"model": chat.mapping(extra.get("response")).get("model"), "usage": _usage(extra, data)})
     if any(event["type"] == "tool.called" for event in events):
         return events
     # With no block, or several, the agent runs nothing and asks again.
     fenced = _COMMAND.findall(text_of(data.get("content")))
     actions = chat.objects(extra.get("actions")) or ([{"command": fenced[0].strip()}] if len(fenced) == 1 else [])
     return events + [chat.call(f"call-{number}-{at}", "bash", action) for at, action in enumerate(actions)]
+
+
+def _usage(extra: JsonObject, reply: JsonObject) -> JsonObject:
+    counts = chat.usage_of(chat.mapping(extra.get("response")).get("usage")) or chat.mapping(reply.get("usage"))
+    return counts | chat.rest({"cost": chat.count(extra.get("cost"))})
 
 
 def _result(session: Session, message: JsonObject, extra: JsonObject) -> JsonObject:

@@ -13,6 +13,7 @@ TITLE = "OpenHands"
 
 _TOOLS = ("run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive", "call_tool_mcp", "delegate")
 _ENVELOPE = ("id", "timestamp", "source")
+_OWN_KEYS = ("source", "llm_message", "tool_call_id", "tool_name", "action_id")
 _STATES = {
     "finished": "run.completed",
     "error": "run.failed",
@@ -30,7 +31,7 @@ def sniff(source: Source) -> int:
 def _is_event(record: JsonObject) -> bool:
     is_classic = ("action" in record and "args" in record) or ("observation" in record and "extras" in record)
     is_sdk = as_text(record.get("kind")).endswith(("Event", "Observation", "Condensation"))
-    return (is_classic or is_sdk) and "source" in record and "id" in record
+    return (is_classic or is_sdk) and "id" in record and any(key in record for key in _OWN_KEYS)
 
 
 def _listed(record: Json) -> Json:
@@ -76,6 +77,7 @@ class _Conversation:
         self.session = session
         self.calls: dict[str, str] = {}  # The id of each open call, by its action's.
         self.last_response = ""
+        self.counted = {"input_tokens": 0, "output_tokens": 0}
 
     def action(self, record: JsonObject) -> Items:
         session, kind, args = self.session, as_text(record["action"]), chat.mapping(record.get("args"))
@@ -84,7 +86,7 @@ class _Conversation:
         extra = chat.rest(record, *_ENVELOPE, "action", "args", "message", "tool_call_metadata")
         # Each of a reply's calls repeats the whole reply.
         response = fingerprint(metadata.get("model_response"))
-        yield from session.tell(asked[:1] if response != self.last_response else [])
+        yield from self._count(asked[:1] if response != self.last_response else [], record.get("llm_metrics"))
         self.last_response = response
         if kind in ("message", "system"):
             role = "system" if kind == "system" else "user" if record.get("source") == "user" else "assistant"
@@ -102,6 +104,16 @@ class _Conversation:
             yield from session.tell([chat.keep(call, extra)])
         else:
             yield from session.other(f"openhands.{kind[:60]}", extra | args, record.get("message"))
+
+    def _count(self, replies: list[JsonObject], metrics: Json) -> Items:
+        """Only a reply with calls is saved with its usage. The others show in the running totals."""
+        yield from self.session.tell(replies)
+        totals = chat.usage_of(chat.mapping(metrics).get("accumulated_token_usage")) or {}
+        missing = {}
+        for key, earlier in self.counted.items():
+            told = earlier + sum(reply["data"].get("usage", {}).get(key, 0) for reply in replies)
+            missing[key], self.counted[key] = totals.get(key, 0) - told, max(totals.get(key, 0), told)
+        yield from self.session.count_rest(missing)
 
     def observation(self, record: JsonObject) -> Items:
         session, kind, extras = self.session, as_text(record.get("observation")), chat.mapping(record.get("extras"))
@@ -142,7 +154,8 @@ class _Conversation:
         yield from self.session.tell([event], edits=_edits(extras))
 
     def sdk_event(self, record: JsonObject) -> Items:
-        session, kind, call_id = self.session, as_text(record["kind"]), record.get("tool_call_id")
+        session, kind = self.session, as_text(record["kind"])
+        call_id = record.get("tool_call_id") or self.calls.pop(as_text(record.get("action_id")), None)
         seen, edits = chat.mapping(record.get("observation")), []
         if kind == "MessageEvent":
             events = chat.events_of(record.get("llm_message"))
@@ -153,6 +166,7 @@ class _Conversation:
                 chat.events_of({"role": "assistant", "content": record["thought"]}) if record.get("thought") else []
             )
             args = chat.mapping(record.get("tool_call")).get("arguments") or record.get("action")
+            call_id = self.calls[as_text(record.get("id"))] = as_text(call_id or record.get("id"))
             events = [*thought, chat.call(call_id, record.get("tool_name"), args)]
         elif call_id:
             output = chat.plain(seen.get("content")) or record.get("error") or record.get("rejection_reason")

@@ -59,6 +59,11 @@ class Session:
             if is_turn and (_is_answer(event) or (self.is_saved and not self.open_calls)):
                 self.ending = endings.inferred("run.completed", self.key, self.time)
 
+    def count_rest(self, missing: JsonObject) -> Items:
+        """Count what a total holds beyond the replies that were counted one by one."""
+        if usage := {key: count for key, count in missing.items() if count > 0}:
+            yield from self.tell([{"type": "model.responded", "data": {"model": "rest of the total", "usage": usage}}])
+
     def other(self, kind: str, record: Json, title: Json = None) -> Items:
         """Keep a record that has no event of ours."""
         data = chat.rest(record) if isinstance(record, dict) else {"value": record}
