@@ -182,7 +182,8 @@ class Execution:
 
     def _payload(self, payload: JsonObject) -> Json:
         encoding, data = payload["metadata"]["encoding"], payload.get("data")
-        if encoding.startswith(("json/", "binary/")):  # The web UI can save a history with its payloads decoded.
+        # The web UI can save a history with its payloads decoded.
+        if encoding.startswith(("json/", "binary/")) or "encodingDecoded" in payload["metadata"]:
             return data
         with suppress(ValueError, TypeError, Problem):
             encoding = base64.b64decode(encoding, validate=True).decode()

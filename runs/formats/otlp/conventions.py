@@ -66,7 +66,7 @@ def kind_of(span: Span) -> Kind:
             return "step" if attributes.get("gen_ai.tool.name") == "(merged tools)" else kind
     if not attributes.keys().isdisjoint(_KIND_KEYS):
         return "step"
-    if "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes:
+    if "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes or span.name.startswith("execute_tool "):
         return "tool"
     return "model" if "gen_ai.request.model" in attributes and "gen_ai.agent.name" not in attributes else "step"
 

@@ -52,8 +52,8 @@ def console_span(span: JsonObject) -> Span:
     ]
     details = {"kind": _kind(span.get("kind")), "status": status.get("description"), "events": events}
     return Span(
-        trace=_required_id(span["context"], "trace_id", 16, True),
-        id=_required_id(span["context"], "span_id", 8, True),
+        trace=required_id(span["context"], "trace_id", 16, True),
+        id=required_id(span["context"], "span_id", 8, True),
         parent=id_of(span.get("parent_id"), 8, any_ids=True),
         name=as_text(span.get("name")),
         start=_nanoseconds(span.get("start_time")),
@@ -81,8 +81,8 @@ def _span(span: JsonObject, resource: JsonObject, scope: JsonObject, any_ids: bo
         **{ours: _member(span, theirs) or None for theirs, ours in _COUNTS.items()},
     }
     return Span(
-        trace=_required_id(span, "traceId", 16, any_ids),
-        id=_required_id(span, "spanId", 8, any_ids),
+        trace=required_id(span, "traceId", 16, any_ids),
+        id=required_id(span, "spanId", 8, any_ids),
         parent=id_of(_member(span, "parentSpanId"), 8, any_ids=any_ids),
         name=as_text(span.get("name")),
         start=time_of(span, "startTimeUnixNano"),
@@ -115,7 +115,7 @@ def id_of(value: Json, size: int, *, any_ids: bool) -> str | None:
     raise Problem("bad_span", f"{text[:60]!r} is not an id of {size} bytes. Write it as {2 * size} hex digits.")
 
 
-def _required_id(span: JsonObject, key: str, size: int, any_ids: bool) -> str:
+def required_id(span: JsonObject, key: str, size: int, any_ids: bool) -> str:
     found = id_of(_member(span, key), size, any_ids=any_ids)
     if found is None:
         raise Problem("bad_span", f"A span has no {key}. Give it one of {2 * size} hex digits that are not all zero.")

@@ -11,7 +11,7 @@ from runs.core.problems import Problem
 from runs.core.values import Json, JsonObject, as_text
 from runs.formats.base import Item
 from runs.formats.chat import mapping, objects, rest
-from runs.formats.otlp import documents
+from runs.formats.otlp import documents, jaeger
 from runs.formats.otlp.conversation import digest
 from runs.formats.otlp.events import events_of, opening_of
 from runs.formats.otlp.spans import Claim, Span, claims
@@ -32,7 +32,7 @@ def sniff(source: Source) -> int:
     if _PROTOBUF.match(source.binary(64_000)):
         return 93
     records = [row.value for row in source.head if isinstance(row.value, dict)]
-    is_export = any(_is_export(_request_in(record)) for record in records)
+    is_export = any(_is_export(_request_in(record)) or jaeger.traces_in(record) for record in records)
     return 93 if is_export or any(map(documents.is_console_span, records)) else 0
 
 
@@ -103,6 +103,8 @@ def requests_in(source: Source) -> Iterator[list[Span]]:
 def _spans_in(record: Json, source: Source) -> list[Span]:
     if documents.is_console_span(record):
         return [documents.console_span(record)]
+    if traces := jaeger.traces_in(record):
+        return [span for trace in traces for span in jaeger.spans_of(trace)]
     return list(documents.spans_of(_request_in(record), source.bad, any_ids=True))
 
 
@@ -134,7 +136,7 @@ def _other_signals(source: Source, runs: dict[str, str]) -> Iterator[Item]:
 
 
 def _holds_spans(record: Json) -> bool:
-    return record == {} or any(key in _request_in(record) for key in documents.GROUPS)
+    return record == {} or bool(jaeger.traces_in(record)) or any(key in _request_in(record) for key in documents.GROUPS)
 
 
 def _logs(request: JsonObject) -> Iterator[tuple[str | None, JsonObject]]:
