@@ -45,7 +45,6 @@ def test_pretty_printed_utf_16_and_gzipped(samples, log):
     assert read(content, "log") == read((samples / log).read_bytes(), "log")
 
 
-# In a stream of updates and values every key is the graph's own, and so is never respelled.
-@pytest.mark.parametrize("log", [log for log in LOGS if "updates" not in log])
+@pytest.mark.parametrize("log", LOGS)
 def test_keys_in_another_case(samples, log):
     assert gist(read(saved_again(samples / log, capitalised))) == gist(read(samples / log))

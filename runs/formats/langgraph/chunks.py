@@ -13,6 +13,8 @@ Namespace = tuple[str, ...]
 
 INTERRUPT = "__interrupt__"
 _MODES = ("values", "updates", "debug", "tasks", "checkpoints", "messages", "custom")
+# What the server adds to a stream. These words are too common to tell whose log it is.
+OF_THE_SERVER = ("metadata", "error", "end", "events", "feedback")
 _SNAPSHOT_FIELDS = ("values", "next", "config", "metadata", "created_at", "parent_config", "tasks", "interrupts")
 
 
@@ -66,11 +68,31 @@ def bare(value: Json, mode: str) -> Chunk:
 
 
 def bare_mode(values: list[Json]) -> str:
-    """The first line decides, so that the answer stays the same when the file grows."""
-    first = _unwrap(values[0])[2] if values else None
+    """An update names one node. A state keeps its keys from line to line, and most have several."""
+    data = [_unwrap(value)[2] for value in values]
+    first = data[0] if data else None
     if isinstance(first, list) and len(first) == 2 and "langgraph_node" in chat.mapping(first[1]):
         return "messages"
-    return "updates" if _is_update(first) else "values"
+    keys = [[key for key in chat.mapping(item) if key not in (INTERRUPT, "__metadata__")] for item in data]
+    if any(len(names) > 1 for names in keys):
+        return "values"
+    return "updates" if _is_update(first) or len({name for names in keys for name in names}) > 1 else "values"
+
+
+def may_be_a_task(values: list[Json]) -> bool:
+    """A bare `{"write": "An essay"}` is a state with one key, or what a task of the functional API returned."""
+    data = [chat.mapping(_unwrap(value)[2]) for value in values if not labelled(value)]
+    return (
+        bool(data)
+        and bare_mode(values) == "values"
+        and all(len(item) == 1 for item in data)
+        and not has_messages(values)
+    )
+
+
+def has_messages(values: list[Json]) -> bool:
+    data = [chat.mapping(_unwrap(value)[2]) for value in values]
+    return any(_has_messages(state) for item in data for state in (item, *item.values()))
 
 
 def sniff_bare(values: list[Json]) -> int:
@@ -122,7 +144,8 @@ def _unwrap(value: Json) -> tuple[Namespace, str | None, Json]:
             if value.get("interrupts") and isinstance(data, dict):
                 data = {**data, INTERRUPT: value["interrupts"]}
             return tuple(map(str, value["ns"])), value["type"], data
-        value = [value["event"], value["data"]] if "event" in value and len(value) <= 3 else value
+        is_part = "event" in value and len(value) == 2 + ("id" in value)
+        value = [value["event"], value["data"]] if is_part else value
     if not isinstance(value, list) or len(value) not in (2, 3):
         return (), None, value
     ns, parts = (tuple(map(str, value[0])), value[1:]) if isinstance(value[0], list) else ((), value)
@@ -130,4 +153,5 @@ def _unwrap(value: Json) -> tuple[Namespace, str | None, Json]:
         return ns, None, parts[0]
     # The server's client puts the namespace after the mode, as in `updates|child:id`.
     mode, *inner = str(parts[0]).split("|") if isinstance(parts[0], str) else [""]
-    return (ns or tuple(inner), mode, parts[1]) if mode in _MODES else ((), None, value)
+    mode = "messages" if mode.startswith("messages/") else mode
+    return (ns or tuple(inner), mode, parts[1]) if mode in _MODES + OF_THE_SERVER else ((), None, value)

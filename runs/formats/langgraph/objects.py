@@ -29,7 +29,7 @@ def revive(value: Json, levels: int = 4) -> Json:
         return _from_text(as_text(value.get("repr"))) or value
     value = chat.flatten(value)
     if chat.role_of(value):
-        return like(value, {"type": value["type"], **value}) if "type" in value else value
+        return like(value, {"type": value["type"], **value}) if "type" in list(value) else value
     return like(value, {key: revive(item, levels - 1) for key, item in value.items()}) if levels else value
 
 

@@ -12,6 +12,7 @@ from runs.formats.langgraph.chunks import INTERRUPT, Chunk, Namespace
 from runs.formats.langgraph.objects import revive
 from runs.formats.langgraph.tasks import Task
 from runs.formats.langgraph.thread import At, Events, Thread
+from runs.formats.langgraph.tokens import Tokens
 from runs.formats.source import Source
 
 _NO_STATE = (
@@ -22,18 +23,23 @@ _NO_CHECKPOINTER = (
     "The graph ran with no checkpointer, so the state after its last node is estimated. "
     'For the exact state, stream with stream_mode=["debug", "values"].'
 )
-_TOKENS = 'Chunks of the "messages" stream mode were passed over. The other modes give each message whole.'
+_ONE_KEY = (
+    "Each line has one key and names no stream mode, so it was read as the graph's state. "
+    'If the key is a task, record the stream with stream_mode=["updates", "values"].'
+)
 _ONLY_TOKENS = 'This stream holds only message tokens. Record it with stream_mode="debug" or ["updates", "values"].'
 
 
 def read(source: Source) -> Iterator[Item]:
     stream, mode = _Stream(source), chunks.bare_mode(chunks.head_of(source))
+    if chunks.may_be_a_task(chunks.head_of(source)):
+        source.warn(_ONE_KEY)
     for position, (line, value) in enumerate(chunks.rows_of(source)):
         chunk = chunks.labelled(value) or chunks.bare(value, "custom" if stream.is_labelled else mode)
         yield from stream.take_back(line)
         for event in stream.take(chunk, position):
             yield Item(event, stream.thread.name, line, retold=stream.is_retold(event))
-    if stream.seen == {"messages"}:
+    if stream.seen.difference(chunks.OF_THE_SERVER) == {"messages"}:
         raise Problem("bad_record", _ONLY_TOKENS)
     for event in stream.end():
         yield Item(event, stream.thread.name, source.line, retold=True)
@@ -52,6 +58,7 @@ class _Stream:
         self.step: Json = None
         self.has_moved = False  # Whether a node has run since the graph was last invoked.
         self.was_values = False
+        self.tokens = Tokens()
         self.ahead = ""  # The nodes that are due, until one starts.
 
     @property
@@ -72,8 +79,15 @@ class _Stream:
         if not self.seen:  # A run with no thread is named after its first event.
             key += "" if own_id else f"-{fingerprint(chunk.data)[:10]}"
         self.at = At(key, self.source.time(chunk.time) if chunk.time else None)
+        if chunk.kind != "messages" or self.tokens.is_full:
+            yield from self._tokens()
         if chunk.kind == "messages":
-            self.source.warn(_TOKENS)
+            self.tokens.add(chunk, key)
+        elif chunk.kind == "error":
+            yield from self._begin()
+            yield from self.thread.show_held()
+            error = chat.mapping(chunk.data).get("message") or chunk.data
+            yield self.thread.turn("run.failed", self.at, {"error": error, "extra": chunk.data})
         elif chunk.kind == "values":
             yield from self._values(chunk)
         elif chunk.kind in ("checkpoint", "task", "task_result", "updates") and isinstance(chunk.data, dict):
@@ -81,6 +95,11 @@ class _Stream:
         else:
             yield from self._other(chunk)
         self.seen.add(chunk.kind)
+
+    def _tokens(self) -> Events:
+        if event := self.tokens.take():
+            yield from self._begin()
+            yield event
 
     def _own_id(self, chunk: Chunk) -> str:
         data = chat.mapping(chunk.data)
@@ -240,6 +259,7 @@ class _Stream:
         return self.running[task_id][1]
 
     def end(self) -> Events:
+        yield from self._tokens()
         thread, ending = self.thread, self._ending()
         if self._lacks_last_state:
             self.source.warn(_NO_CHECKPOINTER)
