@@ -7,6 +7,7 @@ from runs.core.changes import KINDS
 from runs.core.values import JsonObject
 from runs.formats import listings
 from runs.formats.base import Item
+from runs.formats.chat import mapping
 from runs.formats.generic.fields import NAMES, Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
 from runs.formats.source import Source
@@ -29,6 +30,8 @@ _MEANT = {
     "checkpoint": ("state",),
     "state.changed": ("state", "delta"),
 }
+_ONLY_OURS = ("toolcalled", "modelrequested", "modelresponded", "humaninput")
+_TELLING = ("tool.start", "tool.end", "tool.fail", "model.start", "model.end", "run.end", "user", "assistant")
 
 
 def sniff(source: Source) -> int:
@@ -40,6 +43,9 @@ def sniff(source: Source) -> int:
         return 58
     is_known = any(_stored_type(record) in events.RUNTIME_TYPES for record in typed)
     is_bare = all(record.keys() <= set(_FIELDS) for record in typed)
+    is_placed = squash(run_path(typed)) in ("", "run", "runid") and _has_our_time(typed[0])
+    if is_placed and any(map(_is_only_ours, typed)) and "specversion" not in typed[0]:
+        return 0 if any(map(_would_be_lost, typed)) else 55
     return 55 if (is_known or is_bare) and not any(map(_is_foreign, typed)) else 0
 
 
@@ -73,6 +79,19 @@ def _has_change(record: JsonObject) -> bool:
     return isinstance(change, dict) and len(change) == 1 and next(iter(change)) in KINDS
 
 
+def _is_only_ours(record: JsonObject) -> bool:
+    return squash(record["type"]).replace(".", "") in _ONLY_OURS or record["type"] == "ToolCall"
+
+
+def _would_be_lost(record: JsonObject) -> bool:
+    """Among events in our own spelling, only a call, a message or an ending under other names is foreign."""
+    name = _stored_type(record)
+    if name not in events.RUNTIME_TYPES:
+        return kind_of(name) in _TELLING and _is_foreign(record)
+    is_misplaced = _has_other_call_id(record) or _misplaces(name, record, record | mapping(record.get("data")))
+    return is_misplaced and _is_foreign(record)
+
+
 def _is_foreign(record: JsonObject) -> bool:
     """Whether the record means more than the events route would make of it."""
     name, fields = _stored_type(record), Fields(record, {}, {})
@@ -87,13 +106,28 @@ def _is_foreign(record: JsonObject) -> bool:
         keys = [key for key in record if squash(key) in NAMES[field]]
         if keys and set(keys).isdisjoint(_FIELDS):
             return True
-    return any(fields.has(field) and not _is_as_ours(field, fields) for field in _MEANT.get(name, ()))
+    return _misplaces(name, record, fields.rest)
 
 
-def _is_as_ours(field: str, fields: Fields) -> bool:
+def _misplaces(name: str, record: JsonObject, data: JsonObject) -> bool:
+    fields = Fields(record, {}, {})
+    held = (field for field in _MEANT.get(name, ()) if fields.take(field, keep=True) is not None)
+    return not all(_is_as_ours(field, data) for field in held)
+
+
+def _has_our_time(record: JsonObject) -> bool:
+    return Fields(record, {}, {}).find("time") in (None, *_FIELDS)
+
+
+def _has_other_call_id(record: JsonObject) -> bool:
+    is_ours = "call_id" in record or "correlation_id" in record
+    return not is_ours and any(squash(key) in ("toolcallid", "tooluseid", "callid") for key in record)
+
+
+def _is_as_ours(field: str, data: JsonObject) -> bool:
     if field == "input_tokens":
-        return isinstance(usage := fields.rest.get("usage"), dict) and field in usage
-    return field in _DATA and field in fields.rest
+        return field in mapping(data.get("usage"))
+    return field in _DATA and field in data
 
 
 def _respell(record: JsonObject) -> JsonObject:

@@ -11,12 +11,14 @@ from runs.formats.base import Item, Row
 from runs.formats.generic.fields import Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
 from runs.formats.generic.telling import Teller
+from runs.formats.generic.usage import usage_in
 from runs.formats.source import Source
 
 NAME = "generic"
 TITLE = "a home-grown log"
 
 _SIGNS = ("type", "time", "run", "tool", "args", "content", "role", "state")
+_SAY_NOTHING = ("event", "span", "step", "log", "record", "entry", "info")  # Types that leave it to other fields.
 
 
 def sniff(source: Source) -> int:
@@ -35,6 +37,8 @@ def read(source: Source) -> Iterator[Item]:
     found: set[str] = set()
     outer_run = None
     head, mapped = listings.head_of(source), source.mapping.get("fields", {})
+    if head and "parent_ids" in head[0] and "run_id" in head[0]:  # In LangChain's events each step is a "run".
+        mapped = {"run": "metadata.thread_id", "call": "run_id", **mapped}
     if "run" not in mapped:
         mapped = {**mapped, "run": run_path(head)}
         source.guesses.update({"run": mapped["run"]} if mapped["run"] else {})
@@ -54,6 +58,8 @@ def read(source: Source) -> Iterator[Item]:
             yield from [Item(event, run, line, id_may_repeat=True) for event in _events(fields, teller, source)]
         except Problem as problem:
             source.bad(problem.at(line))
+    if any(teller.left_tokens and not teller.counts_usage for teller in tellers.values()):
+        source.warn("Some records hold tokens that were not counted. Give their type as model.responded in a mapping.")
     if wrapper and tellers:
         yield Item({"id": "#wrapper", "type": "log.details", "data": wrapper}, run, retold=True)
     for field, path in source.mapping.get("fields", {}).items():
@@ -79,14 +85,19 @@ def _events(fields: Fields, teller: Teller, source: Source) -> Iterator[JsonObje
     common = {"time": _time(fields, source), "actor": _label(fields, "actor"), "step": _label(fields, "step")}
     change = teller.change(fields)
     kind = kind_of(name) if name else _kind_by_shape(fields, change)
+    if name and name.lower() in _SAY_NOTHING:
+        inner = fields.take("subtype", lambda value: isinstance(value, str) and bool(kind_of(value)), keep=True)
+        kind = kind_of(inner) if inner else _kind_by_shape(fields, change)
     if kind == "tool.start" and name and name.lower() == "action" and not fields.has("tool"):
         kind = None
     told = list(teller.tell(kind, fields, own_id, parent)) or [(name or "record", {}, _label(fields, "call"))]
+    if not kind and name and fields.has("tool", is_label) and fields.has("args") and "tool" in name.lower():
+        source.warn(f"Records of the type {name[:60]!r} were not counted as calls. If they are, say so in a mapping.")
     for position, (our_type, ours, call) in enumerate(told):
         if position:  # The first event has taken all that was left of the record.
             fields.rest, spelled = {}, None
         yield {
-            "id": f"{own_id}:result" if own_id and position else own_id,
+            "id": f"{own_id}:result{position if position > 1 else ''}" if own_id and position else own_id,
             "type": our_type,
             **common,
             "correlation_id": call,
@@ -106,7 +117,7 @@ def _kind_by_shape(fields: Fields, change: JsonObject | None) -> str | None:
         return "message"
     if fields.has("tool") and (fields.has("args") or (fields.find("tool") or "").lower() not in ("name", "action")):
         return "tool.start" if fields.has("args") or not fields.has("result") else "tool.end"
-    if fields.has("model") and fields.has("result"):
+    if fields.has("model") and (fields.has("result") or usage_in(fields)):
         return "model.end"
     if (fields.find("result") or "").lower().endswith("answer"):
         return "assistant"

@@ -22,27 +22,44 @@ _NAMES = {
     "state": "state state_after new_state snapshot state_snapshot agent_state scratchpad memory_buffer memory",
     "delta": "state_delta state_update state_changes state_patch delta patch",
     "tool": "tool tool_name function function_name fn action name",
-    "args": "args arguments tool_args tool_input action_input input inputs params parameters kwargs",
+    "args": "args arguments tool_args tool_input action_input input inputs params parameters kwargs args_json "
+    "arguments_json input_json",
     "result": "result tool_result tool_output tool_response output outputs observation response return_value "
-    "final_answer answer",
-    "error": "error error_message err exception error_msg",
+    "final_answer answer result_json output_json",
+    "error": "error error_message err exception error_msg error_json",
     "ok": "ok success succeeded status outcome",
     "failed": "is_error failed exit_code returncode",
     "role": "role speaker sender",
     "content": "content text message msg user_content completion",
     "prompt": "prompt input query question",
     "model": "model model_name model_id llm",
-    "input_tokens": "input_tokens prompt_tokens tokens_in in_tokens",
-    "output_tokens": "output_tokens completion_tokens tokens_out out_tokens",
+    "input_tokens": "input_tokens prompt_tokens tokens_in in_tokens tokens_input tokens_prompt",
+    "output_tokens": "output_tokens completion_tokens tokens_out out_tokens tokens_output tokens_completion",
     "cost": "cost cost_usd total_cost",
     "logged": "msg message",
+    "subtype": "event_type kind span_kind span_type step_type name",
+    "calls": "tool_calls",
     "name": "name step_name node_name subagent_name task title",
 }
 NAMES = {field: tuple(map(squash, names.split())) for field, names in _NAMES.items()}
-PAYLOADS = ("data", "payload", "details", "detail", "attributes", "properties", "fields", "body", "extra", "event")
+PAYLOADS = (
+    "data",
+    "payload",
+    "details",
+    "detail",
+    "attributes",
+    "properties",
+    "fields",
+    "body",
+    "extra",
+    "event",
+    "attrs",
+)
 # Objects that are kept whole, though a field may be read from them.
-_ASIDES = ("usage", "tokenusage", "tokens", "meta", "metadata", "context", "ctx")
+_COUNTS = ("usage", "tokenusage", "usagemetadata", "tokens")
+_ASIDES = (*_COUNTS, "meta", "metadata", "context", "ctx")
 _FROM_ASIDES = ("run", "actor", "model", "input_tokens", "output_tokens", "cost")
+_SHORT = {"input_tokens": ("input", "prompt", "in"), "output_tokens": ("output", "completion", "out")}
 # In a payload these names mean something else, such as the type of a file or the time of a flight.
 _OUTER_ONLY = ("type", "logged", "time", "id")
 
@@ -113,7 +130,7 @@ class Fields:
     def _from_asides(self, field: str, accept: Accept) -> Json:
         for aside in _ASIDES:
             if aside in self.keys and isinstance(holder := self.rest.get(self.keys[aside]), dict):
-                names = (*NAMES[field], field.removesuffix("_tokens")) if aside != "metadata" else NAMES[field]
+                names = (*NAMES[field], *_SHORT.get(field, ())) if aside in _COUNTS else NAMES[field]
                 for key, value in holder.items():
                     if squash(key) in names and accept(value):
                         path = self.inner.get(self.keys[aside], self.keys[aside])

@@ -83,8 +83,9 @@ _OUTCOMES = _table(
     ok="ok success successful succeeded completed complete done passed finished true yes",
     failed="error errored fail failed failure timeout timedout exception crashed aborted cancelled canceled false no",
     rejected="rejected denied blocked refused",
-    waiting="waiting paused interrupted suspended awaiting pendingapproval needsapproval",
+    waiting="waiting paused interrupted suspended",
 )
+_WAITING = re.compile("a?waiting|paused|(?:pending|needs|requires)(?:human|user)?(?:approval|review|input|action)")
 
 
 def outcome_named(status: object) -> str | None:
@@ -92,4 +93,4 @@ def outcome_named(status: object) -> str | None:
     if type(status) is int and (status in (0, 1) or 100 <= status < 600):
         return "ok" if 0 < status < 400 else "failed"
     word = squash(str(status)) if isinstance(status, str | bool) else ""
-    return "waiting" if word.startswith(("waiting", "awaiting")) else _OUTCOMES.get(word)
+    return "waiting" if _WAITING.match(word) else _OUTCOMES.get(word)

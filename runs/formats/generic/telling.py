@@ -1,70 +1,95 @@
 """Turns the records of one home-grown run into our events, remembering only its open calls and its state."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from runs.core import changes
 from runs.core.problems import Problem
-from runs.core.values import Json, JsonObject, amount
+from runs.core.values import Json, JsonObject
+from runs.formats import chat
 from runs.formats.generic.fields import Accept, Fields, is_given, is_label
 from runs.formats.generic.kinds import outcome_named
+from runs.formats.generic.usage import usage_in
 from runs.formats.listings import embedded
 from runs.formats.snapshots import Snapshots
 from runs.formats.spelling import squash
 
 _MOST_OPEN = 1000
-_COUNT = re.compile(r"\d{1,12}|\d{1,3}(?:[,.'\s]\d{3}){1,3}")
-_PRICE = re.compile(r"\$?(\d{1,9}(?:\.\d+|,(?!\d{3}$)\d+)?|0,\d+)")
 _SPEAKERS = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 
 Told = tuple[str, JsonObject, str | None]  # A type, our fields of its data, and its call's id.
 
 
 class Teller:
-    __slots__ = ("calls", "counts_usage", "depth", "open", "snapshots")
+    __slots__ = ("asked", "calls", "counts_usage", "depth", "left_tokens", "open", "snapshots")
 
     def __init__(self) -> None:
         self.open: list[tuple[str, Json]] = []  # The id and the tool of each call that has no result yet.
+        self.asked: list[tuple[str | None, JsonObject]] = []  # The calls that the latest reply lists.
         self.calls = 0
         self.depth = 0  # Of runs and agents that have started and not ended.
         self.counts_usage = False
+        self.left_tokens = False  # Whether a record that is not a reply held some.
         self.snapshots = Snapshots()
 
     def tell(self, kind: str | None, fields: Fields, own_id: str | None, parent: str | None) -> Iterator[Told]:
         """The events for a record of this kind: none if it is to stay as it is, two for a call with its result."""
         subject, _, phase = (kind or "").partition(".")
-        if subject == "tool":
-            yield from self._tool(phase, fields, own_id, parent)
+        if not (self.counts_usage or self.left_tokens) and subject in ("", "run", "agent", "step"):
+            self.left_tokens = bool(usage_in(fields))
+        if subject == "tool" or (kind == "message" and fields.take("role", keep=True) == "tool"):
+            yield from self._tool(phase or "end", fields, own_id, parent)
         elif subject == "model":
             yield self._model(phase, fields)
+            yield from self._listed_calls(fields)
         elif subject in ("run", "agent", "step"):
             yield self._span(subject, phase, fields)
         elif kind in ("user", "assistant", "system", "message"):
             yield self._message(kind, fields)
+            yield from self._listed_calls(fields)
         elif kind == "usage":
             # Beside responses that have their own counts, such a record only repeats them.
-            if not self.counts_usage and (usage := _usage(fields)):
+            if not self.counts_usage and (usage := usage_in(fields)):
+                self.left_tokens = False
                 yield "model.responded", {"usage": usage}, None
         elif kind == "error":
             yield kind, {"message": fields.take("error") or fields.take("content")}, None
         elif kind:
             yield kind, {}, None
 
+    def _listed_calls(self, fields: Fields) -> Iterator[Told]:
+        """A call that a reply lists may get a record of its own, so it waits for its result unless it holds that."""
+        listed = [Fields(call, {}, {}) for call in chat.objects(embedded(fields.take("calls", keep=True)))]
+        self.asked = [] if listed else self.asked
+        for call in listed:
+            call_id = call.take("call", is_label) or call.take("id", is_label)
+            if _has_ended(call):
+                yield from self._tool("start", call, call_id and str(call_id), None)
+            else:
+                self.asked.append((call_id and str(call_id), {"args": embedded(call.take("args")), **_tool_of(call)}))
+
+    def _take_asked(self, call: str | None, tool: Json) -> JsonObject | None:
+        for position, (own, called) in enumerate(self.asked):
+            if own == call if own and call else tool in (None, called.get("tool")):
+                return self.asked.pop(position)[1]
+        return None
+
     def _tool(self, phase: str, fields: Fields, own_id: str | None, parent: str | None) -> Iterator[Told]:
         call, tool = _call_id(fields), _tool_of(fields)
-        stated = outcome_named(fields.take("ok", keep=True))
-        has_ended = stated in ("ok", "failed", "rejected") or fields.has("result") or fields.has("error", bool)
+        has_ended = _has_ended(fields)
         if phase != "start" and (found := self._close(call, (parent, own_id), tool.get("tool"))):
-            yield "tool.result", {"tool": tool.get("tool"), **_ending(fields, phase)}, found
+            yield "tool.result", {"tool": tool.get("tool"), **_tool_ending(fields, phase)}, found
             return
-        if phase != "start" and not (tool.get("tool") and fields.has("args")):
-            yield "tool.result", {**tool, **_ending(fields, phase)}, call
+        asked = self._take_asked(call, tool.get("tool"))
+        if asked and not fields.has("args"):
+            tool = asked | tool
+        if phase != "start" and not asked and not (tool.get("tool") and fields.has("args")):
+            yield "tool.result", {**tool, **_tool_ending(fields, phase)}, call
             return
         self.calls += 1
         call = call or own_id or f"call-{self.calls}"
         called = {"args": embedded(fields.take("args")), **tool}
-        ending = _ending(fields, phase) if has_ended or phase != "start" else None
+        ending = _tool_ending(fields, phase) if has_ended or phase != "start" else None
         yield "tool.called", {"tool": None, **called}, call
         if ending is None:
             self.open = [*self.open[-_MOST_OPEN:], (call, tool.get("tool"))]
@@ -87,7 +112,7 @@ class Teller:
         return None
 
     def _model(self, phase: str, fields: Fields) -> Told:
-        call, model, usage = _call_id(fields), fields.take("model"), _usage(fields)
+        call, model, usage = _call_id(fields), fields.take("model"), usage_in(fields)
         has_answer = fields.has("result") or bool(usage and "output_tokens" in usage)
         if phase == "start" and not has_answer:
             return "model.requested", {"model": model}, call
@@ -98,7 +123,7 @@ class Teller:
         if content is None:
             content = fields.take("content")
         if content is None and isinstance(reply := fields.take("result", keep=True), dict):
-            content = Fields(reply, {}, {}).take("content")
+            content = Fields(chat.flatten(reply), {}, {}).take("content")
         return "model.responded", {"model": model, "content": content, "usage": usage}, call
 
     def _span(self, subject: str, phase: str, fields: Fields) -> Told:
@@ -123,7 +148,7 @@ class Teller:
         content = fields.take("content")
         if content is None:
             content = fields.take("prompt" if role == "user" else "result")
-        if role == "assistant" and (usage := _usage(fields)):
+        if role == "assistant" and (usage := usage_in(fields)):
             self.counts_usage = True
             return "model.responded", {"model": fields.take("model"), "content": content, "usage": usage}, None
         return "message", {"role": role, "content": content}, None
@@ -172,14 +197,33 @@ def _call_id(fields: Fields) -> str | None:
 
 def _tool_of(fields: Fields) -> JsonObject:
     """The tool's name, and its arguments too where both stand in one object."""
-    if (name := fields.take("tool", is_label)) is not None:
-        return {"tool": name}
-    holder = fields.take("tool", lambda value: isinstance(value, dict), keep=True)
-    if holder is None:
-        return {}
+    holder = fields.take("tool", lambda value: is_label(value) or isinstance(value, dict), keep=True)
+    if not isinstance(holder, dict) or not Fields(holder, {}, {}).has("tool", is_label):
+        return chat.rest({"tool": fields.take("tool", is_label)})
     inner = Fields(holder, {}, {})
     args = embedded(inner.take("args"))
     return {"tool": inner.take("tool", is_label), **({} if args is None else {"args": args})}
+
+
+def _has_ended(fields: Fields) -> bool:
+    stated = outcome_named(fields.take("ok", keep=True))
+    return stated in ("ok", "failed", "rejected") or fields.has("result") or fields.has("error", bool)
+
+
+def _tool_ending(fields: Fields, phase: str) -> JsonObject:
+    """Where a record has no flag or status, its result may tell of a failure."""
+    is_stated = fields.has("ok") or fields.has("failed") or "ok" in fields.mapped
+    ending = _ending(fields, phase)
+    if ending["ok"] and not is_stated and _sounds_failed(ending["result"]):
+        return {"ok": False, "error": ending["result"]}
+    return ending
+
+
+def _sounds_failed(result: Json) -> bool:
+    inner = chat.mapping(result)
+    return (
+        chat.sounds_failed(result) or inner.get("ok", inner.get("success")) is False or inner.get("status") == "error"
+    )
 
 
 def _ending(fields: Fields, phase: str) -> JsonObject:
@@ -192,27 +236,3 @@ def _ending(fields: Fields, phase: str) -> JsonObject:
         said = fields.take("content")
         result, error = (said, None) if ok else (None, said)
     return {"ok": ok and not flagged, "result": result, "error": error, "rejected": stated == "rejected" or None}
-
-
-def _usage(fields: Fields) -> JsonObject | None:
-    counts = {
-        "input_tokens": _count(fields.take("input_tokens", _is_number, keep=True)),
-        "output_tokens": _count(fields.take("output_tokens", _is_number, keep=True)),
-        "cost": _price(fields.take("cost", _is_number, keep=True)),
-    }
-    return {name: count for name, count in counts.items() if count is not None} or None
-
-
-def _is_number(value: Json) -> bool:
-    return _count(value) is not None or _price(value) is not None
-
-
-def _count(value: Json) -> float | None:
-    """Tokens are whole, so any mark before three digits can only separate thousands."""
-    is_spelled = isinstance(value, str) and _COUNT.fullmatch(value)
-    return amount(int(re.sub(r"\D", "", value)) if is_spelled else value)
-
-
-def _price(value: Json) -> float | None:
-    match = _PRICE.fullmatch(value) if isinstance(value, str) else None
-    return amount(float(match[1].replace(",", ".")) if match else value)
