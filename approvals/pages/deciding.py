@@ -50,7 +50,11 @@ def _required(form: QueryDict, name: str, allowed: tuple[str, ...]) -> str:
 
 @page()
 def approval_page(request: HttpRequest, who: Principal, run: str, id: str) -> HttpResponse:
-    return _whole_page(request, *cards_of(who, [get_row(who.project, run, id)]))
+    return _whole_page(request, _card(who, run, id))
+
+
+def _card(who: Principal, run: str, id: str) -> Card:
+    return cards_of(who, [get_row(who.project, run, id)])[0]
 
 
 def _whole_page(request: HttpRequest, card: Card, draft: Draft | None = None) -> HttpResponse:
@@ -67,7 +71,7 @@ def answer(request: HttpRequest, who: Principal, run: str, id: str) -> HttpRespo
         _carry_out(who, approval, _required(form, "action", _ACTIONS), form, draft)
     except Problem as refusal:
         draft.refusal = refusal
-    [card] = cards_of(who, [get_row(who.project, run, id)])
+    card = _card(who, run, id)
     if request.headers.get("HX-Request"):
         context = {"card": card, "draft": draft, "shape": parameters.choice(form, "shape", ("compact", "alone"))}
         return render(request, "approvals/card.html", context)

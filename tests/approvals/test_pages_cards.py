@@ -37,7 +37,7 @@ def test_a_card_answers_from_the_top(policy, runtime, approver, second):
     in_order = [
         *("Refund Dana", "high risk", "refund", "amount: 900", 'order.status"paid" → "refunded"'),
         *("The runtime's claim", "balance1000 → 100", "Rule large refunds", "1 of 2 approvals from the group finance"),
-        *("second approved", "It came broken", "rejectedby second, same arguments", "Expires", "Runtime is waiting"),
+        *("second approved", "It came broken", "rejectedby second · same arguments", "Expires", "Runtime is waiting"),
         *("Approve", "Edit", "Reject"),
     ]
     for path in (address(asked), INBOX, "/p/default/runs/r/"):

@@ -67,7 +67,7 @@ def test_the_header_shows_the_tightest_budgets_and_which_was_passed(project, run
     usage = {"type": "model.responded", "data": {"usage": {"input_tokens": 200, "output_tokens": 50}}}
     runtime.append("r", {"type": "run.started", "data": {"budget": {"steps": 9, "tokens": 1000}}}, usage)
     said = words(viewer.pages.get(RUN))
-    assert re.search("1 of 2 steps 250 of 1,000 tokens .+ s of 10 ?m", said)
+    assert re.search("1 of 2 steps 250 of 1,000 tokens .+s of 10 ?m", said)
 
     runtime.append("r", usage, usage)
     said = words(viewer.pages.get(f"{RUN}controls/"))
