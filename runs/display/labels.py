@@ -33,6 +33,7 @@ _NAMES = {
     "trace.source": "Service",
     "trace.linked": "Linked trace",
 }
+RESUMED = "Run resumed"
 WORK = ("tool", "model", "step")
 
 
@@ -48,7 +49,7 @@ def name_of(entry: Entry) -> str:
     if kind == "message":
         return (entry.name or kind).capitalize()
     if name == "run.started" and entry.seq > 1 and not entry.title:
-        return "Run resumed"
+        return RESUMED
     if kind == "other":
         return _NAMES.get(entry.type, entry.type)
     return _NAMES.get(name) or name.removeprefix("console.").replace(".", " ").capitalize()

@@ -65,6 +65,8 @@ def lay_out(
 ) -> list[Row]:
     """`entries` come in the order of time. Filtered rows are not nested, since their parents may be missing."""
     rows = [Row(each, endings.get(each.end_seq or 0), labels.kind_of(each), labels.name_of(each)) for each in entries]
+    for row in [row for row in rows if row.entry.type == "run.started"][1:]:
+        row.name = labels.RESUMED
     places = [entry.place for entry in entries]
     for child in children:
         rows[max(0, bisect_right(places, child.first_time) - 1)].runs.append(child)

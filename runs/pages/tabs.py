@@ -28,6 +28,7 @@ Context = dict[str, Any]
 _DIFF_ROWS = 140
 _VALUE_ROWS = 150
 _WRITES = 40
+_PLOTTED = 80
 _FINDINGS = 50
 
 
@@ -89,8 +90,8 @@ def _state(point: Point) -> Context:
 
 def _history(point: Point, value: Json) -> Context:
     path = point.address.path
-    writes = list(islice(blame.writes(point.run, path, point.upto), _WRITES + 1))
-    earlier = writes.pop().entry.seq if len(writes) > _WRITES else None
+    plotted = list(islice(blame.writes(point.run, path, point.upto), _PLOTTED))
+    writes, earlier = plotted[:_WRITES], plotted[_WRITES].entry.seq if len(plotted) > _WRITES else None
     # A result often leaves its actor to the call that it ends.
     calls = point.run.entries.filter(seq__in=[write.entry.begin_seq for write in writes if write.entry.begin_seq])
     callers = dict(calls.values_list("seq", "actor"))
@@ -102,7 +103,7 @@ def _history(point: Point, value: Json) -> Context:
         "value": value,
         "exists": value is not MISSING,
         "writes": [{"entry": write.entry, **_describe(write, canvas)} for write in writes],
-        "plot": charts.plot([(write.entry.seq, write.after) for write in reversed(writes)]),
+        "plot": charts.plot([(write.entry.seq, write.after) for write in reversed(plotted)]),
         "earlier": earlier,
     }
 
