@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from runs.core.values import Json, JsonObject, as_text, fingerprint
-from runs.formats import chat, sse
-from runs.formats.base import Item
+from runs.formats import chat, listings, sse
+from runs.formats.base import Item, Row
 from runs.formats.chat import decoded, keep, mapping, objects, rest
 from runs.formats.snapshots import Snapshots
 from runs.formats.source import Source
 
 NAME = "ag-ui"
 TITLE = "AG-UI events"
+KEYS = ("threadId",)
 
 _STREAMED = re.compile(
     r"(TEXT_MESSAGE|TOOL_CALL|REASONING_MESSAGE|THINKING_TEXT_MESSAGE)_(START|CONTENT|ARGS|CHUNK|END)"
@@ -24,16 +25,24 @@ _ENVELOPE = ("type", "timestamp", "subagentRunId")
 
 
 def sniff(source: Source) -> int:
-    rows = sse.head(source) if sse.is_stream(source) else source.head
-    return 90 if any(_is_ours(mapping(row.value)) for row in islice(rows, 20)) else 0
+    head = (row.value for row in sse.head(source)) if sse.is_stream(source) else listings.head_of(source)
+    return 90 if any(_is_ours(mapping(record)) for record in islice(head, 20)) else 0
 
 
 def read(source: Source) -> Iterator[Item]:
     thread = Thread(source)
-    for line, record in sse.rows(source) if sse.is_stream(source) else source.rows():
+    for line, record in sse.rows(source) if sse.is_stream(source) else _json_rows(source):
         events = thread.feed(record if isinstance(record, dict) else {"value": record})
         yield from (Item(event, run, line, retold=True) for run, event in events)
     yield from (Item(event, run, source.line, retold=True) for run, event in thread.cut_off())
+
+
+def _json_rows(source: Source) -> Iterator[Row]:
+    """What a wrapper holds beside the events is kept as one more record."""
+    wrapper: JsonObject = {}
+    yield from listings.records_of(source, wrapper.update)
+    if wrapper:
+        yield Row(1, {"wrapper": wrapper})
 
 
 def _kind(record: JsonObject) -> str:

@@ -1,4 +1,7 @@
-"""What a format reader is. A reader is a module with `NAME`, `TITLE`, `sniff` and `read`."""
+"""What a format reader is. A reader is a module with `NAME`, `TITLE`, `sniff` and `read`.
+
+It may also list `KEYS` that it cannot do without. A file that has one only in another case is then read in any case.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Protocol

@@ -32,12 +32,30 @@ def _split(value: Json, source: Source, mapping: JsonObject) -> tuple[list[Json]
         if isinstance(records := follow(value, path), list):
             return records, _without(value, records)
     elif source.layout == "documents" and len(source.head) == 1:
+        if rows := _turned(value):
+            return rows, {}
         keys = {squash(key): key for key in value}
-        for name in _LISTS if _OWN_TYPE.isdisjoint(keys) else ():
+        names = tuple(keys) if len(keys) == 1 and _is_table(*value.values()) else _LISTS
+        for name in names if _OWN_TYPE.isdisjoint(keys) else ():
             records = value[keys[name]] if name in keys else None
             if records and isinstance(records, list) and isinstance(records[0], dict):
                 return records, _without(value, records)
     return [value], {}
+
+
+def _is_table(value: Json) -> bool:
+    """Database tools put the rows under the table's name, or under the query."""
+    return isinstance(value, list) and all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value)
+
+
+def _turned(columns: JsonObject) -> list[Json]:
+    """The rows of a table that pandas saved column by column."""
+    first = next(iter(columns.values()), None)
+    if len(columns) < 2 or not isinstance(first, dict) or not all(key.isdigit() for key in first):
+        return []
+    if not all(isinstance(column, dict) and column.keys() == first.keys() for column in columns.values()):
+        return []
+    return [{name: column[index] for name, column in columns.items()} for index in first]
 
 
 def _without(wrapper: JsonObject, records: list[Json]) -> JsonObject:

@@ -10,6 +10,7 @@ from runs.formats.base import Item
 from runs.formats.chat import mapping
 from runs.formats.generic.fields import NAMES, Fields, is_label, run_path
 from runs.formats.generic.kinds import kind_of
+from runs.formats.generic.telling import has_ended
 from runs.formats.source import Source
 from runs.formats.spelling import respell_change, squash, with_keys
 
@@ -24,7 +25,7 @@ _DATA = (
 # The fields that give each type its meaning. Under other names, they mark somebody else's log.
 _MEANT = {
     "tool.called": ("tool", "args"),
-    "tool.result": ("ok", "result"),
+    "tool.result": ("ok", "failed", "result", "error"),
     "message": ("role", "content"),
     "model.responded": ("content", "input_tokens"),
     "checkpoint": ("state",),
@@ -111,6 +112,8 @@ def _is_foreign(record: JsonObject) -> bool:
 
 def _misplaces(name: str, record: JsonObject, data: JsonObject) -> bool:
     fields = Fields(record, {}, {})
+    if name == "tool.called" and has_ended(fields):
+        return True
     held = (field for field in _MEANT.get(name, ()) if fields.take(field, keep=True) is not None)
     return not all(_is_as_ours(field, data) for field in held)
 
@@ -127,6 +130,8 @@ def _has_other_call_id(record: JsonObject) -> bool:
 def _is_as_ours(field: str, data: JsonObject) -> bool:
     if field == "input_tokens":
         return field in mapping(data.get("usage"))
+    if field == "failed":
+        return "ok" in data
     return field in _DATA and field in data
 
 

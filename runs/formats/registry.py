@@ -1,6 +1,7 @@
 """The readers that are installed, and which of them a file belongs to."""
 
 import logging
+import re
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -12,6 +13,7 @@ from runs.formats import listings
 from runs.formats.base import Format
 from runs.formats.mapping import follow
 from runs.formats.source import Source
+from runs.formats.spelling import squash
 
 BUILT_IN: tuple[str, ...] = (
     # Modules of this package, one a line.
@@ -36,6 +38,7 @@ BUILT_IN: tuple[str, ...] = (
 )
 ENTRY_POINTS = "foldline.formats"
 SURE = 50  # A lower score is a guess, and gives way to a match in another letter case.
+_KEY = re.compile(r'"([\w -]{1,40})"\s*:')
 
 logger = logging.getLogger(__name__)
 
@@ -85,9 +88,16 @@ def detect(source: Source, name: str | None = None, saved: JsonObject | None = N
     if len(best) > 1:
         choices = " or ".join(reader.NAME for reader in best)
         raise Problem("ambiguous_format", f"This could be {choices}. Name the format, as with --format {best[0].NAME}.")
+    source.any_case = source.any_case or _is_respelled(source, getattr(best[0], "KEYS", ()))
     if source.any_case:
         source.warn(f"The keys are in another letter case than usual for {best[0].TITLE}. Check the result.")
     return best[0]
+
+
+def _is_respelled(source: Source, wanted: tuple[str, ...]) -> bool:
+    """A file may be recognised by keys of one word, and yet have `toolCalls` for `tool_calls`."""
+    keys = set(_KEY.findall(source.start))
+    return not {squash(key) for key in keys}.isdisjoint(squash(key) for key in wanted if key not in keys)
 
 
 def _fits(saved: JsonObject, source: Source) -> bool:

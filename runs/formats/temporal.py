@@ -35,7 +35,7 @@ _BEGINNINGS = ("scheduledEventId", "initiatedEventId", "acceptedEventId", "start
 
 def sniff(source: Source) -> int:
     events = (event for row in source.head for event in _events_in(row.value)[:3])
-    return 91 if any(_is_event(event) and ("eventTime" in event and _attributes_key(event)) for event in events) else 0
+    return 91 if any(_is_event(event) and _attributes_key(event) for event in events) else 0
 
 
 def read(source: Source) -> Iterator[Item]:

@@ -1,6 +1,7 @@
 """Shapes that runtimes write and the samples do not show."""
 
 import base64
+import re
 
 import pytest
 
@@ -193,6 +194,7 @@ def test_langchains_events_are_one_run():
         {"event": "llm_end", "usage": {"input_tokens": 2, "cache_read_input_tokens": 10, "output_tokens": 3}},
         {"record_type": "span", "name": "llm.call", "input_tokens": 12, "output_tokens": 3},
         {"trace_id": "t", "ts": 1772616600, "model": "m", "usage": {"input_tokens": 12, "output_tokens": 3}},
+        {"role": "assistant", "content": "Yes", "input_tokens": 12, "output_tokens": 3},
         {"type": "model_responded", "usage": {"prompt_tokens": 12, "completion_tokens": 3}},
     ],
 )
@@ -217,6 +219,10 @@ LISTS_A_CALL = {"event": "llm_end", "tool_calls": [{"id": "c", "function": {"nam
         [{"event": "tool_call", "name": "tool.f", "tool": {"name": "f", "arguments": {"a": 1}}, "error": "No"}],
         [{"event": "tool_call", "tool": "f", "args": {"a": 1}, "result": {"error": "No"}}],
         [{"event": "step", "run_id": "r", "tool": "f", "input": {"a": 1}, "status": "error"}, {"event": "note"}],
+        [{"type": "tool_call", "tool": "f", "args": {"a": 1}, "error": "No"}],
+        [{"type": "tool_call", "tool": "f", "args": {"a": 1}}, {"type": "tool_result", "result": "", "is_error": True}],
+        [{"type": "tool", "id": 1, "name": "f", "args": {"a": 1}}, {"type": "tool", "id": 1, "status": "error"}],
+        [{"role": "assistant", "content": "", "tool": "f", "args": {"a": 1}}, {"role": "tool", "content": "Error"}],
         [{"event": "tool.call.failed", "name": "f", "input_json": {"a": 1}}],
     ],
 )
@@ -246,3 +252,54 @@ def test_a_checkpoint_that_waits_for_a_person(status):
 def test_our_own_events_with_more_beside_them_fold_as_on_the_events_route(events):
     runs = read(jsonl(*events))
     assert (runs.format, fold(runs.only).view) == ("native", fold(map(normalise, events)).view)
+
+
+AG_UI = [
+    {"type": "RUN_STARTED", "threadId": "t", "runId": "r"},
+    {"type": "STATE_SNAPSHOT", "snapshot": {}},
+    {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "f"},
+    {"type": "TOOL_CALL_END", "toolCallId": "c"},
+    {"type": "TOOL_CALL_RESULT", "toolCallId": "c", "content": "Done"},
+    {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"},
+]
+
+
+def test_ag_ui_in_snake_case_or_in_a_wrapper():
+    snake = [{re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in event.items()} for event in AG_UI]
+    assert gist(*snake) == gist({"events": AG_UI}) == ("ag-ui", "completed", [("f", "ok")], (0, 0))
+
+
+def test_a_transcripts_own_mix_of_spellings_gives_no_warning():
+    hook = {"type": "system", "subtype": "stop_hook_summary", "toolUseID": "h"}
+    assert read(jsonl(claude("user", "Hi"), hook)).warnings == []
+
+
+def test_messages_in_camel_case():
+    asks = {"role": "assistant", "content": "", "toolCalls": [{"id": "c", "function": {"name": "f"}}]}
+    assert gist([asks, {"role": "tool", "toolCallId": "c", "content": "Done"}])[2] == [("f", "ok")]
+
+
+def test_a_temporal_history_with_no_times():
+    attributes = {"activityTaskScheduledEventAttributes": {"activityType": {"name": "f"}}}
+    history = {"events": [{"eventId": 5, "eventType": "ActivityTaskScheduled", **attributes}]}
+    assert gist(history)[::2] == ("temporal", [("f", "pending")])
+
+
+def test_an_openhands_evaluation_that_lists_pairs():
+    action = {"id": 1, "source": "agent", "action": "run", "args": {"command": "ls"}}
+    seen = {"id": 2, "cause": 1, "source": "agent", "observation": "run", "extras": {"exit_code": 1}}
+    assert gist({"instance_id": "i", "history": [[action, seen]]})[::2] == ("openhands", [("run", "failed")])
+
+
+def test_a_collectors_protobuf_file_that_was_cut_short(samples):
+    request = (samples / "otlp/pydantic-ai-incident.pb").read_bytes()
+    frame = len(request).to_bytes(4) + request
+    runs = read(frame + frame[:900])
+    assert runs == read(frame)
+    assert "cut short" in runs.warnings[0]
+
+
+def test_a_table_as_pandas_and_database_tools_save_it():
+    rows = [{"workflow_id": "w", "step_index": step, "scratchpad": f"note {step}"} for step in (1, 2)]
+    columns = {key: {str(index): row[key] for index, row in enumerate(rows)} for key in rows[0]}
+    assert read(jsonl(columns)) == read(jsonl({"select * from steps": rows})) == read(jsonl(rows))

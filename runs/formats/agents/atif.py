@@ -7,6 +7,7 @@ from runs.formats.source import Source
 
 NAME = "atif"
 TITLE = "ATIF"
+KEYS = ("tool_calls",)
 
 _STEP_FIELDS = ("step_id", "timestamp", "source", "message", "model_name", "tool_calls", "observation", "metrics")
 

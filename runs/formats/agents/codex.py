@@ -14,6 +14,7 @@ from runs.formats.spelling import like
 
 NAME = "codex"
 TITLE = "Codex"
+KEYS = ("call_id",)
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context")
 _EARLIEST_META = ("id", "timestamp", "instructions")

@@ -8,10 +8,12 @@ from runs.core.problems import Problem
 from runs.core.values import Json, JsonObject, as_text, fingerprint
 from runs.formats import chat
 from runs.formats.agents.session import Items, Session, headline
+from runs.formats.generic.fields import Fields
 from runs.formats.source import Source
 
 NAME = "messages"
 TITLE = "a message list"
+KEYS = ("tool_calls", "tool_use_id")
 
 _LISTS = ("messages", "traj", "trajectory", "conversation", "history", "chat_history", "transcript", "input", "items")
 _RUN_IDS = ("run_id", "session_id", "conversation_id", "thread_id")
@@ -25,8 +27,17 @@ def sniff(source: Source) -> int:
     if source.layout == "table" or not values:
         return 0
     if _is_conversation(values):
-        return 52 if all(map(_may_be_an_event, chat.objects(values))) else 62
+        records = chat.objects(values)
+        if any(map(_is_home_grown, records)) and not any(isinstance(each.get("content"), list) for each in records):
+            return 5
+        return 52 if all(map(_may_be_an_event, records)) else 62
     return 62 if all(_split(value) for value in values) else 0
+
+
+def _is_home_grown(record: JsonObject) -> bool:
+    """No provider puts a call or its token counts right beside the role."""
+    fields = Fields(record, {}, {})
+    return fields.has("output_tokens") or (fields.has("tool") and fields.has("args") and "role" in record)
 
 
 def _may_be_an_event(record: JsonObject) -> bool:

@@ -10,6 +10,7 @@ from runs.formats.source import Source
 
 NAME = "openhands"
 TITLE = "OpenHands"
+KEYS = ("tool_call_metadata", "llm_message")
 
 _TOOLS = ("run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive", "call_tool_mcp", "delegate")
 _ENVELOPE = ("id", "timestamp", "source")
@@ -34,10 +35,12 @@ def _is_event(record: JsonObject) -> bool:
     return (is_classic or is_sdk) and "id" in record and any(key in record for key in _OWN_KEYS)
 
 
-def _listed(record: Json) -> Json:
+def _listed(record: Json) -> list[Json]:
     """The events inside an evaluation's output line, or a reply of the server."""
     lists = (chat.mapping(record).get(key) for key in ("history", "trajectory", "events", "items"))
-    return next((found for found in lists if isinstance(found, list)), None)
+    listed = next((found for found in lists if isinstance(found, list)), [])
+    # Older evaluations list each action with its observation, as a pair.
+    return [event for item in listed for event in (item if isinstance(item, list) else [item])]
 
 
 def read(source: Source) -> Items:
@@ -45,7 +48,7 @@ def read(source: Source) -> Items:
         yield from _run(source, (row.value for row in source.rows()), [row.value for row in source.head], {})
         return
     for _, record in source.rows():
-        events = _listed(record) or []
+        events = _listed(record)
         yield from _run(
             source, iter(events), events[:20], chat.rest(record, "history", "trajectory", "events", "items")
         )

@@ -46,6 +46,8 @@ class Teller:
             yield self._span(subject, phase, fields)
         elif kind in ("user", "assistant", "system", "message"):
             yield self._message(kind, fields)
+            if fields.has("tool") and fields.has("args"):
+                yield from self._tool("start", fields, own_id, parent)
             yield from self._listed_calls(fields)
         elif kind == "usage":
             # Beside responses that have their own counts, such a record only repeats them.
@@ -63,7 +65,7 @@ class Teller:
         self.asked = [] if listed else self.asked
         for call in listed:
             call_id = call.take("call", is_label) or call.take("id", is_label)
-            if _has_ended(call):
+            if has_ended(call):
                 yield from self._tool("start", call, call_id and str(call_id), None)
             else:
                 self.asked.append((call_id and str(call_id), {"args": embedded(call.take("args")), **_tool_of(call)}))
@@ -76,8 +78,10 @@ class Teller:
 
     def _tool(self, phase: str, fields: Fields, own_id: str | None, parent: str | None) -> Iterator[Told]:
         call, tool = _call_id(fields), _tool_of(fields)
-        has_ended = _has_ended(fields)
-        if phase != "start" and (found := self._close(call, (parent, own_id), tool.get("tool"))):
+        is_over = has_ended(fields)
+        # Some logs give a call's start and its end the same type, and the same id.
+        is_end = phase != "start" or (is_over and any(own == (call or own_id) for own, _ in self.open))
+        if is_end and (found := self._close(call, (parent, own_id), tool.get("tool"))):
             yield "tool.result", {"tool": tool.get("tool"), **_tool_ending(fields, phase)}, found
             return
         asked = self._take_asked(call, tool.get("tool"))
@@ -89,7 +93,7 @@ class Teller:
         self.calls += 1
         call = call or own_id or f"call-{self.calls}"
         called = {"args": embedded(fields.take("args")), **tool}
-        ending = _tool_ending(fields, phase) if has_ended or phase != "start" else None
+        ending = _tool_ending(fields, phase) if is_over or phase != "start" else None
         yield "tool.called", {"tool": None, **called}, call
         if ending is None:
             self.open = [*self.open[-_MOST_OPEN:], (call, tool.get("tool"))]
@@ -205,7 +209,7 @@ def _tool_of(fields: Fields) -> JsonObject:
     return {"tool": inner.take("tool", is_label), **({} if args is None else {"args": args})}
 
 
-def _has_ended(fields: Fields) -> bool:
+def has_ended(fields: Fields) -> bool:
     stated = outcome_named(fields.take("ok", keep=True))
     return stated in ("ok", "failed", "rejected") or fields.has("result") or fields.has("error", bool)
 

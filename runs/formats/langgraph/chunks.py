@@ -82,17 +82,8 @@ def bare_mode(values: list[Json]) -> str:
 def may_be_a_task(values: list[Json]) -> bool:
     """A bare `{"write": "An essay"}` is a state with one key, or what a task of the functional API returned."""
     data = [chat.mapping(_unwrap(value)[2]) for value in values if not labelled(value)]
-    return (
-        bool(data)
-        and bare_mode(values) == "values"
-        and all(len(item) == 1 for item in data)
-        and not has_messages(values)
-    )
-
-
-def has_messages(values: list[Json]) -> bool:
-    data = [chat.mapping(_unwrap(value)[2]) for value in values]
-    return any(_has_messages(state) for item in data for state in (item, *item.values()))
+    is_unclear = all(len(item) == 1 and not _has_messages(item) for item in data)
+    return bool(data) and is_unclear and bare_mode(values) == "values"
 
 
 def sniff_bare(values: list[Json]) -> int:

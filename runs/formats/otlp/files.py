@@ -88,7 +88,7 @@ def requests_in(source: Source) -> Iterator[list[Span]]:
         from runs.formats.otlp import protobuf
 
         content = source.binary()
-        for body in _frames(content) if match["length"] else [content]:
+        for body in _frames(content, source) if match["length"] else [content]:
             yield list(protobuf.spans_of(body, source.bad))
         return
     for _, record in source.rows():
@@ -114,11 +114,14 @@ def _request_in(record: Json) -> JsonObject:
     return mapping(outer.get("trace")) or mapping(outer.get("result")) or outer
 
 
-def _frames(content: bytes) -> Iterator[bytes]:
+def _frames(content: bytes, source: Source) -> Iterator[bytes]:
     """The Collector's file exporter puts its length before each request."""
     start = 0
     while start < len(content):
         end = start + 4 + int.from_bytes(content[start : start + 4])
+        if start and end > len(content):
+            source.warn("The file is cut short in its last request. Everything before that was read.")
+            return
         yield content[start + 4 : end]
         start = end
 
