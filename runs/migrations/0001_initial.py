@@ -178,6 +178,7 @@ class Migration(migrations.Migration):
                 ("end_seq", models.IntegerField(null=True)),
                 ("outcome", models.TextField(null=True)),
                 ("duration", models.BigIntegerField(null=True)),
+                ("retells", models.IntegerField(null=True)),
                 ("message", models.IntegerField(null=True)),
                 ("call", models.IntegerField(null=True)),
                 ("status", models.TextField()),
@@ -344,9 +345,23 @@ class Migration(migrations.Migration):
                 condition=models.Q(("parent__isnull", False)), fields=["project", "parent"], name="run_children"
             ),
         ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("forked_from__isnull", False)), fields=["project", "forked_from"], name="run_forks"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["project", "first_time", "id"], name="run_by_start"),
+        ),
         migrations.AddConstraint(
             model_name="run",
             constraint=models.UniqueConstraint(fields=("project", "slug"), name="one_run"),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(fields=["kind", "run"], name="finding_runs"),
         ),
         migrations.AddIndex(
             model_name="facet",
