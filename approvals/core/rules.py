@@ -113,8 +113,13 @@ def decide(approval: Approval, answer: Answer, now: datetime, judge: Judge) -> V
     if answer.person.by in approval.votes:
         return Verdict()  # A double click is still one vote.
     # A change takes effect on approval, with no claim at which a stricter policy could stop it.
-    if approval.request.change and _has_tightened(approval, judge(approval.args), approval.needed):
-        return _stale(approval, "The policy has become stricter for this request.")
+    if approval.request.change:
+        today = judge(approval.args)
+        if _has_tightened(approval, today, approval.needed):
+            return _stale(approval, "The policy has become stricter for this request.")
+        # Under the same policy it can come to write other paths. Masked values would mislead the judge.
+        if not approval.masked and _asks_more(today, approval, approval.needed):
+            return _stale(approval, "The state has moved, and the change now falls under a stricter rule.")
     return _vote(approval, answer, [*approval.votes, answer.person.by])
 
 
@@ -143,7 +148,11 @@ def _edit(approval: Approval, answer: Answer, now: datetime, judge: Judge) -> Ve
 
 
 def _has_tightened(approval: Approval, today: Terms, voters: int) -> bool:
-    if today.version == approval.terms.version or today.action == "allow":
+    return today.version != approval.terms.version and _asks_more(today, approval, voters)
+
+
+def _asks_more(today: Terms, approval: Approval, voters: int) -> bool:
+    if today.action == "allow":
         return False
     return today.action == "deny" or today.approvers > voters or today.group not in (None, approval.terms.group)
 

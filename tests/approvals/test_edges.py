@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from approvals import policies
 from approvals.core import model
 from approvals.core.request import Request, watched
 from runs.core import values
@@ -49,6 +50,25 @@ def test_a_row_that_the_reviewer_never_saw_is_not_removed(runtime, approver):
     runtime.append("r", {"type": "state.changed", "change": {"merge": {"rows": ["old", "precious", "older"]}}})
 
     assert refusal(approver.decide(asked)) == (409, "stale")
+
+
+def test_a_change_that_comes_to_write_a_denied_path_cannot_be_approved(project, runtime, approver):
+    policies.save(project, """[[rule]]\nname = "keep"\nwhen = "'/limit' in paths"\naction = "deny"\n""", by="cli")
+    runtime.append("r", {"type": "checkpoint", "change": {"snapshot": {"limit": 900}}})
+    runtime.ask("r", "a", change={"snapshot": {"limit": 900, "note": "hi"}})
+    runtime.append("r", {"type": "state.changed", "change": {"merge": {"limit": 5}}})
+
+    assert refusal(approver.decide(runtime.read("runs/r/approvals/a"))) == (409, "stale")
+    assert runtime.read("runs/r/state")["state"] == {"limit": 5}
+
+
+@pytest.mark.parametrize(("logged", "edit", "kinds"), [(10, None, []), (10, 5, []), (1000, None, ["args_differ"])])
+def test_a_call_logged_before_its_request_is_held_to_what_was_asked(runtime, approver, logged, edit, kinds):
+    runtime.append("r", {"type": "tool.called", "tool": "refund", "args": {"amount": logged}, "approval": "a"})
+    approver.decide(runtime.ask("r", "a", **REFUND), args=edit and {"amount": edit})
+    runtime.append("r", {"type": "tool.result", "ok": True})
+
+    assert [finding["kind"] for finding in runtime.read("runs/r/findings")["findings"]] == kinds
 
 
 @pytest.mark.parametrize("args", ["", 0, False, []])

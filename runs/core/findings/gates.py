@@ -20,6 +20,7 @@ class Grant(msgspec.Struct):
     signature: str
     is_real: bool
     status: str = "pending"
+    unlike_call: int = 0  # The seq of a call that was logged first, with other arguments than were then asked about.
 
 
 class Gates(msgspec.Struct):
@@ -44,7 +45,7 @@ class Gates(msgspec.Struct):
             notes.withdraw(work.seq, "ungated", "ran_unapproved")
         elif outcome == "ok" and work.approval and work.seq not in self.flagged:
             grant = self._grant(work.approval, work)
-            if not grant or grant.status != "approved":
+            if not grant or grant.status != "approved" or grant.unlike_call == work.seq:
                 self._judge(work, record.seq, notes)
         self.flagged.discard(work.seq)
 
@@ -63,11 +64,14 @@ class Gates(msgspec.Struct):
         if grant and grant.is_real and not is_real:
             return
         if name == "approval.requested":
-            self.grants[approval] = Grant(record.seq, signature_of(record.data), is_real)
+            grant = self.grants[approval] = Grant(record.seq, signature_of(record.data), is_real)
             # A runtime may log the call first and ask about it next. It has not run yet.
             work = pairing.call_with(record.correlation_id) or self.call_awaiting(approval, pairing)
             if work and (is_real or work.is_copy):
                 work.approval = approval
+                unstated = signature_of({"tool": work.name})
+                if is_real and "tool" in record.data and work.signature not in (grant.signature, unstated):
+                    grant.unlike_call = work.seq
                 self.flagged.discard(work.seq)
                 notes.withdraw(work.seq, "ungated", "ran_unapproved")
         elif grant and name == "approval.claimed":
