@@ -31,6 +31,11 @@ EVENTS = [
 OWN = {
     "native": jsonl(*EVENTS),
     "export": jsonl(*({**event, **STORED, "seq": seq, "data": event["data"]} for seq, event in enumerate(EVENTS, 1))),
+    "codex-exec": jsonl(
+        {"type": "thread.started", "thread_id": "t"},
+        {"type": "item.completed", "item": {"id": "i", "type": "command_execution", "command": "ls", "exit_code": 1}},
+        {"type": "turn.completed", "usage": {"input_tokens": 9, "output_tokens": 2}},
+    ),
     "checkpoints": b'run_id,step_index,scratchpad,status,updated_at\nr,1,"{""a"": 1}",failed,2026-03-21 09:30:00\n',
 }
 
