@@ -9,8 +9,8 @@ os.environ["FOLDLINE_DATA"] = tempfile.mkdtemp(prefix="foldline-tests-")
 os.environ.pop("FOLDLINE_URL", None)
 atexit.register(shutil.rmtree, os.environ["FOLDLINE_DATA"], ignore_errors=True)
 
-from config.settings import *  # noqa: F403
-from config.settings import DATABASES, FOLDLINE_DATA
+from config.settings import *  # noqa: E402, F403
+from config.settings import DATABASES, FOLDLINE_DATA  # noqa: E402
 
 # A file, not memory: locking and WAL are part of what is tested.
 _is_sqlite = "sqlite" in DATABASES["default"]["ENGINE"]

@@ -50,9 +50,9 @@ def parse(text: str, version: int = 0) -> Policy:
     rules: dict[str | None, Rule] = {}
     for index, table in enumerate(tables):
         locate = partial(_line_of, lines, start=headers[index] if index < len(headers) else 0)
-        if rule := _rule(table, locate, errors):
-            if rules.setdefault(rule.terms.rule, rule) is not rule:
-                errors.append(_error(f"Two rules are named {rule.terms.rule!r}. Rename one.", locate("name")))
+        rule = _rule(table, locate, errors)
+        if rule and rules.setdefault(rule.terms.rule, rule) is not rule:
+            errors.append(_error(f"Two rules are named {rule.terms.rule!r}. Rename one.", locate("name")))
     limits = document.get("budget", {})
     errors += _budget_errors(limits, lines)
     if errors:

@@ -47,7 +47,7 @@ def writes(run: Run, path: str, at: int) -> Iterator[Write]:
     entries = run.entries.filter(seq__lte=at)
     part = keys[0] if keys else ""
     if part == "state":
-        cursor = states.Cursor(run)
+        cursor = states.Cursor(run, ahead=256)
         candidates = entries.filter(touching(pointers.join(keys[1:])))
         return _compare(candidates, lambda seq: pointers.descend(cursor.at(seq).value, keys[1:]))
     if part in ("status", "usage"):

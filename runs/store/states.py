@@ -1,6 +1,7 @@
 """The state at any seq, from one snapshot and a bounded replay."""
 
 import zlib
+from collections import deque
 
 from runs.core import changes, records
 from runs.core.changes import State
@@ -14,7 +15,7 @@ from runs.store.database import fetch
 LEAST_CREDIT = 32 * 1024
 
 _CHANGES = """
-    SELECT record.line FROM runs_entry entry
+    SELECT entry.seq, record.line FROM runs_entry entry
     JOIN runs_record record ON record.run_id = entry.run_id AND record.seq = entry.seq
     WHERE entry.run_id = %s AND entry.seq > %s AND entry.seq <= %s AND entry.paths IS NOT NULL ORDER BY entry.seq
 """
@@ -27,16 +28,21 @@ def pack(encoded: bytes) -> bytes:
 class Cursor:
     """Moves through a run's states. Going forward a little is cheap, and the states share their structure."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, ahead: int = 0) -> None:
+        """For many short moves, `ahead` is how many seqs further to read with each query."""
         self._run, self._seq, self._state = run, 0, changes.EMPTY
+        self._ahead, self._read_to = ahead, 0
+        self._unapplied: deque[tuple[int, str]] = deque()
 
     def at(self, seq: int) -> State:
         if seq < self._seq:
-            self._seq, self._state = 0, changes.EMPTY
-        if seq - self._seq > 1 or self._seq == 0:
+            self._seq, self._state, self._read_to = 0, changes.EMPTY, 0
+        if seq > self._read_to:
             self._jump_towards(seq)
-        for (line,) in fetch(_CHANGES, [self._run.pk, self._seq, seq]):
-            change = records.decode(line).change
+            self._read_to = seq + self._ahead
+            self._unapplied = deque(fetch(_CHANGES, [self._run.pk, self._seq, self._read_to]))
+        while seq and self._unapplied and self._unapplied[0][0] <= seq:
+            change = records.decode(self._unapplied.popleft()[1]).change
             assert change is not None
             self._state = changes.apply(self._state, change, lambda earlier: state_at(self._run, earlier))
         self._seq = seq

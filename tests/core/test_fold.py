@@ -106,8 +106,7 @@ def checkpoint(canonical):
         ([ASK, call(1, approval="a", args={"n": 1})], (2, "ran_unapproved")),
         ([call(1, policy=REVIEW), ASK | {"call_id": 1}, result(1)], (3, "ran_unapproved")),
         (
-            [ASK | {"type": "reported.approval.requested"}, GRANT | {"type": "reported.approval.approved"}]
-            + [call(1, approval="a", args={"n": 1})],
+            [*(real | {"type": f"reported.{real['type']}"} for real in (ASK, GRANT)), call(1, approval="a")],
             (3, "ran_unapproved"),
         ),
     ],

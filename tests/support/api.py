@@ -20,7 +20,9 @@ class Api:
         return Client().get(route, query, headers=self.headers)
 
     def post(self, route, body=None, /, **query):
-        route, body = self._route(route), body if isinstance(body, bytes | str) else json.dumps({} if body is None else body)
+        route = self._route(route)
+        if not isinstance(body, bytes | str):
+            body = json.dumps({} if body is None else body)
         if self.http:
             return self.http.post(route, content=body, params=query or None, headers=self.headers)
         return Client().post(route, body, "application/json", headers=self.headers, query_params=query)

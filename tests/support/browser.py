@@ -34,7 +34,7 @@ def chromium():
 
 @pytest.fixture
 def visit(chromium):
-    """`visit(server, path, "approver")` opens a page in a browser of its own. A script or policy error fails the test."""
+    """`visit(server, path, "approver")` opens a browser of its own. A script or policy error fails the test."""
     contexts, errors = [], []
 
     def open_page(server, path, user="approver", **options):
