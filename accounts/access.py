@@ -7,6 +7,10 @@ from django.core.exceptions import PermissionDenied
 
 from accounts.models import Key, Membership, Project, Role, User
 
+# Asked on every API request, where building it with the ORM would cost more than the rest of a small append.
+_KEY_AND_PROJECT = """SELECT accounts_key.*, project.name AS project_name FROM accounts_key
+    JOIN accounts_project project ON project.id = project_id WHERE hash = %s"""
+
 
 @dataclass(frozen=True)
 class Principal:
@@ -56,9 +60,10 @@ def token_hash(token: str) -> str:
 
 
 def for_token(token: str) -> Principal | None:
-    key = Key.objects.select_related("project").filter(hash=token_hash(token)).first()
+    key = next(iter(Key.objects.raw(_KEY_AND_PROJECT, [token_hash(token)])), None)
     if key is None or key.status != "active":
         return None
+    key.project = Project.from_db("default", ("id", "name"), (key.project_id, vars(key)["project_name"]))
     if key.user_id is None:
         return Principal(key.project, f"key:{key.name}", key=key)
     return for_member(key.user_id, key.project.name, key)

@@ -9,6 +9,7 @@ from approvals.core.policy import Policy
 from approvals.models import PolicyVersion
 from runs import log, trail
 from runs.models import TRAIL
+from runs.store import database
 
 _parse = lru_cache(maxsize=64)(policy_file.parse)
 
@@ -18,8 +19,9 @@ def latest(project: Project) -> PolicyVersion | None:
 
 
 def in_force(project: Project) -> Policy:
-    stored = latest(project)
-    return _parse(stored.text, stored.version) if stored else Policy()
+    query = "SELECT text, version FROM approvals_policyversion WHERE project_id = %s ORDER BY version DESC LIMIT 1"
+    rows = database.fetch(query, [project.pk])
+    return _parse(*rows[0]) if rows else Policy()
 
 
 def warnings_for(project: Project, policy: Policy) -> list[str]:

@@ -102,7 +102,8 @@ def database() -> dict[str, Any]:
 
 
 def _sqlite(path: Path) -> dict[str, Any]:
-    pragmas = ("page_size=8192", "journal_mode=WAL", "synchronous=FULL", "secure_delete=FAST", "journal_size_limit=0")
+    pragmas = ["page_size=8192", "journal_mode=WAL", "synchronous=FULL", "secure_delete=FAST"]
+    pragmas.append(f"journal_size_limit={16 * 1024 * 1024}")  # A log that need not grow again is quicker to sync.
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": path,

@@ -14,8 +14,9 @@ from accounts.models import Project
 from runs.core import times
 from runs.core.masks import Masker
 from runs.core.problems import Problem
+from runs.core.values import loads
 from runs.live import hub
-from runs.models import ProjectSettings, Run, Tombstone
+from runs.models import Run, Tombstone
 from runs.selectors.runs import no_such_run
 from runs.store import database, heads
 from runs.store.duplicates import Incoming, Original
@@ -23,11 +24,13 @@ from runs.store.writer import Appended, Writer
 
 __all__ = ["Appended", "Incoming", "Original", "Transaction", "Writer", "append", "masker_for", "writing"]
 
+_RUN_COLUMNS = [field.attname for field in Run._meta.concrete_fields]
+
 
 def masker_for(project: Project) -> Masker:
     key = salted_hmac("foldline.masks", project.name, algorithm="sha256").digest()
-    rules = ProjectSettings.objects.filter(project=project).values_list("mask_paths", "mask_patterns").first()
-    return Masker(key, *rules or ())
+    query = "SELECT mask_paths, mask_patterns FROM runs_projectsettings WHERE project_id = %s"
+    return Masker(key, *(loads(rules) for row in database.fetch(query, [project.pk]) for rules in row))
 
 
 class Transaction:
@@ -63,22 +66,31 @@ class Transaction:
         return self.writers
 
     def _lock(self, slugs: list[str], create: bool) -> list[Run]:
-        named = Run.objects.filter(project=self.project, slug__in=[slug for slug in slugs if "\0" not in slug])
-        locking = named.select_for_update().order_by("slug")
         # With several runs, none is locked until all exist, or two writers could each hold what the other needs.
-        runs = list(locking if len(slugs) == 1 or database.is_sqlite() else named)
+        at_once = len(slugs) == 1 or database.is_sqlite()
+        runs = self._load(slugs, lock=at_once)
         if missing := sorted(set(slugs) - {run.slug for run in runs}):
             if not create:
                 raise no_such_run(self.project, missing[0])
-            Run.objects.bulk_create([Run(project=self.project, slug=slug) for slug in missing], ignore_conflicts=True)
+            blanks = [Run(project=self.project, slug=slug) for slug in missing]
+            rows = [[getattr(run, column) for column in _RUN_COLUMNS[1:]] for run in blanks]
+            database.insert(Run, _RUN_COLUMNS[1:], rows, if_new=True)
             if gone := Tombstone.objects.filter(project=self.project, slug__in=missing).first():
                 raise no_such_run(self.project, gone.slug)
-        elif len(slugs) == 1 or database.is_sqlite():
+        elif at_once:
             return runs
-        runs = list(locking.all())
+        runs = self._load(slugs, lock=True)
         if len(runs) < len(slugs):
             raise Problem("unavailable", "A run was being removed just now. Try again.", status=503)
         return runs
+
+    def _load(self, slugs: list[str], *, lock: bool) -> list[Run]:
+        """Here and for the masks, the key and the policy, the ORM took ten times as long as the query."""
+        names = [slug.replace("\0", " ") for slug in slugs]  # Neither is in any id, but PostgreSQL refuses NUL.
+        query = f"""SELECT {", ".join(_RUN_COLUMNS)} FROM runs_run
+            WHERE project_id = %s AND slug IN ({", ".join(["%s"] * len(names))}) ORDER BY slug"""
+        rows = database.fetch(query + " FOR UPDATE" * (lock and not database.is_sqlite()), [self.project.pk, *names])
+        return [Run.from_db("default", _RUN_COLUMNS, row) for row in rows]
 
     def _finish(self) -> None:
         for writer in self.writers.values():

@@ -26,6 +26,11 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make poor names, and those of gzip hold the time, on which parallel workers would disagree."""
+    return argname if isinstance(val, bytes) else None
+
+
 def depends_on_the_database(item):
     uses_it = item.get_closest_marker("django_db") or {"db", "transactional_db", "seeded_site"} & {*item.fixturenames}
     return uses_it and not item.get_closest_marker("once")

@@ -4,7 +4,7 @@ Both values are first narrowed to the subtrees that differ. DeepDiff then walks 
 hands lists back to `align`: left to itself it reports every item after an insert as changed.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import msgspec
@@ -36,17 +36,19 @@ class Change(msgspec.Struct, frozen=True, gc=False):
 # The keys under which the values may differ, as a tree. None means anywhere.
 _Scope: TypeAlias = "dict[str, _Scope] | None"
 _Found: TypeAlias = tuple[list[str], Json, Json]
-_Walker: TypeAlias = Callable[[JsonObject, JsonObject], Iterable[_Found]]
+_Member: TypeAlias = tuple[str, Json, Json, _Scope]  # Its path and both its values.
+# For two objects at a path, the members to look into, in order.
+_Members: TypeAlias = Callable[[JsonObject, JsonObject, str, _Scope], list[_Member]]
 
 
 def diff(before: Json, after: Json, path: str = "") -> list[Change]:
     """The deepest values that changed, with `path` in front of each pointer."""
-    return list(_compare(before, after, path, None, _walk_with_deepdiff))
+    return _compare(path, before, after, None, _members_by_deepdiff, [])
 
 
 def quick_diff(before: Json, after: Json, touched: list[list[str]] | None = None) -> list[Change]:
     """What `diff` gives, for use on every append: it looks only under `touched` and skips DeepDiff's set-up."""
-    return list(_compare(before, after, "", None if touched is None else _scope_of(touched), _walk))
+    return _compare("", before, after, None if touched is None else _scope_of(touched), _members, [])
 
 
 def as_patch(changes: Iterable[Change]) -> list[JsonObject]:
@@ -57,59 +59,59 @@ def as_patch(changes: Iterable[Change]) -> list[JsonObject]:
 
 
 def _scope_of(touched: list[list[str]]) -> _Scope:
-    if not all(touched):
-        return None
-    groups: dict[str, list[list[str]]] = {}
+    top: dict[str, _Scope] = {"": {}}
     for keys in touched:
-        groups.setdefault(keys[0], []).append(keys[1:])
-    return {key: _scope_of(rest) for key, rest in groups.items()}
+        holder, slot = top, ""
+        for key in keys:
+            if (inner := holder.setdefault(slot, {})) is None:
+                break
+            holder, slot = inner, key
+        else:
+            holder[slot] = None
+    return top[""]
 
 
-def _compare(before: Json, after: Json, path: str, scope: _Scope, walk: _Walker) -> Iterator[Change]:
+def _compare(
+    path: str, before: Json, after: Json, scope: _Scope, members: _Members, found: list[Change]
+) -> list[Change]:
     if isinstance(before, dict) and isinstance(after, dict):
-        for keys, old, new in walk(*_narrow(before, after, scope)):
-            inner = scope
-            for key in keys:
-                inner = inner and inner[key]
-            yield from _compare(old, new, path + pointers.join(keys), inner, walk)
+        for inner, old, new, within in members(before, after, path, scope):
+            _compare(inner, old, new, within, members, found)
     elif isinstance(before, list) and isinstance(after, list):
+        length = len(before)
         if scope == {"-": None}:
-            yield from (Change(f"{path}/{at}", MISSING, after[at], True) for at in range(len(before), len(after)))
-        else:
-            length = len(before)
-            for index, old, new in align.differing(before, after):
-                if index == length:
-                    yield Change(f"{path}/{index}", old, new, True)
-                else:
-                    yield from _compare(old, new, f"{path}/{index}", None, walk)
-                length += (old is MISSING) - (new is MISSING)
+            found += [Change(f"{path}/{index}", MISSING, after[index], True) for index in range(length, len(after))]
+            return found
+        for index, old, new in align.differing(before, after):
+            if index == length:
+                found.append(Change(f"{path}/{index}", old, new, True))
+            else:
+                _compare(f"{path}/{index}", old, new, None, members, found)
+            length += (old is MISSING) - (new is MISSING)
     elif not same(before, after):
-        yield Change(path, before, after)
+        found.append(Change(path, before, after))
+    return found
 
 
-def _narrow(before: JsonObject, after: JsonObject, scope: _Scope) -> tuple[JsonObject, JsonObject]:
+def _differing_keys(before: JsonObject, after: JsonObject) -> list[str]:
+    return [key for key in before.keys() | after.keys() if not same(before.get(key, MISSING), after.get(key, MISSING))]
+
+
+def _members(before: JsonObject, after: JsonObject, path: str, scope: _Scope) -> list[_Member]:
+    return [
+        (pointers.child(path, key), before.get(key, MISSING), after.get(key, MISSING), scope and scope[key])
+        for key in sorted(_differing_keys(before, after) if scope is None else scope)
+    ]
+
+
+def _narrow(before: JsonObject, after: JsonObject) -> tuple[JsonObject, JsonObject]:
     """Both objects without the members that they share."""
-    left, right = {}, {}
-    for key in before.keys() | after.keys() if scope is None else scope:
-        old, new = before.get(key, MISSING), after.get(key, MISSING)
-        if old is new or (scope is None and same(old, new)):
-            continue
-        if isinstance(old, dict) and isinstance(new, dict):
-            old, new = _narrow(old, new, scope and scope[key])
-        if old is not MISSING:
-            left[key] = old
-        if new is not MISSING:
-            right[key] = new
+    keys = _differing_keys(before, after)
+    left, right = ({key: side[key] for key in keys if key in side} for side in (before, after))
+    for key in keys:
+        if isinstance(left.get(key), dict) and isinstance(right.get(key), dict):
+            left[key], right[key] = _narrow(left[key], right[key])
     return left, right
-
-
-def _walk(before: JsonObject, after: JsonObject) -> Iterator[_Found]:
-    for key in sorted(before.keys() | after.keys()):
-        old, new = before.get(key, MISSING), after.get(key, MISSING)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from (([key, *keys], left, right) for keys, left, right in _walk(old, new))
-        else:
-            yield [key], old, new
 
 
 class _StopAtLeaves:
@@ -126,13 +128,12 @@ class _StopAtLeaves:
         return True
 
 
-def _walk_with_deepdiff(before: JsonObject, after: JsonObject) -> list[_Found]:
+def _members_by_deepdiff(before: JsonObject, after: JsonObject, path: str, scope: _Scope) -> list[_Member]:
     from deepdiff import DeepDiff  # Slow to import, and not needed to start or to append.
 
     leaves = _StopAtLeaves()
     tree = DeepDiff(
-        before,
-        after,
+        *_narrow(before, after),
         view="tree",
         custom_operators=[leaves],
         ignore_private_variables=False,  # Or a change to "__role" would slip past a reviewer.
@@ -141,4 +142,4 @@ def _walk_with_deepdiff(before: JsonObject, after: JsonObject) -> list[_Found]:
     found = leaves.found
     found += [(at.path(output_format="list"), MISSING, at.t2) for at in tree.get("dictionary_item_added", ())]
     found += [(at.path(output_format="list"), at.t1, MISSING) for at in tree.get("dictionary_item_removed", ())]
-    return sorted(found, key=lambda item: item[0])
+    return [(path + pointers.join(keys), old, new, None) for keys, old, new in sorted(found, key=lambda at: at[0])]

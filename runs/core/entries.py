@@ -148,7 +148,7 @@ def path_key(path: str) -> str:
 
 
 def _paths(changes: Sequence[Change]) -> str:
-    paths = dict.fromkeys(_reach(change) for change in changes)
+    paths = dict.fromkeys(map(_reach, changes))
     while len(paths) > _MOST_PATHS:
         levels = max(path.count("/") for path in paths)
         paths = dict.fromkeys(path.rpartition("/")[0] if path.count("/") == levels else path for path in paths)
@@ -157,6 +157,8 @@ def _paths(changes: Sequence[Change]) -> str:
 
 def _reach(change: Change) -> str:
     """An item that joins or leaves a list moves those after it, so it counts as a write to the list."""
-    parent, _, key = change.path.rpartition("/")
-    moves_others = (change.before is MISSING or change.after is MISSING) and key.isdigit()
-    return path_key(parent if moves_others and not change.is_last else change.path)
+    if (change.before is MISSING or change.after is MISSING) and not change.is_last:
+        parent, _, key = change.path.rpartition("/")
+        if key.isdigit():
+            return path_key(parent)
+    return path_key(change.path)

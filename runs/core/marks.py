@@ -17,10 +17,11 @@ def extend(marks: str, last_seq: int, flags: list[int]) -> str:
     """Add the flags of the records that follow `last_seq`. Each cell is one hex digit."""
     end = last_seq + len(flags)
     old, new = width(last_seq), width(end)
-    merged = [0] * -(-end // new)
-    for index, flag in enumerate(cells(marks)):
+    kept = last_seq // new if old == new else 0  # Full cells stay as they are until the width doubles.
+    merged = [0] * (-(-end // new) - kept)
+    for index, flag in enumerate(cells(marks[kept:])):
         merged[index * old // new] |= flag
     for offset, flag in enumerate(flags, last_seq):
         if flag:
-            merged[offset // new] |= flag
-    return "".join(f"{flag:x}" for flag in merged)
+            merged[offset // new - kept] |= flag
+    return marks[:kept] + "".join(f"{flag:x}" for flag in merged)

@@ -1,6 +1,7 @@
 """One line for what a record is, and one for what it changed."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from os.path import commonprefix
 
@@ -83,12 +84,15 @@ def title_of(record: Event) -> str:
 
 def _words(value: Json, *, has_parts: bool = True) -> str:
     """A list is read as the parts of a message only where it can be one."""
+    if isinstance(value, str):
+        return clip(value)
     is_data = isinstance(value, list) and not (has_parts and all(isinstance(part, dict | str) for part in value))
     if is_data or isinstance(value, dict):
         return clip(dumps(value)[: WIDTH * 4].decode(errors="ignore"))
     return clip(text_of(value))
 
 
+@lru_cache(maxsize=256)
 def dotted(path: str) -> str:
     """`/order/items/0` as `order.items[0]`."""
     keys = pointers.split(path)
@@ -101,11 +105,12 @@ def describe(changes: Sequence[Change]) -> str:
         return ""
     first = changes[0]
     if first.op == "replace":
-        what = " → ".join(brief(side, 24) for side in _from_difference(first.before, first.after))
+        before, after = _from_difference(first.before, first.after)
+        what = f"{brief(before, 24)} → {brief(after, 24)}"
     else:
         what = f"+ {brief(first.after, 40)}" if first.op == "add" else f"− {brief(first.before, 40)}"
     rest = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
-    return f"{clip(dotted(first.path), 50)} {what}{rest}"
+    return f"{clip(dotted(first.path[:400].removesuffix('~')), 50)} {what}{rest}"
 
 
 def _from_difference(before: Json, after: Json) -> tuple[Json, Json]:

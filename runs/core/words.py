@@ -29,8 +29,11 @@ def places(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def of_json(encoded: bytes) -> set[str]:
-    tokens = set(_ESCAPE.sub(b" ", encoded).translate(_WORD_BYTES).split())
-    if b"\\\\" in encoded:  # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
+    has_escapes = b"\\" in encoded
+    tokens = set((_ESCAPE.sub(b" ", encoded) if has_escapes else encoded).translate(_WORD_BYTES).split())
+    if (
+        has_escapes and b"\\\\" in encoded
+    ):  # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
         tokens.update(_ESCAPE.sub(b" ", encoded.replace(b"\\\\", b" ")).translate(_WORD_BYTES).split())
     text = b" ".join(tokens).decode()
     is_spelled = text.isascii() and max(map(len, tokens), default=0) <= _LONGEST

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,9 @@ _PATIENCE = 10  # Seconds that a writer waits for its turn.
 _MOST_ROWS = 64
 RETRY_SECONDS = 0.001
 _sqlite_turn = threading.Lock()
+
+# Without this, sqlite3 searches every None for a way to adapt it, which is half the cost of inserting an entry.
+sqlite3.register_adapter(type(None), {None: None}.get)
 
 
 def is_sqlite() -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from accounts.models import Project
 from runs.core import records, words
 from runs.core.records import Record
+from runs.core.usage import span_of
 from runs.core.values import Json, dumps
 from runs.models import Run, SearchBlock
 from runs.store import database, lines
@@ -34,8 +35,8 @@ class Block(NamedTuple):
 
 def content_of(record: Record) -> list[Json]:
     data = record.data
-    if "span" in data:  # Ids are noise here, and would double the index.
-        data = {key: value for key, value in data.items() if key != "span"}
+    if span_of(record):  # Ids are noise here, and would double the index.
+        data = {key: value for key, value in data.items() if key not in ("span", "prompt", "message_id")}
     return [data, record.change, record.actor, record.step]
 
 
