@@ -13,7 +13,7 @@ from runs.core.problems import conflict
 from runs.core.values import dumps, fingerprint, same
 from runs.formats.pipeline import Entry, Reading
 
-BATCH_EVENTS = 256
+BATCH_EVENTS = 128
 BATCH_BYTES = 2 * limits.MIB
 
 _decode = msgspec.json.Decoder(Event).decode

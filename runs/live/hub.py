@@ -1,6 +1,7 @@
 """Wakes the readers in this process, and tells other processes on PostgreSQL."""
 
 import asyncio
+import random
 import secrets
 import threading
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,8 @@ from runs.store import database
 
 CHANNEL = "foldline"
 PROCESS = secrets.token_hex(4)
-SLOW_TIMER = 20.0  # Seconds after which a reader looks again unasked, and checks its access.
+SLOW_TIMER = 20.0  # After this many seconds, or half as many again, a reader looks unasked and checks its access.
+_RUNS_GAP = 0.5  # Every append touches the run list, so a reader hears of that no more often than this.
 
 # Topics within a project, besides `run_topic`. Every reader hears ACCESS, and then checks its own.
 RUNS, APPROVALS, ACCESS = "runs", "approvals", "access"
@@ -29,16 +31,23 @@ class Subscription:
         self.topics = {*topics, ACCESS}
         self._heard: set[str] = set()
         self._event = asyncio.Event()
-        self._loop = asyncio.get_running_loop()
-        self._due = self._loop.time() + SLOW_TIMER
+        self.loop = asyncio.get_running_loop()
+        self._runs_at = 0.0
+        self._wind()
 
-    def notify(self, topics: set[str]) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._hear, topics)
+    def _wind(self) -> None:
+        """By chance, or readers that came together would all look again in the same moment."""
+        self._due = self.loop.time() + SLOW_TIMER * random.uniform(1, 1.5)
 
-    def _hear(self, topics: set[str]) -> None:
-        self._heard |= topics & self.topics
-        self._event.set()
+    def hear(self, topics: set[str] | None) -> None:
+        """None stands for every topic."""
+        topics, now = self.topics if topics is None else topics & self.topics, self.loop.time()
+        self._heard |= topics
+        if topics != {RUNS}:
+            self._event.set()
+        elif self._runs_at <= now:
+            self._runs_at = max(now, self._runs_at + _RUNS_GAP)
+            self.loop.call_at(self._runs_at, self._event.set)
 
     async def wait(self) -> set[str]:
         """The topics heard since the last call. The slow timer counts as all, and a busy run does not put it off."""
@@ -47,9 +56,9 @@ class Subscription:
                 await self._event.wait()
         self._event.clear()
         heard, self._heard = self._heard, set()
-        if self._loop.time() < self._due:
+        if self.loop.time() < self._due:
             return heard
-        self._due = self._loop.time() + SLOW_TIMER
+        self._wind()
         return set(self.topics)
 
 
@@ -85,15 +94,26 @@ def topics_of(slug: str) -> set[str]:
 def wake(project_id: int, topics: set[str]) -> None:
     with _lock:
         woken = {found for topic in topics for found in _subscriptions.get((project_id, topic), ())}
-    for subscription in woken:
-        subscription.notify(topics)
+    _tell(woken, topics)
 
 
 def wake_all() -> None:
     with _lock:
         woken = {found for group in _subscriptions.values() for found in group}
-    for subscription in woken:
-        subscription.notify(subscription.topics)
+    _tell(woken, None)
+
+
+def _tell(woken: set[Subscription], topics: set[str] | None) -> None:
+    """One hop to the event loop for all of them."""
+
+    def hear(loop: asyncio.AbstractEventLoop) -> None:
+        for subscription in woken:
+            if subscription.loop is loop:
+                subscription.hear(topics)
+
+    for loop in {subscription.loop for subscription in woken}:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(hear, loop)
 
 
 def stop() -> None:

@@ -6,12 +6,17 @@ from typing import Any
 from django.db import connection
 
 from runs.live import hub
-from runs.models import Run
 from runs.store import database
 
 _POLL_SECONDS = 0.05
 # A writer reads the clock before it commits, so its `updated` can be older than the last look.
 _LOOK_BACK = 5_000_000
+# A request may have moved if its run is held or waiting, or if a record about one is among the latest.
+_RECENT = """
+    SELECT id, last_seq, project_id, slug, status IN ('waiting', 'paused') OR EXISTS (
+        SELECT 1 FROM runs_entry WHERE run_id = run.id AND seq > last_seq - 20 AND approval IS NOT NULL
+    ) FROM runs_run run WHERE updated >= %s
+"""
 
 
 def watch() -> None:
@@ -25,12 +30,11 @@ def _poll() -> None:
     version, seen = None, dict[int, int]()
     while True:
         if version != (version := database.fetch("PRAGMA data_version", [])):
-            recent = Run.objects.filter(updated__gte=time.time_ns() // 1000 - _LOOK_BACK)
-            rows = list(recent.values_list("pk", "project_id", "slug", "last_seq"))
-            for pk, project_id, slug, last_seq in rows:
+            rows = database.fetch(_RECENT, [time.time_ns() // 1000 - _LOOK_BACK])
+            for pk, last_seq, project_id, slug, has_approvals in rows:
                 if last_seq != seen.get(pk) and last_seq != hub.written.get(pk):
-                    hub.wake(project_id, hub.topics_of(slug) | {hub.APPROVALS})
-            seen = {pk: last_seq for pk, _, _, last_seq in rows}
+                    hub.wake(project_id, hub.topics_of(slug) | ({hub.APPROVALS} if has_approvals else set()))
+            seen = {pk: last_seq for pk, last_seq, *_ in rows}
         time.sleep(_POLL_SECONDS)
 
 
