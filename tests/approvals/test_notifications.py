@@ -155,8 +155,8 @@ def test_only_admins_set_targets(approver):
     assert add(approver, "webhook", "http://127.0.0.1/").status_code == 403
 
 
-def test_a_server_sends_by_itself_and_fetching_the_link_decides_nothing(site, serve, receiver):
-    server = serve(site, FOLDLINE_NOTIFY_PRIVATE="1")
+def test_two_servers_send_each_message_once_and_fetching_the_link_decides_nothing(site, serve, receiver):
+    server, other = (serve(site, FOLDLINE_NOTIFY_PRIVATE="1") for _ in range(2))
     with httpx.Client(
         base_url=server.url, cookies={"foldline_session": site.sessions["admin"]}, trust_env=False
     ) as admin:
@@ -169,3 +169,10 @@ def test_a_server_sends_by_itself_and_fetching_the_link_decides_nothing(site, se
         assert "refund" in admin.get(link).text
         assert "/accounts/login/" in str(server.http.get(link, follow_redirects=True).url)
     assert [record["type"] for record in server.api().records("r")] == ["approval.requested"]
+
+    for number in range(6):
+        (server, other)[number % 2].api().ask("more", f"a{number}", tool=f"tool{number}")
+    eventually(lambda: len(receiver.received) >= 7, 60)
+    server.stop()  # Each finishes what it was sending.
+    other.stop()
+    assert len({json.loads(body)["title"] for _, _, body in receiver.received}) == len(receiver.received) == 7
