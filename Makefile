@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
+WORKERS ?= 3
 FRAMEWORKS := $(VENV)-frameworks
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -12,7 +13,7 @@ demo: $(VENV)/.has-server
 
 # On SQLite, or on the PostgreSQL that DATABASE_URL names. ARGS goes to pytest.
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 # The same tests on a throwaway PostgreSQL cluster.
 test-postgres: $(VENV)/.has-test

@@ -30,7 +30,7 @@ function showTimes(selector) {
 
 export function refresh() {
   showTimes("time[datetime]:not([data-local])");
-  const count = Number(document.getElementById("pending").dataset.count);
+  const count = Number(document.getElementById("pending").textContent);
   document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
 }
 

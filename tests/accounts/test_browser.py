@@ -25,7 +25,7 @@ def test_the_first_admin_makes_a_key_and_invites_a_member(tmp_path, serve, visit
     page.get_by_label("Username").fill("ines")
     choose_password(page)
 
-    page.get_by_role("link", name="Settings", exact=True).click()
+    page.get_by_label("Sections").get_by_role("link", name="Settings").click()
     page.get_by_label("Name", exact=True).fill("agent")
     page.get_by_role("button", name="Make key").click()
     agent = Api(page.locator("#token").inner_text(), server.http)

@@ -311,3 +311,21 @@ def test_every_view_is_accessible(server, runtime, visit):
     ):
         page.goto(f"/p/default/{path}")
         assert_accessible(page)
+
+
+@pytest.mark.once
+def test_the_count_takes_in_a_request_that_arrives_while_it_is_being_read(site, serve, visit):
+    server, held = serve(site), []
+    page = visit(server, "/p/default/audit/")
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.wait_for_load_state("networkidle")
+    page.route("**/pending/", lambda route: held.append((route, route.fetch())), times=1)
+
+    server.api().ask("counted", "a", tool="refund")
+    eventually(lambda: page.wait_for_timeout(50) or held)
+    server.api().ask("counted", "b", tool="refund")
+    page.wait_for_timeout(500)
+    held[0][0].fulfill(response=held[0][1])
+
+    expect(page.locator("#pending")).to_have_text("2", timeout=10_000)  # Sooner than the slow timer would mend it.
+    expect(page).to_have_title(re.compile(r"^\(2\) "))

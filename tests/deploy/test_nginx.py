@@ -84,7 +84,7 @@ def test_a_person_signs_in_sees_live_updates_and_downloads(proxied, visit):
         assert [target for target in targets if not target.startswith("/ops/")] == []
     page.goto("/ops/p/default/audit/")
     assert "refund-1" in page.request.get(page.locator("a[href*='audit.csv']").first.get_attribute("href")).text()
-    page.get_by_role("link", name="Settings", exact=True).click()
+    page.get_by_label("Sections").get_by_role("link", name="Settings").click()
     page.get_by_role("link", name="Members").click()
     page.get_by_role("button", name="Edit viewer").click()
     page.get_by_role("button", name="Password link").click()
