@@ -134,6 +134,7 @@ def test_each_fault_is_found_once_at_its_step(events, found):
         [ASK, GRANT, call(1, approval="a", args={"n": 1.0}, policy=REVIEW), result(1, change={"merge": {"n": 1}})],
         [call(1, policy=REVIEW), ASK | {"call_id": 1}, GRANT, result(1), END],
         [call(1, policy=REVIEW), result(1, ok=False, rejected=True)],
+        [call(1, args={"other": 1}), ASK | {"call_id": 1, "parent_id": 1}, GRANT, result(1)],
     ],
 )
 def test_no_false_alarm(events):

@@ -75,7 +75,7 @@ class Interrupts:
 
     def _read(self, id: str, raised: Raised) -> Pause:
         def request(index: int, tool: str, args: Any, summary: Any, call_id: str | None = None) -> Request:
-            details = present(summary=_own_words(summary), correlation_id=call_id)
+            details = present(summary=_own_words(summary), correlation_id=call_id, parent_id=raised.call_id)
             return Request(tool, args, f"{PREFIX}{self._desk.name(id, index, tool, args, details)}", details)
 
         value = to_json(raised.value)

@@ -70,7 +70,9 @@ class Gates(msgspec.Struct):
             if work and (is_real or work.is_copy):
                 work.approval = approval
                 unstated = signature_of({"tool": work.name})
-                if is_real and "tool" in record.data and work.signature not in (grant.signature, unstated):
+                # A call that is under way may ask a question of its own, which need not repeat its arguments.
+                is_about_it = is_real and "tool" in record.data and not (work.ref and record.parent_id == work.ref)
+                if is_about_it and work.signature not in (grant.signature, unstated):
                     grant.unlike_call = work.seq
                 self.flagged.discard(work.seq)
                 notes.withdraw(work.seq, "ungated", "ran_unapproved")
