@@ -3,15 +3,25 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from django.db import connection
+
 from runs.core import records
 from runs.core.events import Event, second_hand
 from runs.core.masks import Masker
 from runs.core.problems import conflict
 from runs.core.records import Record, content_of, key_of
-from runs.core.values import same
+from runs.core.values import dumps, same
 from runs.models import Run
 from runs.store import lines
 from runs.store.database import fetch
+
+# One probe for each key. Given a list, PostgreSQL reads the whole run for as long as its statistics call it short.
+_BY_KEY = {
+    "sqlite": """SELECT record.key, line FROM json_each(%s) wanted
+        CROSS JOIN runs_record record ON run_id = %s AND record.key = wanted.value""",
+    "postgresql": """SELECT key, line FROM json_array_elements_text(%s::json) wanted,
+        LATERAL (SELECT key, line FROM runs_record WHERE run_id = %s AND key = wanted.value LIMIT 1) record""",
+}
 
 
 class Incoming(NamedTuple):
@@ -50,8 +60,7 @@ def _stored(run: Run, keys: list[str]) -> list[tuple[str, Record]]:
     found = []
     for start in range(0, len(keys), 500):
         chunk = keys[start : start + 500]
-        marks = ", ".join(["%s"] * len(chunk))
-        rows = fetch(f"SELECT key, line FROM runs_record WHERE run_id = %s AND key IN ({marks})", [run.pk, *chunk])
+        rows = fetch(_BY_KEY[connection.vendor], [dumps(chunk).decode(), run.pk])
         found += [(key, records.decode(line)) for key, line in rows]
     return found
 
