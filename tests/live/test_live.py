@@ -119,3 +119,19 @@ def test_across_a_crash_a_request_stays_pending_and_an_overdue_one_is_logged_as_
     eventually(lambda: api.records("r")[-1]["type"] == "approval.expired")
     assert [found["id"] for found in api.read("approvals", status="pending")["approvals"]] == ["patient"]
     assert server.api("approver").decide(asked).json()["status"] == "approved"
+
+
+@pytest.mark.once
+def test_half_a_minute_with_no_socket_and_no_server_decides_nothing(site, serve):
+    server = serve(site)
+    server.api().ask("r", "a", tool="refund")
+    with follow(server, "r") as socket:
+        frames(socket, 1)
+
+    time.sleep(15)
+    server.stop()
+    time.sleep(15)
+    server.start()
+
+    assert server.api().read("runs/r/approvals/a", wait=1)["status"] == "pending"
+    assert len(server.api().records("r")) == 1
