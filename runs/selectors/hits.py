@@ -17,9 +17,9 @@ from runs.core.records import Record
 from runs.core.snippets import Piece
 from runs.models import Run
 from runs.selectors import listing
-from runs.store import lines, search
+from runs.store import lines, matches, search
 from runs.store.database import fetch
-from runs.store.search import Block
+from runs.store.matches import Block
 
 BLOCKS = 300
 READS = 8
@@ -61,8 +61,8 @@ def page(
     project: Project, filters: Filters, start: Place, limit: int, *, run: Run | None = None, per_run: int | None = None
 ) -> Page:
     """Newest first. With `per_run`, one talkative run cannot fill the page."""
-    terms, found = search.terms_of(filters.q), Page()
-    blocks = search.blocks(project, terms, run, start.block + 1, BLOCKS + 1) if terms else []
+    terms, found = matches.terms_of(filters.q), Page()
+    blocks = matches.blocks(project, terms, run, start.block + 1, BLOCKS + 1) if terms else []
     if len(blocks) > BLOCKS:
         found.next = Place(blocks[BLOCKS].id, blocks.pop().last)
     runs = listing.matching(project, filters).in_bulk({block.run_id for block in blocks})
@@ -75,7 +75,7 @@ def page(
             if counts[block.run_id] == per_run:
                 continue
             line = short or lines.whole(block.run_id, seq)
-            if not search.holds(line, terms):
+            if not matches.holds(line, terms):
                 continue
             if len(found.hits) == limit:
                 return Page(found.hits, Place(block.id, seq))

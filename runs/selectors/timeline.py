@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from runs.core.entries import label
 from runs.models import Entry, Run
 from runs.selectors.blame import touching
-from runs.store import search
+from runs.store import matches
 
 ROWS = 110
 MOST_MATCHES = 500
@@ -80,7 +80,7 @@ def _beside(rows: QuerySet[Entry], operator: str, entry: Entry) -> QuerySet[Entr
 
 
 def _search(run: Run, text: str) -> list[int]:
-    return [hit.record.seq for hit in islice(search.find(run.project, text, run=run), MOST_MATCHES)]
+    return [hit.record.seq for hit in islice(matches.find(run.project, text, run=run), MOST_MATCHES)]
 
 
 def _matching(run: Run, filters: Filters, hits: list[int] | None) -> QuerySet[Entry]:

@@ -9,7 +9,7 @@ from django.db import connection
 
 from runs.core.masks import MASK
 from runs.models import ProjectSettings
-from runs.store import search
+from runs.store import matches
 from tests.audit.helpers import body, foldline, members, rows, sql
 from tests.support.api import refusal
 
@@ -43,7 +43,7 @@ def test_a_secret_is_nowhere(project, runtime, approver):
     assert b"rotate [masked:" in everything
     for secret in (KEY[3:], "tangerine", "ACCT778899"):
         assert secret.lower().encode() not in everything
-        assert list(search.find(project, secret)) == []
+        assert list(matches.find(project, secret)) == []
     assert "intact" in foldline("verify")
 
 

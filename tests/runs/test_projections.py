@@ -12,7 +12,7 @@ from runs.core.fold import Replay
 from runs.core.pointers import MISSING
 from runs.core.values import same
 from runs.models import Run, SavedMemory, Snapshot
-from runs.store import heads, lines, search, states
+from runs.store import heads, lines, matches, states
 from runs.store.rebuild import rebuild
 from tests.support import strategies
 from tests.support.api import refusal
@@ -150,4 +150,4 @@ def test_search_lands_on_records_and_takes_nothing_as_syntax(project, runtime, o
     runtime.append("r", *[{"type": "message", "content": content} for content in contents])
     outsider.append("theirs", {"type": "message", "content": "refund"})
 
-    assert [hit.record.seq for hit in search.find(project, text) if hit.run.slug != "~project"] == seqs
+    assert [hit.record.seq for hit in matches.find(project, text) if hit.run.slug != "~project"] == seqs
