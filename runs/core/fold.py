@@ -189,15 +189,18 @@ class Fold:
         memory, name, data = self.memory, record.type, record.data
         memory.watch.observed(record, memory.pairing, memory.lifecycle.phase, effect.span is not None, effect.notes)
         memory.lifecycle.step(record, effect.time if effect.span else None)
+        # A fork inherits what was spent, so it also inherits what a resume granted. An import could forge that.
+        is_inherited = record.origin is not None and record.via is None
+        steering = name.removeprefix(REPORTED) if is_inherited else name
         if name == "run.started":
             memory.meter.limits = tightest(memory.meter.limits, data.get("budget"))
         elif name == "checkpoint":
             memory.checkpoint_seq = record.seq
             if "state_sha256" in data:
                 memory.watch.checkpoint(record, self.state.value, effect.notes)
-        elif name == "console.halted":
+        elif steering == "console.halted":
             memory.meter.halted_for = as_text(data.get("budget"))
-        elif name == "console.resumed":
+        elif steering == "console.resumed":
             usage = memory.usage
             if memory.meter.halted_for == "repeats":
                 memory.watch.loops.streak = 0

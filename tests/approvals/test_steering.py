@@ -101,6 +101,25 @@ def test_a_budget_halts_once_passed_and_a_resume_grants_it_again(runtime, approv
         assert steer(approver, "resume").json()["control"] == "continue"
 
 
+@pytest.mark.parametrize(("name", "spend"), [("steps", call), ("repeats", lambda _: call())])
+def test_a_fork_keeps_the_allowance_that_a_resume_granted(runtime, approver, name, spend):
+    runtime.append("r", {"type": "run.started", "budget": {name: 2}}, *map(spend, range(3)))
+    steer(approver, "resume")
+    runtime.append("r", spend(3))
+    runtime.send("runs/r/fork", {"run": "fork"})
+    runtime.send("runs/fork/fork", {"run": "fork-of-fork"})
+
+    for run in ("fork", "fork-of-fork", "r"):
+        assert [runtime.append(run, spend(n))["control"] for n in (4, 5)] == ["continue", "halt"]
+
+
+def test_a_runtime_cannot_renew_its_own_budget(runtime):
+    renewal = [{"type": "reported.console.halted", "budget": "steps"}, {"type": "reported.console.resumed"}]
+    runtime.append("r", {"type": "run.started", "budget": {"steps": 2}}, call(1), call(2), *renewal)
+
+    assert runtime.append("r", call(3))["control"] == "halt"
+
+
 def test_a_budget_of_seconds_counts_from_the_first_record(runtime):
     runtime.append("r", {"type": "run.started", "budget": {"seconds": 0.001}})
     time.sleep(0.002)
