@@ -84,6 +84,34 @@ def test_openhands_counts_each_reply_once_and_shows_new_files(samples):
     assert list(view["state"]["files"]) == ["/workspace/todo-app/index.html", "/workspace/todo-app/app.js"]
 
 
+@pytest.mark.parametrize("absent", [{"id"}, {"id", "cause"}, {"id", "cause", "source", "tool_call_metadata"}])
+def test_openhands_events_without_ids_give_the_same_calls(samples, absent):
+    events = json.loads((samples / "public/openhands/basic-gui-mode.json").read_text())
+    runs = read(dumps([{key: event[key] for key in event if key not in absent} for event in events]))
+    view, whole = fold(runs.only).view, fold(read(dumps(events)).only).view
+
+    assert runs.format == "openhands"
+    assert [(call["status"], call["result"]) for call in view["calls"]] == [
+        (call["status"], call["result"]) for call in whole["calls"]
+    ]
+    assert (view["state"], view["status"]) == (whole["state"], whole["status"])
+
+
+def test_openhands_joins_a_result_with_no_cause_to_the_call_before_it():
+    def ran(command, code):
+        yield {"action": "run", "args": {"command": command}}
+        yield {"observation": "agent_state_changed", "content": "", "extras": {"agent_state": "running"}}
+        yield {"observation": "run", "content": "", "extras": {"exit_code": code}}
+
+    view = view_of([*ran("ls", 0), *ran("make", 2)])
+
+    assert calls_of(view) == [("run", {"command": "ls"}, "ok"), ("run", {"command": "make"}, "failed")]
+
+
+def test_a_home_grown_log_of_actions_is_not_taken_for_openhands():
+    assert read(jsonl(*[{"action": "read", "args": {"page": 1}, "source": "agent"}] * 2)).format == "generic"
+
+
 def test_anthropic_messages_with_the_system_prompt_beside_them():
     thinking, use = (
         {"type": "thinking", "thinking": "Hm."},

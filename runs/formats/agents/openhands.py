@@ -13,6 +13,7 @@ TITLE = "OpenHands"
 KEYS = ("tool_call_metadata", "llm_message")
 
 _TOOLS = ("run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive", "call_tool_mcp", "delegate")
+_RESULTS = (*_TOOLS, "mcp", "error", "user_rejected")
 _ENVELOPE = ("id", "timestamp", "source")
 _OWN_KEYS = ("source", "llm_message", "tool_call_id", "tool_name", "action_id")
 _STATES = {
@@ -26,13 +27,22 @@ _STATES = {
 def sniff(source: Source) -> int:
     first = chat.mapping(source.head[0].value) if source.head else {}
     events = chat.objects(_listed(first))[:20] or chat.objects([row.value for row in source.head])
-    return 84 if events and all(map(_is_event, events)) else 0
+    # Many logs have an `action` and its `args`, so it takes the envelope or an observation to be sure.
+    is_telling = all(map(_has_envelope, events)) or any(_is_observation(it) and "content" in it for it in events)
+    return 84 if events and is_telling and all(map(_is_event, events)) else 0
 
 
 def _is_event(record: JsonObject) -> bool:
-    is_classic = ("action" in record and "args" in record) or ("observation" in record and "extras" in record)
     is_sdk = as_text(record.get("kind")).endswith(("Event", "Observation", "Condensation"))
-    return (is_classic or is_sdk) and "id" in record and any(key in record for key in _OWN_KEYS)
+    return is_sdk or ("action" in record and "args" in record) or _is_observation(record)
+
+
+def _is_observation(record: JsonObject) -> bool:
+    return "observation" in record and "extras" in record
+
+
+def _has_envelope(record: JsonObject) -> bool:
+    return "id" in record and any(key in record for key in _OWN_KEYS)
 
 
 def _listed(record: Json) -> list[Json]:
@@ -69,7 +79,7 @@ def _run(source: Source, records: Iterator[Json], head: list[Json], details: Jso
         if "kind" in fields:
             yield from conversation.sdk_event(fields)
         elif "action" in fields:
-            yield from conversation.action(fields)
+            yield from conversation.action(fields, position)
         else:
             yield from conversation.observation(fields) if fields else session.other("openhands.unknown", record)
     yield from session.end()
@@ -79,10 +89,11 @@ class _Conversation:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.calls: dict[str, str] = {}  # The id of each open call, by its action's.
+        self.unnumbered: list[str] = []  # Those whose actions have no id.
         self.last_response = ""
         self.counted = {"input_tokens": 0, "output_tokens": 0}
 
-    def action(self, record: JsonObject) -> Items:
+    def action(self, record: JsonObject, position: int) -> Items:
         session, kind, args = self.session, as_text(record["action"]), chat.mapping(record.get("args"))
         metadata = chat.mapping(record.get("tool_call_metadata"))
         asked = chat.events_of(metadata.get("model_response"))
@@ -99,7 +110,7 @@ class _Conversation:
             yield from session.other("openhands.finish", extra | args, record.get("message"))
             yield from session.may_end("run.completed", result=args.get("final_thought") or args.get("outputs"))
         elif metadata or kind in _TOOLS:
-            call_id = self.calls[as_text(record.get("id"))] = as_text(metadata.get("tool_call_id") or record.get("id"))
+            call_id = self._open(as_text(record.get("id")), as_text(metadata.get("tool_call_id")), position)
             call = next((event for event in asked[1:] if event["correlation_id"] == call_id), None)
             if call:
                 extra |= _unsaid(args, [*call["data"]["args"].values(), asked[0]["data"].get("content")])
@@ -107,6 +118,24 @@ class _Conversation:
             yield from session.tell([chat.keep(call, extra)])
         else:
             yield from session.other(f"openhands.{kind[:60]}", extra | args, record.get("message"))
+
+    def _open(self, action_id: str, call_id: str, position: int) -> str:
+        call_id = call_id or action_id or f"#{position}"
+        if action_id:
+            self.calls[action_id] = call_id
+        else:
+            self.unnumbered.append(call_id)
+        return call_id
+
+    def _close(self, record: JsonObject, kind: str) -> str | None:
+        """The call that an observation answers: its cause, else the one that it names, else the latest."""
+        if call_id := self.calls.pop(as_text(record.get("cause")), None):
+            return call_id
+        named = as_text(chat.mapping(record.get("tool_call_metadata")).get("tool_call_id"))
+        if named in self.unnumbered:
+            self.unnumbered.remove(named)
+            return named
+        return self.unnumbered.pop() if self.unnumbered and kind in _RESULTS else None
 
     def _count(self, replies: list[JsonObject], metrics: Json) -> Items:
         """Only a reply with calls is saved with its usage. The others show in the running totals."""
@@ -122,7 +151,7 @@ class _Conversation:
         session, kind, extras = self.session, as_text(record.get("observation")), chat.mapping(record.get("extras"))
         if kind == "null":
             yield from session.aside(chat.rest(record))
-        elif call_id := self.calls.pop(as_text(record.get("cause")), None):
+        elif call_id := self._close(record, kind):
             yield from self._result(call_id, kind, record, extras)
         elif kind == "agent_state_changed":
             state = as_text(extras.get("agent_state"))
