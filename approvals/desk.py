@@ -77,7 +77,7 @@ class Desk(Extension):
                 paths = paths_of(change, ())
         return Subject(as_text(tool), {} if args is None else args, by, actor or "", self.writer.run.slug, paths)
 
-    def admit(self, event: Event, *, is_live: bool) -> JsonObject | None:
+    def admit(self, event: Event) -> JsonObject | None:
         by, is_call = self.writer.transaction.by, event.type == "tool.called"
         if event.type == "approval.requested":
             request = request_of(event)

@@ -16,15 +16,16 @@ from runs.core.masks import Masker
 from runs.core.problems import Problem
 from runs.core.values import loads
 from runs.live import hub
-from runs.models import Run, Tombstone
+from runs.models import RUN_COLUMNS, Run, Tombstone
 from runs.selectors.runs import no_such_run
 from runs.store import database, heads
+from runs.store.backlog import Backlog
 from runs.store.duplicates import Incoming, Original
 from runs.store.writer import Appended, Writer
 
 __all__ = ["Appended", "Incoming", "Original", "Transaction", "Writer", "append", "masker_for", "writing"]
 
-_RUN_COLUMNS = [field.attname for field in Run._meta.concrete_fields]
+_NEW_RUNS = database.Table(Run, RUN_COLUMNS[1:], if_new=True)
 
 
 def masker_for(project: Project) -> Masker:
@@ -39,6 +40,7 @@ class Transaction:
     def __init__(self, project: Project, by: str) -> None:
         self.project, self.by = project, by
         self.writers: dict[str, Writer] = {}
+        self.backlog = Backlog()
         self.shared: dict[str, Any] = {}  # For what an extension loads once for all runs.
 
     @cached_property
@@ -73,8 +75,8 @@ class Transaction:
             if not create:
                 raise no_such_run(self.project, missing[0])
             blanks = [Run(project=self.project, slug=slug) for slug in missing]
-            rows = [[getattr(run, column) for column in _RUN_COLUMNS[1:]] for run in blanks]
-            database.insert(Run, _RUN_COLUMNS[1:], rows, if_new=True)
+            rows = [[getattr(run, column) for column in _NEW_RUNS.columns] for run in blanks]
+            self.backlog.add(_NEW_RUNS, rows)
             if gone := Tombstone.objects.filter(project=self.project, slug__in=missing).first():
                 raise no_such_run(self.project, gone.slug)
         elif at_once:
@@ -87,10 +89,10 @@ class Transaction:
     def _load(self, slugs: list[str], *, lock: bool) -> list[Run]:
         """Here and for the masks, the key and the policy, the ORM took ten times as long as the query."""
         names = [slug.replace("\0", " ") for slug in slugs]  # Neither is in any id, but PostgreSQL refuses NUL.
-        query = f"""SELECT {", ".join(_RUN_COLUMNS)} FROM runs_run
+        query = f"""SELECT {", ".join(RUN_COLUMNS)} FROM runs_run
             WHERE project_id = %s AND slug IN ({", ".join(["%s"] * len(names))}) ORDER BY slug"""
         rows = database.fetch(query + " FOR UPDATE" * (lock and not database.is_sqlite()), [self.project.pk, *names])
-        return [Run.from_db("default", _RUN_COLUMNS, row) for row in rows]
+        return [Run.from_db("default", RUN_COLUMNS, row) for row in rows]
 
     def _finish(self) -> None:
         for writer in self.writers.values():
@@ -107,8 +109,8 @@ class Transaction:
 @contextmanager
 def writing(project: Project, by: str) -> Iterator[Transaction]:
     """When the block ends, its records and their projections are on disk and their readers are woken."""
-    with database.write_transaction():
-        transaction = Transaction(project, by)
+    transaction = Transaction(project, by)
+    with database.write_transaction(), transaction.backlog.open():
         yield transaction
         transaction._finish()
 

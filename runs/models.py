@@ -55,6 +55,9 @@ class Run(models.Model):
         return self.name or self.slug
 
 
+RUN_COLUMNS = tuple(field.attname for field in Run._meta.concrete_fields)
+
+
 class StoredRecord(models.Model):
     """A trigger refuses every update. The line is text: `jsonb` would reorder its keys and refuse NUL."""
 

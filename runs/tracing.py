@@ -13,6 +13,7 @@ from runs.models import Run, Tombstone, Trace
 from runs.store import database
 
 _CHUNK = 500
+_TRACES = database.Table(Trace, ("project_id", "trace", "run"), if_new=True)
 
 
 def record_spans(*, project: Project, by: str, spans: list[Span], refuse: Callable[[Problem], None]) -> None:
@@ -44,6 +45,7 @@ def record_spans(*, project: Project, by: str, spans: list[Span], refuse: Callab
     with log.writing(project, by) as transaction:
         for run, writer in transaction.open_all(batches).items():
             writer.append([log.Incoming(event, None, True) for event in batches[run]])
+            writer.hand_over()
 
 
 def _lifecycle(events: list[Event], trace: str) -> list[Event]:
@@ -57,7 +59,7 @@ def _fix_runs(project: Project, wanted: dict[str, str]) -> dict[str, str]:
     if new := sorted(wanted.keys() - runs.keys()):
         with database.write_transaction():
             rows = [(project.pk, trace, wanted[trace]) for trace in new]
-            database.insert(Trace, ("project_id", "trace", "run"), rows, if_new=True)
+            database.insert(_TRACES, rows)
         runs |= _fixed(project, new)
     return runs
 

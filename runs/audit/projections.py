@@ -64,10 +64,11 @@ def _refold(run: Run, saved: Memory | None) -> bool:
     """Fold into the shadows. Says whether the fold passed through the saved memory on its way."""
     writer = rebuild.blank_writer(log.Transaction(run.project, "system"), run)
     agrees = saved == Memory()
-    for record in rebuild.refold(writer, run):
-        if saved and saved.seq == record.seq:
-            agrees = saved == msgspec.msgpack.decode(msgspec.msgpack.encode(writer.fold.memory), type=Memory)
-    writer.finish()
+    with writer.transaction.backlog.open():
+        for record in rebuild.refold(writer, run):
+            if saved and saved.seq == record.seq:
+                agrees = saved == msgspec.msgpack.decode(msgspec.msgpack.encode(writer.fold.memory), type=Memory)
+        writer.finish()
     return agrees
 
 

@@ -51,6 +51,18 @@ def event_of(record: Event) -> Event:
     return Event(**{name: getattr(record, name) for name in Event.__struct_fields__})
 
 
+def trace_to(copy: Record, original: Record, digest: str, via: str | None) -> None:
+    """Mark a new record as the copy of one whose hash is `digest`. What was masked there stays listed."""
+    copy.via, copy.policy = via or original.via, original.policy
+    copy.origin = {"run": original.run, "seq": original.seq, "hash": digest, "by": original.by}
+    copy.first_recorded_at = original.first_recorded_at or original.recorded_at
+    if copy.masked:
+        copy.masked = list(dict.fromkeys([*(original.masked or ()), *copy.masked]))
+        copy.mask_lengths = (original.mask_lengths or {}) | (copy.mask_lengths or {})
+    else:
+        copy.masked, copy.mask_lengths, copy.sent_hash = original.masked, original.mask_lengths, original.sent_hash
+
+
 def content_of(event: Event) -> JsonObject:
     """What two events with one id must share to be duplicates."""
     content = {name: getattr(event, name) for name in Event.__struct_fields__}

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
@@ -18,7 +18,8 @@ from django.db.models import Model
 from runs.core.problems import Problem
 
 _PATIENCE = 10  # Seconds that a writer waits for its turn.
-_MOST_ROWS = 64
+_MOST_ROWS = 128
+_FEWEST_COPIED = 4
 RETRY_SECONDS = 0.001
 _sqlite_turn = threading.Lock()
 
@@ -77,32 +78,45 @@ def _try_lock(folder: int) -> bool:
     return True
 
 
-def insert(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]], *, if_new: bool = False) -> None:
-    """Many rows at once. Model instances would cost several times what the database does."""
-    if not rows:
+class Table(NamedTuple):
+    """Where rows of plain values go. Model instances would cost several times what the database does."""
+
+    model: type[Model]
+    columns: tuple[str, ...]
+    if_new: bool = False  # Pass over a row whose key is taken.
+
+    @property
+    def target(self) -> str:
+        return f"""{self.model._meta.db_table} ("{'", "'.join(self.columns)}")"""
+
+
+def insert(table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    with connection.cursor(), connection.wrap_database_errors:
+        insert_through(connection.connection, table, rows)
+
+
+def insert_through(link: Any, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """`link` is the driver's own connection, which unlike Django's may be used from another thread."""
+    is_postgresql = not isinstance(link, sqlite3.Connection)
+    if is_postgresql and len(rows) >= _FEWEST_COPIED and not table.if_new:
+        with link.cursor() as cursor, cursor.copy(f"COPY {table.target} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
         return
-    target = f"""{model._meta.db_table} ("{'", "'.join(columns)}")"""
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        if not (is_sqlite() or if_new or len(rows) < 4):
-            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-            return
-        # `executemany` would give up the interpreter for each row, and wait for it again behind any busy thread.
-        # Powers of two keep the statements few enough to stay prepared.
-        start, mark = 0, "?" if is_sqlite() else "%s"
-        execute = (connection.connection if is_sqlite() else cursor).execute
-        while start < len(rows):
-            count = min(1 << (len(rows) - start).bit_length() - 1, _MOST_ROWS)
-            values = list(chain.from_iterable(rows[start : start + count]))
-            execute(_insert_statement(target, mark, len(columns), count, if_new), values)
-            start += count
+    # `executemany` would give up the interpreter for each row, and wait for it again behind any busy thread.
+    # Powers of two keep the statements few enough to stay prepared.
+    start = 0
+    while start < len(rows):
+        count = min(1 << (len(rows) - start).bit_length() - 1, _MOST_ROWS)
+        values = list(chain.from_iterable(rows[start : start + count]))
+        link.execute(_insert_statement(table, "%s" if is_postgresql else "?", count), values)
+        start += count
 
 
 @cache
-def _insert_statement(target: str, mark: str, columns: int, rows: int, if_new: bool) -> str:
-    row = f"({', '.join([mark] * columns)})"
-    return f"INSERT INTO {target} VALUES {', '.join([row] * rows)}{' ON CONFLICT DO NOTHING' * if_new}"
+def _insert_statement(table: Table, mark: str, rows: int) -> str:
+    row = f"({', '.join([mark] * len(table.columns))})"
+    return f"INSERT INTO {table.target} VALUES {', '.join([row] * rows)}{' ON CONFLICT DO NOTHING' * table.if_new}"
 
 
 def execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -27,6 +27,7 @@ class Head:
     hash: str = records.GENESIS
     state: State | None = None
     save_at: int = _SAVE_EVERY
+    facets: set[tuple[str, str | None]] = field(default_factory=set)  # Some of those that are stored already.
 
     @property
     def weight(self) -> int:

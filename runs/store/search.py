@@ -4,14 +4,17 @@ The index holds the distinct words of blocks of records, which costs a fraction 
 record. A hit on a block is then narrowed to its records by reading them.
 """
 
+from collections.abc import Iterator
+
 from runs.core import words
 from runs.core.records import Record
 from runs.core.usage import span_of
 from runs.core.values import Json, dumps
 from runs.models import Run, SearchBlock
-from runs.store import database
+from runs.store.database import Table
 
-_BLOCK_RECORDS = 128
+BLOCKS = Table(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"))
+BLOCK_RECORDS = 128
 _BLOCK_WORDS = 5000  # PostgreSQL holds at most 1 MB of words in one row.
 
 
@@ -26,12 +29,9 @@ def words_in(block: list[Record]) -> set[str]:
     return words.of_json(dumps([content_of(record) for record in block]))
 
 
-def index(run: Run, batch: list[Record]) -> None:
-    rows = []
-    for start in range(0, len(batch), _BLOCK_RECORDS):
-        block = batch[start : start + _BLOCK_RECORDS]
+def rows_of(run: Run, batch: list[Record]) -> Iterator[tuple[int, int, int, int, str]]:
+    for start in range(0, len(batch), BLOCK_RECORDS):
+        block = batch[start : start + BLOCK_RECORDS]
         found = list(words_in(block))
         for offset in range(0, len(found), _BLOCK_WORDS):
-            text = " ".join(found[offset : offset + _BLOCK_WORDS])
-            rows.append((run.pk, run.project_id, block[0].seq, block[-1].seq, text))
-    database.insert(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"), rows)
+            yield run.pk, run.project_id, block[0].seq, block[-1].seq, " ".join(found[offset : offset + _BLOCK_WORDS])

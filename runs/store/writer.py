@@ -1,23 +1,24 @@
 """Appends to one locked run."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runs.core import events, records
 from runs.core.events import Event
-from runs.core.fold import Effect, Fold
+from runs.core.fold import Effect
 from runs.core.problems import Problem, conflict
 from runs.core.records import Record
 from runs.core.values import JsonObject, dumps
 from runs.models import TRAIL, Run, StoredRecord
-from runs.store import database, duplicates, heads
+from runs.store import duplicates, heads, search
+from runs.store.database import Table
 from runs.store.duplicates import Incoming, Original
 from runs.store.projection import Projection
 
 if TYPE_CHECKING:
     from runs.log import Transaction
 
-_FLUSH_EVERY = 2000
+_RECORDS = Table(StoredRecord, ("run_id", "seq", "key", "line"))
 
 
 class Appended(NamedTuple):
@@ -33,7 +34,7 @@ class Extension:
     def __init__(self, writer: "Writer") -> None:
         self.writer = writer
 
-    def admit(self, event: Event, *, is_live: bool) -> JsonObject | None:
+    def admit(self, event: Event) -> JsonObject | None:
         """Look at an event as it was sent. Refuse it, or give the `policy` that its record is to carry."""
         return None
 
@@ -55,66 +56,58 @@ class Writer:
         self.transaction, self.run, self.head = transaction, run, head
         self.topics: set[str] = set()  # What to wake besides the run's own readers.
         self.started_at = run.last_seq
-        self.projection = Projection(run, head, self.flush)
+        self.projection = Projection(run, head, transaction.backlog, self.flush)
+        self.fold = self.projection.fold
         self.extension = Extension.factory(self)
         self._rows: list[tuple[int, int, str | None, str]] = []
         self._is_live = False
 
-    @property
-    def fold(self) -> Fold:
-        return self.projection.fold
-
     def append(self, batch: Sequence[Incoming], *, via: str | None = None, expect_seq: int | None = None) -> Appended:
         """Append what a runtime sent, or with `via`, what a file of that format held."""
         self.flush()
-        masker = self.transaction.masker
+        masker, by = self.transaction.masker, self.transaction.by
         new = duplicates.fresh(self.run, batch, masker)
         if new and expect_seq is not None and expect_seq != self.run.last_seq:
             detail = f"The run ends at seq {self.run.last_seq}, not {expect_seq}. Read what is new, then try again."
             raise conflict("conflict", detail)
         may_hold_secrets = masker.may_match([incoming.event for incoming in new])
-        for event, line, _ in new:
+        for incoming in new:
             try:
+                event = incoming.event
                 if via is not None:
                     event = events.second_hand(event)
-                policy = self.extension.admit(event, is_live=via is None)
-                self._write(event, records.key_of(event), self.transaction.by, may_hold_secrets, via=via, policy=policy)
+                policy = self.extension.admit(event)
+                record = self._next_record(event, by, may_hold_secrets)
+                record.via, record.policy = via, policy
+                self._write(record, records.key_of(event))
             except Problem as problem:
-                raise problem.at(line) from None
+                raise problem.at(incoming.line) from None
         return Appended(len(new), len(batch) - len(new))
 
     def copy(self, originals: Sequence[Original], *, via: str | None = None) -> Appended:
         """Copy records from another run or server, each to the seq that it had there."""
         self.flush()
         new = duplicates.uncopied(self.run, originals)
-        for (record, digest, line), key in zip(new, duplicates.keys_for_copies(self.run, new), strict=True):
-            if record.seq != self.run.last_seq + 1:
-                detail = f"Seq {record.seq} does not follow seq {self.run.last_seq}. Import the run from its start."
+        for (original, digest, line), key in zip(new, duplicates.keys_for_copies(self.run, new), strict=True):
+            if original.seq != self.run.last_seq + 1:
+                detail = f"Seq {original.seq} does not follow seq {self.run.last_seq}. Import the run from its start."
                 raise Problem("bad_export", detail, line=line)
-            self._write(
-                events.second_hand(records.event_of(record)),
-                key,
-                self.transaction.by,
-                via=via or record.via,
-                origin={"run": record.run, "seq": record.seq, "hash": digest, "by": record.by},
-                first_recorded_at=record.first_recorded_at or record.recorded_at,
-                policy=record.policy,
-                masked=record.masked,
-                mask_lengths=record.mask_lengths,
-                sent_hash=record.sent_hash,
-            )
+            record = self._next_record(events.second_hand(records.event_of(original)), self.transaction.by)
+            records.trace_to(record, original, digest, via)
+            self._write(record, key)
         return Appended(len(new), len(originals) - len(new))
 
     def add(self, event: Event, by: str | None = None) -> Record:
         """Append one of the server's own events."""
-        return self._write(event, records.key_of(event), by or self.transaction.by)
+        record = self._next_record(event, by or self.transaction.by)
+        self._write(record, records.key_of(event))
+        return record
 
-    def _write(self, event: Event, key: str | None, by: str, may_hold_secrets: bool = True, **fields: Any) -> Record:
+    def _next_record(self, event: Event, by: str, may_hold_secrets: bool = True) -> Record:
         run, transaction = self.run, self.transaction
-        if may_hold_secrets and (masked := transaction.masker.mask(event, with_rules=run.slug != TRAIL)):
-            event, fields["sent_hash"] = masked.event, masked.sent_hash
-            fields["masked"] = list(dict.fromkeys([*(fields.get("masked") or ()), *masked.pointers]))
-            fields["mask_lengths"] = (fields.get("mask_lengths") or {}) | masked.lengths
+        masked = transaction.masker.mask(event, with_rules=run.slug != TRAIL) if may_hold_secrets else None
+        if masked:
+            event = masked.event
         seq = run.last_seq + 1
         record = Record(
             id=event.id or f"~{seq}",
@@ -133,23 +126,37 @@ class Writer:
             recorded_at=transaction.stamp,
             by=by,
             prev=run.head,
-            **fields,
         )
-        line = dumps(record)
+        if masked:
+            record.masked = list(dict.fromkeys(masked.pointers))
+            record.mask_lengths, record.sent_hash = masked.lengths, masked.sent_hash
+        return record
+
+    def _write(self, record: Record, key: str | None) -> None:
+        run, line = self.run, dumps(record)
         effect = self.projection.step(record, len(line))
-        run.last_seq, run.head = seq, records.hash_of(line)
-        self._rows.append((run.id, seq, key, line.decode()))
+        run.last_seq, run.head = record.seq, records.hash_of(line)
+        self._rows.append((run.id, record.seq, key, line.decode()))
         self.extension.project(record, effect)
         if not record.is_copy:
             self._is_live = True
             self.extension.react(record)
-        if len(self._rows) >= _FLUSH_EVERY:
-            self.flush()
-        return record
+        if len(self._rows) >= search.BLOCK_RECORDS:
+            self.hand_over()
+
+    def hand_over(self) -> None:
+        """Have the rows so far inserted while more records are written, of this run or another."""
+        self._queue_records()
+        self.projection.queue_rows()
+        self.transaction.backlog.send_ahead()
+
+    def _queue_records(self) -> None:
+        self.transaction.backlog.add(_RECORDS, self._rows)
+        self._rows = []
 
     def flush(self) -> None:
-        database.insert(StoredRecord, ("run_id", "seq", "key", "line"), self._rows)
-        self._rows = []
+        """After this, a query finds everything that was written."""
+        self._queue_records()
         self.projection.flush()
 
     def finish(self) -> None:
