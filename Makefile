@@ -6,14 +6,17 @@ FRAMEWORKS := $(VENV)-frameworks
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-postgres test-install test-frameworks lint bench
+# The tests start hundreds of processes, and without bytecode each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-postgres test-install test-frameworks lint bench environments
 
 demo: $(VENV)/.has-server
 	$(BIN)/python manage.py demo --port $(PORT)
 
 # On SQLite, or on the PostgreSQL that DATABASE_URL names. ARGS goes to pytest.
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The same tests on a throwaway PostgreSQL cluster.
 test-postgres: $(VENV)/.has-test
@@ -38,6 +41,9 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-test
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
+# All that the checks need, so that they can then run side by side.
+environments: $(VENV)/.has-all $(FRAMEWORKS)/.has-frameworks
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Foldline needs Python 3.11 or later: set PYTHON.")'
 	$(PYTHON) -m venv $(VENV)
@@ -46,6 +52,10 @@ $(VENV)/.has-server: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing dependencies into $(VENV) ..."
 	@$(INSTALL) --editable .
 	@touch $@
+
+$(VENV)/.has-all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[test,lint]'
+	@touch $@ $(VENV)/.has-server $(VENV)/.has-test $(VENV)/.has-lint
 
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing $* dependencies into $(VENV) ..."

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.logs import call, result, say
@@ -21,6 +22,7 @@ def rows(page):
     return page.locator(".entry").evaluate_all("rows => rows.map(row => Number(row.dataset.seq))")
 
 
+@pytest.mark.once
 def test_following_keeps_the_end_in_sight(server, visit):
     talk(server, "followed", 1, 3)
     page = watch(server, visit, "followed")
@@ -34,6 +36,7 @@ def test_following_keeps_the_end_in_sight(server, visit):
     assert rows(page) == list(range(rows(page)[0], 305))
 
 
+@pytest.mark.once
 def test_new_events_steal_no_selection_scroll_focus_or_typing(server, visit):
     talk(server, "read", 1, 80)
     page = watch(server, visit, "read")
@@ -55,6 +58,7 @@ def test_new_events_steal_no_selection_scroll_focus_or_typing(server, visit):
     expect(page.locator("#row-300")).to_be_in_viewport()
 
 
+@pytest.mark.once
 def test_scrolling_back_stops_following(server, visit):
     talk(server, "scrolled", 1, 80)
     page = watch(server, visit, "scrolled")

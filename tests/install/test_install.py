@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import venv
 
 import pytest
 
@@ -14,13 +15,18 @@ pytestmark = pytest.mark.install
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    environment = tmp_path_factory.mktemp("environment")
-    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    return environment / "bin"
+    return empty_environment(tmp_path_factory.mktemp("environment"))
+
+
+def empty_environment(folder):
+    """Gives the folder of its programs."""
+    venv.create(folder, symlinks=True)
+    return folder / "bin"
 
 
 def pip(programs, *arguments):
-    subprocess.run([programs / "pip", "--quiet", *arguments], check=True, cwd=programs)
+    command = [sys.executable, "-m", "pip", "--python", programs / "python", *arguments]
+    return subprocess.check_output(command, cwd=programs, text=True)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -55,9 +61,8 @@ def test_the_installed_server_sets_itself_up_and_does_its_job(programs, tmp_path
 
 
 def test_the_client_installs_alone_from_the_git_url(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    pip(tmp_path / "bin", "install", f"git+{ROOT.as_uri()}#subdirectory=client")
+    programs = empty_environment(tmp_path)
+    pip(programs, "install", f"git+{ROOT.as_uri()}#subdirectory=client")
 
-    installed = subprocess.check_output([tmp_path / "bin/pip", "freeze"], text=True)
-    assert [line.split()[0] for line in installed.splitlines()] == ["foldline-client"]
-    assert "exec" in subprocess.check_output([tmp_path / "bin/foldline-client", "--help"], text=True)
+    assert [line.split()[0] for line in pip(programs, "freeze").splitlines()] == ["foldline-client"]
+    assert "exec" in subprocess.check_output([programs / "foldline-client", "--help"], text=True)

@@ -22,12 +22,14 @@ def find_chromium():
 # For one module at a time: while Playwright runs, its event loop makes Django refuse database calls.
 @pytest.fixture(scope="module")
 def chromium():
-    if find_chromium() is None:
+    # The same engine with no window around it, which the whole browser builds anew for each visit.
+    program = shutil.which("chromium-headless-shell") or find_chromium()
+    if program is None:
         pytest.skip("Chromium was not found on PATH")
     expect.set_options(timeout=20_000)
     os.environ["PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD"] = "1"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         yield browser
         browser.close()
 
