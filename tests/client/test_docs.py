@@ -5,7 +5,8 @@ import pytest
 from client.tests.console import CLIENT, EXAMPLES
 from foldline_client import errors, options
 
-PAGES = {name: (CLIENT.parent / "docs" / name).read_text() for name in ("client.md", "adapters.md", "gates.md")}
+NAMES = ("client.md", "steps.md", "adapters.md", "gates.md")
+PAGES = {name: (CLIENT.parent / "docs" / name).read_text() for name in NAMES}
 SHOWN = re.compile(r"\(\.\./client/examples/([\w.]+)\):\n\n```\w+\n(.*?)```", re.DOTALL)
 FILES = sorted(path.name for path in EXAMPLES.iterdir() if path.is_file())
 
@@ -23,4 +24,4 @@ def test_the_docs_hold_no_python_that_is_not_an_example(page):
 def test_each_option_and_error_is_documented():
     names = {*options.StepOptions.__annotations__, *options.GateOptions.__annotations__}
     names |= {name for name, value in vars(errors).items() if isinstance(value, type)}
-    assert [name for name in names if f"`{name}" not in PAGES["client.md"]] == []
+    assert [name for name in names if f"`{name}" not in PAGES["client.md"] + PAGES["steps.md"]] == []
