@@ -23,7 +23,6 @@ class RecordedStep:
     position: str
     name: str
     started: Json
-    started_seq: int
     finished: Json | None = None
     finished_seq: int = 0
     masked: bool = False
@@ -201,7 +200,7 @@ class History:
             self._unnumbered.append(record["seq"])
 
     def _start_step(self, data: Json, seq: int) -> None:
-        step = RecordedStep(data["position"], data["name"], data, seq)
+        step = RecordedStep(data["position"], data["name"], data)
         if step.position not in self.steps:
             self.spent["steps"] += 1
         self.steps[step.position] = step

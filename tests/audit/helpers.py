@@ -8,16 +8,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from runs.models import StoredRecord
-
-POLICY = """
-[[rule]]
-name = "large refunds"
-tool = "refund"
-when = "args.amount > 500"
-action = "review"
-risk = "high"
-approvers = 2
-"""
+from tests.support.console import TWO_ABOVE_500
 
 
 def body(response):
@@ -45,7 +36,7 @@ def foldline(*arguments):
 
 
 def set_policy(folder):
-    (folder / "policy.toml").write_text(POLICY)
+    (folder / "policy.toml").write_text(TWO_ABOVE_500)
     foldline("policy", "set", folder / "policy.toml")
 
 

@@ -163,6 +163,16 @@ def test_ask_commits_a_change_and_grants_its_id_once(watched):
             run.ask(**request)
 
 
+def test_aask_gives_the_edited_arguments(watched):
+    async def agent():
+        async with Run(watched.id) as run:
+            return await run.aask("refund", {"amount": 120})
+
+    watched.answers(edit(amount=60))
+    approval = asyncio.run(agent())
+    assert (approval.args, approval.edited) == ({"amount": 60}, True)
+
+
 def test_a_misspelt_option_is_an_error(watched):
     with pytest.raises(TypeError, match="on_behalf"):
         Run(watched.id).gate(on_behalf="ines")

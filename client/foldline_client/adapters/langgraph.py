@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +14,7 @@ from ..errors import ConfigurationError
 from ..run import Run
 from ..values import Json
 from .desk import Decision, Desk
-from .langgraph_interrupts import Interrupts
+from .langgraph_interrupts import Answer, Interrupts
 from .langgraph_recorder import Recorder
 
 __all__ = ["Decision", "ainvoke", "invoke"]
@@ -25,13 +24,7 @@ Graph = Pregel[Any, Any, Any, Any]
 
 
 def invoke(
-    run: Run,
-    graph: Graph,
-    input: Any,
-    config: RunnableConfig | None = None,
-    *,
-    answer: Callable[[Decision], Any] | None = None,
-    **options: Any,
+    run: Run, graph: Graph, input: Any, config: RunnableConfig | None = None, *, answer: Answer = None, **options: Any
 ) -> Any:
     """`graph.invoke`, to the end. `answer` makes what a plain `interrupt()` returns: by default, True or False."""
     turn = _Turn(run, graph, input, config, answer)
@@ -47,13 +40,7 @@ def invoke(
 
 
 async def ainvoke(
-    run: Run,
-    graph: Graph,
-    input: Any,
-    config: RunnableConfig | None = None,
-    *,
-    answer: Callable[[Decision], Any] | None = None,
-    **options: Any,
+    run: Run, graph: Graph, input: Any, config: RunnableConfig | None = None, *, answer: Answer = None, **options: Any
 ) -> Any:
     turn = _Turn(run, graph, input, config, answer)
     if graph.checkpointer:
@@ -69,14 +56,7 @@ async def ainvoke(
 
 
 class _Turn:
-    def __init__(
-        self,
-        run: Run,
-        graph: Graph,
-        input: Any,
-        config: RunnableConfig | None,
-        answer: Callable[[Decision], Any] | None,
-    ) -> None:
+    def __init__(self, run: Run, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer) -> None:
         desk = Desk(run)
         self.input = input
         self.recorder = Recorder(desk)

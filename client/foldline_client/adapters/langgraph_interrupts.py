@@ -17,6 +17,7 @@ from .desk import Decision, Desk, edit_notice
 from .langgraph_recorder import Raised, Recorder
 
 PREFIX = "interrupt-"
+Answer = Callable[[Decision], Any] | None  # Makes what a plain `interrupt()` returns.
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Pause:
 
 
 class Interrupts:
-    def __init__(self, desk: Desk, recorder: Recorder, answer: Callable[[Decision], Any] | None) -> None:
+    def __init__(self, desk: Desk, recorder: Recorder, answer: Answer) -> None:
         self._desk = desk
         self._recorder = recorder
         self._answer = answer
