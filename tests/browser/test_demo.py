@@ -40,4 +40,5 @@ def test_a_visitor_approves_one_refund_and_rejects_the_next(tmp_path, serve, vis
     assert view["state"] == before
     assert "It was signed for" in view["messages"][-1]["content"]
 
+    assert " INFO " not in demo.log.read_text()
     assert not real_data.folder.exists()

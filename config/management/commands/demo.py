@@ -17,10 +17,11 @@ class Command(Base):
     def run(self, port: int, **options: Any) -> None:
         # Cookies ignore the port, so under the usual name the demo would sign its visitor out of a real server.
         settings.SESSION_COOKIE_NAME = "foldline_demo_session"
-        logging.getLogger("foldline").setLevel(logging.WARNING)  # Or requests would push the link off the screen.
         from config import server
         from config.demo import refunds, seed
 
+        # Or requests would push the link off the screen. Not sooner: importing the server sets logging up again.
+        logging.getLogger("foldline").setLevel(logging.WARNING)
         seeded = seed.seed()
 
         def announce(url: str) -> None:
