@@ -11,6 +11,7 @@ from approvals.core.model import Approval
 from approvals.core.policy import RISKS, Policy, Subject, paths_of
 from approvals.core.request import request_of
 from approvals.models import ApprovalRow
+from approvals.selectors import find_row
 from runs.core import times
 from runs.core.changes import DoesNotApply
 from runs.core.entries import label
@@ -47,9 +48,9 @@ class Desk(Extension):
         return policy
 
     def find(self, id: str | None) -> Approval | None:
-        if id and id not in self._approvals and id in self.writer.fold.memory.watch.gates.grants and "\0" not in id:
-            for row in ApprovalRow.objects.filter(run=self.writer.run, slug=id):
-                self._rows[id], self._approvals[id] = row, row.approval
+        is_unread = id not in self._approvals and id in self.writer.fold.memory.watch.gates.grants
+        if id and is_unread and (row := find_row(self.writer.run, id)):
+            self._rows[id], self._approvals[id] = row, row.approval
         return self._approvals.get(id or "")
 
     def get(self, id: str | None) -> Approval:
@@ -104,7 +105,7 @@ class Desk(Extension):
         name, fold = record.type, self.writer.fold
         if name == "approval.requested":
             self._put(model.opened(record, fold))
-        elif not record.is_copy and fold.memory.watch.gates.grants:
+        elif fold.memory.watch.gates.grants and not record.is_copy:
             work = effect.began or effect.ended
             if approval := self.find(approval_id(record) or (work.approval if work else None)):
                 self._put(model.evolve(approval, record, fold))

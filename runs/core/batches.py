@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice
 
-from runs.core import events, limits
+from runs.core import events, limits, usual
 from runs.core.events import Event
 from runs.core.problems import Problem, too_large
-from runs.core.values import Json, loads, refuse_flaws, with_flaws
+from runs.core.values import loads, refuse_flaws, with_flaws
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
@@ -39,38 +39,39 @@ def parse(body: bytes) -> list[tuple[Event, int | None]]:
     body = body.removeprefix(codecs.BOM_UTF8)
     if not body.strip():
         raise Problem("empty", "The body is empty. Send one event, an array of events or JSON Lines.", status=400)
-    batch = []
-    for document, value, line in _documents(body):
-        is_array, as_sent = isinstance(value, list) and line is None, None
-        for index, raw in enumerate(value if is_array else [value]):
-            try:
-                event = events.normalise(raw)
-                events.check_sendable(event)
-                if event.type == "approval.requested":
-                    as_sent = as_sent or with_flaws(document)
-                    refuse_flaws(as_sent[index] if is_array else as_sent)
-            except Problem as problem:
-                if is_array:
-                    problem.detail = f"Event {index + 1} of the array: {problem.detail}"
-                raise problem.at(line_of_item(body, index) if is_array else line or 1) from None
-            batch.append((event, line))
+    if not _is_lines(body):
+        if event := usual.event_of(body):
+            return [(event, None)]
+        return [(event, None) for event in usual.events_of(body) or checked(body, None)]
+    batch: list[tuple[Event, int | None]] = []
+    for number, line in enumerate(body.split(b"\n"), 1):
+        if event := usual.event_of(line):
+            batch.append((event, number))
+        elif line.strip():
+            batch += [(event, number) for event in checked(line, number)]
     return batch
 
 
-def _documents(body: bytes) -> Iterator[tuple[bytes, Json, int | None]]:
-    if not _is_lines(body):
+def checked(document: bytes, line: int | None) -> Iterator[Event]:
+    """The events of one line, or with no `line` of a whole body, however they are spelled."""
+    try:
+        value = loads(document)
+    except Problem as problem:
+        problem.line = line or problem.line or 1
+        raise
+    is_array, as_sent = isinstance(value, list) and line is None, None
+    for index, raw in enumerate(value if is_array else [value]):
         try:
-            yield body, loads(body), None
+            event = events.normalise(raw)
+            events.check_sendable(event)
+            if event.type == "approval.requested":
+                as_sent = as_sent or with_flaws(document)
+                refuse_flaws(as_sent[index] if is_array else as_sent)
         except Problem as problem:
-            raise problem.at(1) from None
-        return
-    for number, line in enumerate(body.split(b"\n"), 1):
-        if line.strip():
-            try:
-                yield line, loads(line), number
-            except Problem as problem:
-                problem.line = number
-                raise
+            if is_array:
+                problem.detail = f"Event {index + 1} of the array: {problem.detail}"
+            raise problem.at(line_of_item(document, index) if is_array else line or 1) from None
+        yield event
 
 
 def _is_lines(body: bytes) -> bool:

@@ -100,15 +100,13 @@ def leaves(value: Json) -> list[list[str]]:
     return [[key, *rest] for key, item in value.items() for rest in leaves(item)]
 
 
-def _merge(target: Json, patch: Json) -> Json:
-    if not isinstance(patch, dict):
-        return patch
+def _merge(target: Json, patch: JsonObject) -> Json:
     merged = dict(target) if isinstance(target, dict) else {}
     for key, value in patch.items():
         if value is None:
             merged.pop(key, None)
         else:
-            merged[key] = _merge(merged.get(key), value)
+            merged[key] = _merge(merged.get(key), value) if isinstance(value, dict) else value
     return merged
 
 

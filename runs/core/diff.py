@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from runs.core import align, pointers
+from runs.core import align, changes, pointers
 from runs.core.pointers import MISSING
 from runs.core.values import Json, JsonObject, same
 
@@ -46,15 +46,17 @@ def diff(before: Json, after: Json, path: str = "") -> list[Change]:
     return _compare(path, before, after, None, _members_by_deepdiff, [])
 
 
-def quick_diff(before: Json, after: Json, touched: list[list[str]] | None = None) -> list[Change]:
-    """What `diff` gives, for use on every append: it looks only under `touched` and skips DeepDiff's set-up."""
-    return _compare("", before, after, None if touched is None else _scope_of(touched), _members, [])
+def quick_diff(before: Json, after: Json, change: JsonObject | None = None) -> list[Change]:
+    """What `diff` gives, for use on every append: it looks only where `change` writes, and skips DeepDiff's set-up."""
+    if change and "merge" in change:
+        return _compare_merged("", before, after, change["merge"], [])
+    return _compare("", before, after, _scope_of(changes.touched(change)) if change else None, _members, [])
 
 
-def as_patch(changes: Iterable[Change]) -> list[JsonObject]:
+def as_patch(found: Iterable[Change]) -> list[JsonObject]:
     return [
         {"op": change.op, "path": change.path} | ({} if change.after is MISSING else {"value": change.after})
-        for change in changes
+        for change in found
     ]
 
 
@@ -90,6 +92,15 @@ def _compare(
             length += (old is MISSING) - (new is MISSING)
     elif not same(before, after):
         found.append(Change(path, before, after))
+    return found
+
+
+def _compare_merged(path: str, before: Json, after: Json, merged: Json, found: list[Change]) -> list[Change]:
+    if not (merged and isinstance(merged, dict) and isinstance(before, dict)):
+        return _compare(path, before, after, None, _members, found)
+    for key in sorted(merged):
+        inner = pointers.child(path, key)
+        _compare_merged(inner, before.get(key, MISSING), after.get(key, MISSING), merged[key], found)
     return found
 
 

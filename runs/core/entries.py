@@ -7,13 +7,12 @@ import msgspec
 
 from runs.core import marks, pointers
 from runs.core.diff import Change
-from runs.core.events import REPORTED, approval_id
+from runs.core.events import REPORTED, RUNTIME_TYPES, approval_id
 from runs.core.fold import Effect, Memory
 from runs.core.pairing import CLOSERS, OPENERS, outcome_of
 from runs.core.pointers import MISSING
 from runs.core.records import Record
 from runs.core.summary import clip, describe, title_of
-from runs.core.usage import counts_of
 from runs.core.values import Json, JsonObject, amount, as_text
 
 _MOST_PATHS = 100
@@ -58,13 +57,14 @@ class EntryRow(msgspec.Struct, gc=False):
 
     @property
     def marks(self) -> int:
-        failed = (self.outcome == "failed" and not self.retells) or (self.summary is not None and self.paths is None)
-        return (
-            (self.paths is not None) * marks.CHANGE
-            | failed * marks.ERROR
-            | (self.type == "checkpoint") * marks.CHECKPOINT
-            | ("approval." in self.type or self.type == "run.interrupted") * marks.APPROVAL
-        )
+        flags = marks.CHANGE if self.paths is not None else marks.ERROR if self.summary is not None else 0
+        if self.outcome == "failed" and not self.retells:
+            flags |= marks.ERROR
+        if self.type == "checkpoint":
+            flags |= marks.CHECKPOINT
+        elif "approval." in self.type or self.type == "run.interrupted":
+            flags |= marks.APPROVAL
+        return flags
 
 
 def label(value: Json) -> str | None:
@@ -83,12 +83,12 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
         project_id=project_id,
         recorded=recorded,
         place=effect.time if span else memory.clock,
-        type=label(record.type) or "",
+        type=record.type if record.type in RUNTIME_TYPES else label(record.type) or "",
         by=record.by,
         actor=record.actor and label(record.actor),
         step=record.step and label(record.step),
         title=title_of(record),
-        ref=label(_ref(record, span)),
+        ref=label(_span_ref(record, span) if span else record.correlation_id),
         parent=record.parent_id and label(record.parent_id),
         message=effect.message,
         call=effect.call,
@@ -110,7 +110,7 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
         entry.attempt = min(int(amount(data["attempt"]) or 0), 10**6) or None
     if span and entry.ref and entry.duration and record.type == "tool.result":
         entry.place -= entry.duration  # Every other span's record bears the time of its start.
-    if "usage" in data and (counts := counts_of(data)):
+    if counts := effect.counts:
         entry.tokens, entry.cost = counts[0] + counts[1], counts[2] or None
     if effect.changes:
         entry.paths, entry.summary = _paths(effect.changes), describe(effect.changes)
@@ -119,10 +119,8 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
     return entry
 
 
-def _ref(record: Record, span: JsonObject | None) -> str | None:
+def _span_ref(record: Record, span: JsonObject) -> str | None:
     """Messages, and calls that a span only speaks of, come from the span but do not stand for it."""
-    if span is None:
-        return record.correlation_id
     is_the_span = (record.type in OPENERS or record.type in CLOSERS) and "seen_in" not in record.data
     return span["id"] if is_the_span else None
 
@@ -133,7 +131,7 @@ def _note_ending(entry: EntryRow, record: Record, effect: Effect) -> None:
         entry.outcome = outcome_of(record.data)
     elif name in ("error", "run.failed"):
         entry.outcome = "failed"
-    if (milliseconds := amount(record.data.get("duration_ms"))) is not None:
+    if "duration_ms" in record.data and (milliseconds := amount(record.data["duration_ms"])) is not None:
         entry.duration = round(milliseconds * 1000)
     if effect.ended:
         entry.begin_seq, entry.outcome = effect.ended.seq, entry.outcome or "rejected"

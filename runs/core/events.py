@@ -127,8 +127,7 @@ def check_size(event: Event) -> None:
         raise too_deep() from None
     if len(encoded) > limits.EVENT_BYTES:
         raise too_large("An event is over 16 MiB. Split it, or log a reference in place of the content.")
-    may_be_deep = encoded.count(b"{") + encoded.count(b"[") > limits.NESTING
-    if may_be_deep and depth([event.data, event.change]) > limits.NESTING:
+    if limits.may_be_too_deep(encoded) and depth([event.data, event.change]) > limits.NESTING:
         raise too_deep()
 
 
@@ -158,7 +157,7 @@ def approval_id(event: Event) -> str | None:
     if event.type.endswith("approval.requested"):
         return event.id
     named = event.data.get("approval")
-    return str(named) if type(named) in (str, int) else None
+    return str(named) if named is not None and type(named) in (str, int) else None
 
 
 def check_run_id(run: object) -> str:

@@ -18,7 +18,7 @@ from runs.core.lifecycle import Lifecycle
 from runs.core.pairing import CLOSERS, OPENERS, Pairing, Work, outcome_of
 from runs.core.records import Record
 from runs.core.sightings import Sighting, Sightings, weight_of
-from runs.core.usage import Usage, span_of
+from runs.core.usage import Counts, Usage, counts_of, span_of
 from runs.core.values import JsonObject, as_text, fingerprint
 
 
@@ -58,6 +58,7 @@ class Effect(msgspec.Struct, gc=False):
     call: int | None = None  # and of the call that it opened or ended.
     began: Work | None = None
     ended: Work | None = None
+    counts: Counts | None = None  # The usage that it states, counted or not.
     retells: int | None = None  # The seq of what it only tells again, from another span.
 
 
@@ -76,10 +77,11 @@ class Fold:
 
     def try_change(self, change: JsonObject) -> tuple[State, list[Change]]:
         """What a change would do now. Raises DoesNotApply."""
-        after = changes.apply(self.state, change, self._earlier)
-        found = quick_diff(self.state.value, after.value, changes.touched(change))
+        before = self.state
+        after = changes.apply(before, change, self._earlier)
+        found = quick_diff(before.value, after.value, change)
         # Storage replays only what made a difference, so 1.0 for 1, or keys in a new order, must leave no trace here.
-        return after if found else self.state, found
+        return after if found else before, found
 
     def _earlier(self, seq: int) -> State:
         if seq > self.memory.seq:
@@ -112,7 +114,12 @@ class Fold:
             self._steer(record, effect)
         if effect.span and name == "model.responded":
             memory.lifecycle.went_on(effect.time)
-        memory.usage.step(record, effect.span)
+        if "usage" in record.data:
+            effect.counts = counts_of(record.data)
+        if effect.span:
+            memory.usage.step_span(effect.span, effect.counts)
+        elif effect.counts and name == "model.responded":
+            memory.usage.add(effect.counts)
         if record.change is not None:
             memory.watch.changed(record, effect.changes, effect.failure, effect.ended, memory.pairing, effect.notes)
         return effect

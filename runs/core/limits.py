@@ -7,3 +7,10 @@ REQUEST_BYTES = 64 * MIB
 STATE_BYTES = 64 * MIB
 NESTING = 128
 DIGITS = 4000
+
+_NOT_OPENING = bytes(byte for byte in range(256) if byte not in b"[{")
+
+
+def may_be_too_deep(encoded: bytes) -> bool:
+    """False means that this JSON has too few brackets to pass NESTING."""
+    return len(encoded.translate(None, _NOT_OPENING)) > NESTING

@@ -18,6 +18,9 @@ _DATE_TIME = re.compile(
 
 def normalise(value: object) -> str:
     """RFC 3339 in UTC, to the nanosecond, from RFC 3339, `YYYY-MM-DD HH:MM:SS` or an epoch number."""
+    if type(value) is float and 1e9 <= value < 1e11:  # What `time.time()` gives. Decimal would take twice as long.
+        seconds, _, fraction = repr(value).partition(".")
+        return from_nanoseconds(int(seconds + fraction.ljust(9, "0")))
     try:
         if isinstance(value, str) and _STORED.fullmatch(value) and not value.endswith("000Z"):
             datetime.fromisoformat(value)  # It is spelled right, if there is such a day.
@@ -45,7 +48,7 @@ def normalise(value: object) -> str:
 
 def from_nanoseconds(nanoseconds: int) -> str:
     minutes, within = divmod(nanoseconds, 60 * 10**9)
-    digits = f"{within:011d}"
+    digits = str(within).zfill(11)
     fraction = digits[2:].removesuffix("000").removesuffix("000").removesuffix("000")
     return f"{_minute(minutes)}{digits[:2]}{'.' if fraction else ''}{fraction}Z"
 

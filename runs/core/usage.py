@@ -21,7 +21,7 @@ class Span(msgspec.Struct, array_like=True, gc=False):
 def span_of(record: Record) -> JsonObject | None:
     """The span that a record came from. Such records arrive in any order."""
     span = record.data.get("span")
-    return span if isinstance(span, dict) and isinstance(span.get("id"), str) else None
+    return span if span and isinstance(span, dict) and isinstance(span.get("id"), str) else None
 
 
 def counts_of(data: JsonObject) -> Counts | None:
@@ -42,13 +42,7 @@ class Usage(msgspec.Struct):
     cost: int = 0
     spans: dict[str, Span] = {}
 
-    def step(self, record: Record, span: JsonObject | None) -> None:
-        if span is not None:
-            self._step_span(span, counts_of(record.data))
-        elif record.type == "model.responded" and (counts := counts_of(record.data)):
-            self._add(counts, 1)
-
-    def _step_span(self, span: JsonObject, counts: Counts | None) -> None:
+    def step_span(self, span: JsonObject, counts: Counts | None) -> None:
         """Wrappers repeat their children's usage, so a span counts only while nothing below it has any."""
         trace = str(span.get("trace"))[-8:]
         node = self.spans.setdefault(trace + span["id"], Span())
@@ -56,16 +50,16 @@ class Usage(msgspec.Struct):
             node.parent = trace + parent
         if counts and not node.counted and not node.has_usage_below:
             node.counted = counts
-            self._add(counts, 1)
+            self.add(counts)
         if not (node.counted or node.has_usage_below):
             return
         while node.parent and not (node := self.spans.setdefault(node.parent, Span())).has_usage_below:
             node.has_usage_below = True
             if node.counted:
-                self._add(node.counted, -1)
+                self.add(node.counted, -1)
                 node.counted = None
 
-    def _add(self, counts: Counts, sign: int) -> None:
+    def add(self, counts: Counts, sign: int = 1) -> None:
         self.input_tokens = min(self.input_tokens + sign * counts[0], _MOST)
         self.output_tokens = min(self.output_tokens + sign * counts[1], _MOST)
         self.cost = min(self.cost + sign * counts[2], _MOST)

@@ -29,7 +29,7 @@ def loads(document: bytes | str) -> Json:
     """Parse one JSON document. NaN and Infinity become strings, a lone surrogate U+FFFD."""
     raw = document if isinstance(document, bytes) else document.encode(errors="surrogatepass")
     try:
-        if len(raw) <= limits.DIGITS or b"0" * (limits.DIGITS + 1) not in raw.translate(_DIGITS_ONLY):
+        if len(raw) <= limits.DIGITS or not may_hold_long_number(raw):
             try:
                 return _decode(raw)
             except (msgspec.DecodeError, UnicodeDecodeError):
@@ -37,6 +37,10 @@ def loads(document: bytes | str) -> Json:
         return repair(_parse_slowly(document))
     except RecursionError:
         raise too_deep() from None
+
+
+def may_hold_long_number(document: bytes) -> bool:
+    return b"0" * (limits.DIGITS + 1) in document.translate(_DIGITS_ONLY)
 
 
 def _parse_slowly(document: bytes | str, **hooks: Any) -> Json:
@@ -138,6 +142,8 @@ def same(left: Json, right: Json) -> bool:
 def canonical(value: Json) -> bytes:
     """Bytes that are equal exactly when the values are `same`."""
     encoded = _dumps_sorted(value)
+    if isinstance(value, str):
+        return encoded
     shape = (encoded + b",").translate(_NUMBER_SHAPE)
     may_hold_whole_float = b".0," in shape or b"1e1" in shape
     return _dumps_sorted(_whole_floats_as_ints(value)) if may_hold_whole_float else encoded

@@ -29,12 +29,14 @@ def places(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def of_json(encoded: bytes) -> set[str]:
-    has_escapes = b"\\" in encoded
-    tokens = set((_ESCAPE.sub(b" ", encoded) if has_escapes else encoded).translate(_WORD_BYTES).split())
-    if (
-        has_escapes and b"\\\\" in encoded
-    ):  # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
-        tokens.update(_ESCAPE.sub(b" ", encoded.replace(b"\\\\", b" ")).translate(_WORD_BYTES).split())
-    text = b" ".join(tokens).decode()
-    is_spelled = text.isascii() and max(map(len, tokens), default=0) <= _LONGEST
-    return set(text.split() if is_spelled else of_text(text))
+    if b"\\" in encoded:
+        # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
+        readings = [encoded, encoded.replace(b"\\\\", b" ")] if b"\\\\" in encoded else [encoded]
+        encoded = _ESCAPE.sub(b" ", b" ".join(readings))
+    text = encoded.translate(_WORD_BYTES).decode()
+    found = set(text.split())
+    if text.isascii() and max(map(len, found), default=0) <= _LONGEST:
+        return found
+    # Few words need the slow spelling, even in a text that has some.
+    odd = [word for word in found if len(word) > _LONGEST or not word.isascii()]
+    return found.difference(odd).union(of_text(" ".join(odd)))

@@ -15,6 +15,7 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": 
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text")
 _CALL_PARTS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
+_EMPTY: tuple[Json, ...] = (None, "", [], {})
 _NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,20})?")
 _SOUNDS_FAILED = re.compile(
     r"\s*(?:(?:Error|ERROR)\b|error:|Traceback \(|\w+(?:Error|Exception):"
@@ -149,7 +150,7 @@ def rest(record: JsonObject, *used: str) -> JsonObject:
     left = record.copy()
     for key in used:
         left.pop(key, None)
-    return {key: value for key, value in left.items() if value not in (None, "", [], {})}
+    return {key: value for key, value in left.items() if value or value not in _EMPTY}
 
 
 def keep(event: JsonObject, extra: JsonObject) -> JsonObject:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from django.db import connection
 
 from runs.core import records
@@ -24,7 +25,7 @@ _BY_KEY = {
 }
 
 
-class Incoming(NamedTuple):
+class Incoming(msgspec.Struct, gc=False):
     event: Event
     line: int | None = None  # Where it stood in the input, for errors.
     retold: bool = False  # Its id alone makes it a duplicate, whatever it says.
@@ -38,15 +39,15 @@ class Original(NamedTuple):
     line: int | None = None
 
 
-def fresh(run: Run, batch: Sequence[Incoming], masker: Masker) -> list[Incoming]:
-    """Drop the duplicates, and refuse an id that comes again with other content."""
+def fresh(run: Run, batch: Sequence[Incoming], masker: Masker) -> list[tuple[Incoming, str | None]]:
+    """Those that are no duplicates, each with its key. Refuses an id that comes again with other content."""
     keys = [key_of(incoming.event) for incoming in batch]
     seen: dict[str, Event] = dict(_stored(run, [key for key in keys if key])) if run.last_seq else {}
     new = []
     for key, incoming in zip(keys, batch, strict=True):
         earlier = seen.get(key) if key else None
         if earlier is None:
-            new.append(incoming)
+            new.append((incoming, key))
             if key:
                 seen[key] = incoming.event
         elif not incoming.retold and not _repeats(earlier, incoming.event, masker):

@@ -34,14 +34,37 @@ class Head:
         return (self.state.size if self.state else 0) + 50 * self.memory.seq
 
 
-_heads: dict[int, tuple[Head, int]] = {}
+class _Cache:
+    """The heads that were used last, by run."""
+
+    def __init__(self) -> None:
+        self._heads: dict[int, tuple[Head, int]] = {}
+        self._weight = 0
+
+    def pop(self, run_id: int) -> Head | None:
+        head, weight = self._heads.pop(run_id, (None, 0))
+        self._weight -= weight
+        return head
+
+    def put(self, run_id: int, head: Head) -> None:
+        self.pop(run_id)
+        self._heads[run_id] = head, head.weight
+        self._weight += head.weight
+        while len(self._heads) > 1 and (self._weight > _MOST_WEIGHT or len(self._heads) > _MOST_RUNS):
+            self.pop(next(iter(self._heads)))
+
+    def clear(self) -> None:
+        self._heads, self._weight = {}, 0
+
+
+_cache = _Cache()
 _lock = threading.Lock()
 
 
 def take(run: Run) -> Head:
     """The fold at the end of a locked run. It leaves the cache, so that a rollback leaves nothing wrong there."""
     with _lock:
-        cached, _ = _heads.pop(run.pk, (None, 0))
+        cached = _cache.pop(run.pk)
     if not run.last_seq:
         return Head(Memory())
     head = (cached and _caught_up(run, cached)) or _caught_up(run, saved(run)) or _caught_up(run, Head(Memory()))
@@ -52,15 +75,12 @@ def take(run: Run) -> Head:
 
 def give_back(run: Run, head: Head) -> None:
     with _lock:
-        _heads[run.pk] = head, head.weight
-        excess = sum(weight for _, weight in _heads.values()) - _MOST_WEIGHT
-        while len(_heads) > 1 and (excess > 0 or len(_heads) > _MOST_RUNS):
-            excess -= _heads.pop(next(iter(_heads)))[1]
+        _cache.put(run.pk, head)
 
 
 def forget() -> None:
     with _lock:
-        _heads.clear()
+        _cache.clear()
 
 
 def save_if_due(run: Run, head: Head) -> None:

@@ -70,16 +70,17 @@ class Writer:
         if new and expect_seq is not None and expect_seq != self.run.last_seq:
             detail = f"The run ends at seq {self.run.last_seq}, not {expect_seq}. Read what is new, then try again."
             raise conflict("conflict", detail)
-        may_hold_secrets = masker.may_match([incoming.event for incoming in new])
-        for incoming in new:
+        may_hold_secrets = masker.may_match([incoming.event for incoming, _ in new])
+        for incoming, key in new:
             try:
                 event = incoming.event
                 if via is not None:
                     event = events.second_hand(event)
+                    key = records.key_of(event)
                 policy = self.extension.admit(event)
                 record = self._next_record(event, by, may_hold_secrets)
                 record.via, record.policy = via, policy
-                self._write(record, records.key_of(event))
+                self._write(record, key)
             except Problem as problem:
                 raise problem.at(incoming.line) from None
         return Appended(len(new), len(batch) - len(new))

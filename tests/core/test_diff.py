@@ -36,7 +36,7 @@ def test_the_quick_diff_equals_the_one_made_with_deepdiff(value, first, second):
             before, state = state, changes.apply(state, change, lambda seq: changes.EMPTY)
         except DoesNotApply:
             continue
-        quick = [found.as_json() for found in quick_diff(before.value, state.value, changes.touched(change))]
+        quick = [found.as_json() for found in quick_diff(before.value, state.value, change)]
         assert same(quick, plain(before.value, state.value))
 
 

@@ -30,10 +30,11 @@ class Gates(msgspec.Struct):
 
     def called(self, record: Record, work: Work, notes: Notes) -> None:
         named = approval_id(record)
-        ready = self.unspent.get(work.signature, [])
-        work.approval = named or next((name for name in ready if self._grant(name, work)), None)
-        if work.approval in ready:
-            ready.remove(work.approval)
+        work.approval = named or None
+        if ready := self.unspent.get(work.signature):
+            work.approval = named or next((name for name in ready if self._grant(name, work)), None)
+            if work.approval in ready:
+                ready.remove(work.approval)
         if named:
             self._judge(work, work.seq, notes)
         elif not work.approval and (rule := _gating_rule(record)):

@@ -9,16 +9,29 @@ from runs.core.pairing import Work
 
 _KEPT = 10_000  # How late a span may be, in calls, and still be put in its place.
 
+_Call = tuple[int, int, str, str]  # Time, seq, signature and tool.
+
 
 class Loops(msgspec.Struct):
-    calls: list[tuple[int, int, str, str]] = []  # Time, seq, signature and tool, in the order they ran.
+    calls: list[_Call] = []  # In the order they ran.
     streak: int = 0
 
     def called(self, work: Work, is_span: bool, notes: Notes) -> int:
         calls = self.calls
         call = (work.time, work.seq, work.signature, work.name)
         at = bisect_right(calls, call) if is_span else len(calls)
-        # A late span can complete a streak among its neighbours, or break one.
+        if at == len(calls) and not (calls and calls[-1][2] == work.signature):
+            calls.append(call)  # The usual case: the latest call, and unlike the one before it.
+            self.streak = 1
+        else:
+            self._place(call, at, notes)
+        if len(calls) > (2 * _KEPT if is_span else 64):
+            del calls[: len(calls) // 2]
+        return self.streak
+
+    def _place(self, call: _Call, at: int, notes: Notes) -> None:
+        """A late span can complete a streak among its neighbours, or break one."""
+        calls = self.calls
         before = {calls[index][1] for index in range(at, min(at + 3, len(calls))) if self._is_third(index)}
         calls.insert(at, call)
         for index in range(at, min(at + 4, len(calls))):
@@ -30,10 +43,7 @@ class Loops(msgspec.Struct):
             elif seq in before:
                 notes.withdraw(seq, "loop")
         if at == len(calls) - 1:
-            self.streak = self.streak + 1 if at and calls[at - 1][2] == work.signature else 1
-        if len(calls) > (2 * _KEPT if is_span else 64):
-            del calls[: len(calls) // 2]
-        return self.streak
+            self.streak = self.streak + 1 if at and calls[at - 1][2] == call[2] else 1
 
     def _is_third(self, index: int) -> bool:
         calls = self.calls

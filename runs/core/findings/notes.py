@@ -22,6 +22,8 @@ class Finding(NamedTuple):
 class Notes(dict[tuple[int, str], Finding | None]):
     """Findings by seq and kind. None takes one back: a late result ends the doubt about its call."""
 
+    __slots__ = ()
+
     def add(self, seq: int, kind: str, detail: str, *related: int) -> None:
         self[seq, kind] = Finding(detail, related)
 

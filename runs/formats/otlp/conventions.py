@@ -3,8 +3,11 @@
 A `take_` function removes the attributes that it reads, so that nothing is stored twice.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import msgspec
+
+from runs.core.pointers import MISSING
 from runs.core.values import Json, JsonObject, as_text
 from runs.formats import chat
 from runs.formats.chat import decoded, mapping, objects
@@ -50,7 +53,7 @@ _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt")
 _JUMPS = ("ParentCommand",)  # LangGraph raises this to move on in the graph above.
 
 
-class ToolUse(NamedTuple):
+class ToolUse(msgspec.Struct, gc=False):
     tool: str
     call_id: str
     args: Json
@@ -136,7 +139,7 @@ def pause_of(span: Span, kind: Kind) -> str | None:
     """Why the runtime paused itself in this span, if it did."""
     if span.pause:
         return span.pause
-    if raised := _raised(span, _INTERRUPTS):
+    if "events" in span.details and (raised := _raised(span, _INTERRUPTS)):
         return as_text(raised.get("exception.message"))[:2000] or "The graph was interrupted."
     attributes = span.attributes
     if "pydantic_ai.tool.deferral.name" in attributes:
@@ -184,11 +187,9 @@ def _raised(span: Span, names: tuple[str, ...]) -> JsonObject | None:
 
 def _take(attributes: JsonObject, keys: tuple[str, ...]) -> Json:
     """The first of these attributes. The others go too where they say the same."""
-    held = [key for key in keys if key in attributes]
-    if not held:
-        return None
-    value = attributes[held[0]]
-    for key in held:
-        if attributes[key] == value:
-            del attributes[key]
-    return value
+    value = MISSING
+    for key in keys:
+        if key in attributes and (value is MISSING or attributes[key] == value):
+            taken = attributes.pop(key)
+            value = taken if value is MISSING else value
+    return None if value is MISSING else value

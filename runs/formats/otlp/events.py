@@ -1,8 +1,9 @@
 """From spans to events. Each span is told by itself, so the same spans give the same events in any batches."""
 
 from collections.abc import Callable, Iterable
-from operator import itemgetter
-from typing import NamedTuple
+from operator import attrgetter
+
+import msgspec
 
 from runs.core import times
 from runs.core.events import Event, check_size
@@ -17,7 +18,7 @@ from runs.formats.otlp.spans import Span, origin_of
 _RANKS = {"run.started": -2, "trace.source": -1, "run.completed": 1, "run.failed": 1, "run.interrupted": 1}
 
 
-class Told(NamedTuple):
+class Told(msgspec.Struct, gc=False):
     time: int
     rank: int
     event: Event
@@ -29,7 +30,7 @@ def events_of(spans: Iterable[Span], refuse: Callable[[Problem], None]) -> list[
     seen: set[str | None] = set()
     sources: dict[int, tuple[str, Span]] = {}
     # The order in which they ended, so that a model's span tells of its reply before the agent's around it does.
-    for span in sorted(spans, key=lambda span: span.end):
+    for span in sorted(spans, key=attrgetter("end")):
         source, first = sources.get(id(span.resource)) or (digest(span.resource), span)
         sources[id(span.resource)] = source, span if span.start < first.start else first
         try:
@@ -40,14 +41,14 @@ def events_of(spans: Iterable[Span], refuse: Callable[[Problem], None]) -> list[
             refuse(too_deep())
         else:
             told += new
-            seen.update(each.event.id for each in new)
+            seen.update([each.event.id for each in new])
     for source, span in sources.values():
         try:
             told += Telling(span, source, seen).tell_source()
         except Problem as problem:
             refuse(problem)
         seen.add(f"source:{source}")
-    told.sort(key=itemgetter(0, 1))
+    told.sort(key=attrgetter("time", "rank"))
     return _without_false_endings([each.event for each in told])
 
 

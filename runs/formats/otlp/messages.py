@@ -61,11 +61,15 @@ def _take(attributes: JsonObject, keys: tuple[str, ...], flattened: re.Pattern[s
         if held := attributes.pop(key, None):
             held = decoded(held)
             listed = list(map(decoded, held)) if isinstance(held, list) else []
-            is_messages = listed and all(any(key in mapping(item) for key in _OF_MESSAGES) for item in listed)
+            is_messages = listed and all(map(_is_message, listed))
             # What is not a list of messages, perhaps because it was cut to a length limit, is shown as one.
             return listed if is_messages or held == [] else [_whole(held, role)]
     paths = {match[1]: attributes.pop(key) for key in list(attributes) if (match := flattened.match(key))}
     return [{"role": role} | _from_flat(message) for message in _items(_nest(paths))]
+
+
+def _is_message(item: Json) -> bool:
+    return isinstance(item, dict) and any(map(item.__contains__, _OF_MESSAGES))
 
 
 def _whole(held: Json, role: str) -> JsonObject:

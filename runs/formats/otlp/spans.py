@@ -1,7 +1,6 @@
 """A span, whichever encoding it came in."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import msgspec
 
@@ -49,7 +48,7 @@ class Span(msgspec.Struct, gc=False):
         return [event["attributes"] for event in self.details["events"] if event["name"] == name]
 
 
-class Claim(NamedTuple):
+class Claim(msgspec.Struct, order=True, gc=False):
     """What a span says that its trace's run is. The least claim wins."""
 
     is_implied: bool  # By a conversation or session id, rather than stated in `foldline.run`.

@@ -1,0 +1,98 @@
+"""Rows that are inserted on a second thread belong to the transaction like any other."""
+
+import threading
+
+import pytest
+from django.db import OperationalError, connection
+
+from runs import log
+from runs.core import events
+from runs.models import Entry, Facet, Run, StoredRecord
+from runs.store import database, search
+from runs.store.rebuild import rebuild
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+COUNT = 3 * search.BLOCK_RECORDS + 5
+
+
+def calls(count):
+    """Every call comes before any result, so most results end a row that was sent long before."""
+    kinds = ["tool.called"] * (count // 2) + ["tool.result"] * (count - count // 2)
+    return [
+        {
+            "type": kind,
+            "correlation_id": f"c{number % (count // 2)}",
+            "actor": "one",
+            "change": {"merge": {"n": number}},
+        }
+        for number, kind in enumerate(kinds)
+    ]
+
+
+def incoming(raws):
+    return [log.Incoming(events.normalise(raw)) for raw in raws]
+
+
+def entries(slug):
+    return list(
+        Entry.objects.filter(run__slug=slug).order_by("seq").values_list("seq", "end_seq", "outcome", "summary")
+    )
+
+
+def test_a_long_batch_is_stored_as_short_ones_are(runtime):
+    batch = [*calls(COUNT), {"type": "state.changed", "change": {"revert_to": 200}}]
+
+    runtime.append("long", *batch)
+    for start in range(0, len(batch), 100):
+        runtime.append("short", *batch[start : start + 100])
+
+    assert entries("long") == entries("short")
+    assert len(entries("long")) == COUNT + 1
+    assert runtime.read("runs/long/state")["state"] == {"n": 199}
+
+
+def test_a_query_in_the_transaction_finds_the_rows_that_were_handed_over(project):
+    with log.writing(project, "test") as transaction:
+        transaction.open("r").append(incoming(calls(COUNT)))
+
+        assert StoredRecord.objects.count() == 3 * search.BLOCK_RECORDS
+
+
+def test_a_refusal_late_in_a_long_batch_leaves_nothing(runtime):
+    before = [model.objects.count() for model in (StoredRecord, Entry, Run)]
+
+    refused = runtime.post("runs/r/events", [*calls(COUNT), {"type": "approval.cancelled", "data": {"approval": "x"}}])
+
+    assert refused.status_code == 404
+    assert [model.objects.count() for model in (StoredRecord, Entry, Run)] == before
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("inserts")]
+
+
+def test_a_failure_on_the_second_thread_fails_the_append_and_sends_no_more(project, monkeypatch):
+    insert, home, driver, tried = database.insert_through, threading.current_thread(), connection.Database, []
+
+    def fail_away_from_home(link, table, rows):
+        if tried or threading.current_thread() is not home:
+            tried.append(table)
+            raise driver.OperationalError("disk full")
+        insert(link, table, rows)
+
+    monkeypatch.setattr(database, "insert_through", fail_away_from_home)
+    with pytest.raises(OperationalError, match="disk full"):
+        log.append(project, "r", incoming(calls(COUNT)), by="test")
+
+    assert len(tried) == 1
+    assert not StoredRecord.objects.exists()
+
+
+def test_a_facet_outlives_a_refused_append_and_a_rebuild(runtime):
+    said = {"type": "message", "actor": "two"}
+    runtime.append("r", {"type": "message", "actor": "one"})
+    runtime.post("runs/r/events", [*[said] * COUNT, {"type": "approval.cancelled", "data": {"approval": "x"}}])
+
+    runtime.append("r", said)
+    appended = set(Facet.objects.values_list("value", flat=True))
+    rebuild(Run.objects.get(slug="r"))
+
+    assert appended == set(Facet.objects.values_list("value", flat=True)) == {"one", "two"}
