@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from accounts.access import Principal
+from accounts.models import Project
 from approvals.core import rules
 from approvals.core.model import Approval
 from approvals.core.policy import RISKS
@@ -15,6 +16,8 @@ from approvals.selectors import approvals_of
 from runs.api.paging import page_of
 from runs.core.entries import label
 from runs.core.problems import Problem
+from runs.models import Run
+from runs.store.database import fetch
 
 CARDS_A_PAGE = 20
 ROWS_A_PAGE = 50
@@ -84,6 +87,12 @@ def pending(who: Principal, filters: Filters) -> Page:
     most = CARDS_A_PAGE + 1
     found = _first_awaiting(who, rows, most) if filters.view == "mine" else list(rows[:most])
     return Page(found[:CARDS_A_PAGE], f"{found[-2].urgency}-{found[-2].pk}" if len(found) == most else None)
+
+
+def pending_count(project: Project, run: Run | None = None) -> int:
+    """Every page asks, and building the query with the ORM would cost more than answering it."""
+    scope, pk = ("run_id", run.pk) if run else ("project_id", project.pk)
+    return int(fetch(f"SELECT COUNT(*) FROM approvals_approval WHERE {scope} = %s AND status = 'pending'", [pk])[0][0])
 
 
 def newest_awaiting(who: Principal) -> list[ApprovalRow]:

@@ -8,7 +8,7 @@ from django.urls import get_script_prefix
 from django.utils.functional import SimpleLazyObject
 
 from accounts.access import projects_of
-from approvals.models import ApprovalRow
+from approvals.inbox import pending_count
 
 # The folder under /p/PROJECT/, its title, and the key that follows `g`.
 SECTIONS = (
@@ -51,7 +51,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
         "who": who,
         "project": who.project,
         "projects": SimpleLazyObject(partial(projects_of, who.user)),
-        "pending": SimpleLazyObject(ApprovalRow.objects.filter(project=who.project, status="pending").count),
+        "pending": SimpleLazyObject(partial(pending_count, who.project)),
         "socket_path": f"{get_script_prefix()}ws/p/{who.project.name}/",
         "sections": [section(*entry) for entry in SECTIONS],
         "settings_tabs": [section(f"settings/{name}", title) for name, title, role in SETTINGS if who.has(role)],

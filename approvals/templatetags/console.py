@@ -18,6 +18,8 @@ register.simple_tag(controls.hold_of)
 
 @register.simple_tag
 def pending_cards(who: Principal, run: Run) -> list[Card]:
+    if not inbox.pending_count(who.project, run):
+        return []
     return cards_of(who, inbox.pending(who, inbox.Filters(only_run=run.slug)).rows)
 
 

@@ -88,7 +88,7 @@ def _decide(runtime: Principal, approver: Principal, run: str, request: JsonObje
 
 def _fork_before_the_bad_write(runtime: Principal) -> None:
     source = get_run(runtime.project, "reconcile-march")
-    guilty = next(blame.writes(source, "/state/ledger/currency", source.last_seq)).entry
+    guilty = blame.writes(source, "/state/ledger/currency", source.last_seq, 1)[0].entry
     fork = forks.fork(source, at=(guilty.begin_seq or 1) - 1, slug="reconcile-march-retry", change=None, by=runtime.by)
     agent = Script(partial(_append, runtime, fork.slug), "ledger-agent", 2)
     agent.think("I will convert this one invoice and leave the ledger's own currency alone.")

@@ -1,7 +1,5 @@
 """Routes that read what the fold gives."""
 
-from itertools import islice
-
 from django.http import HttpResponse
 from ninja import P, Query, QueryEx, Router
 
@@ -57,7 +55,7 @@ def read_blame(
 ) -> HttpResponse:
     """The steps that wrote a value, newest first. `next` is the `at` from which older ones follow."""
     stored = get_run(request.auth.project, run)
-    writes = list(islice(blame.writes(stored, path, check_seq(stored, at)), limit + 1))
+    writes = blame.writes(stored, path, check_seq(stored, at), limit + 1)
     following = writes[limit].entry.seq if len(writes) > limit else None
     return reply({"writes": [write.as_json() for write in writes[:limit]], "next": following})
 

@@ -10,6 +10,7 @@ from runs.core.values import Json, dumps
 _MARKS = {"changes": marks.CHANGE, "checkpoints": marks.CHECKPOINT, "approvals": marks.APPROVAL, "errors": marks.ERROR}
 # Where each stroke starts and how far it runs, so that the kinds differ in shape as well as colour.
 _STROKES = {"changes": "13v6", "checkpoints": "23v4", "approvals": "5v.01", "errors": "9v14"}
+_SMALL_STROKES = {"changes": "6v4", "approvals": "2v.01", "errors": "3v10"}
 
 
 def scrubber(packed: str, last_seq: int) -> dict[str, str]:
@@ -24,13 +25,14 @@ def scrubber(packed: str, last_seq: int) -> dict[str, str]:
 
 def strip(packed: str) -> dict[str, str]:
     """The same marks in sixteen places on a canvas 64 wide, for a row of the run list."""
-    cells = marks.cells(packed)
-    strokes = {"changes": "6v4", "approvals": "2v.01", "errors": "3v10"}
-    places = {
-        name: sorted({(2 * at + 1) * 8 // len(cells) for at, cell in enumerate(cells) if cell & _MARKS[name]})
-        for name in strokes
+    cells, places = marks.cells(packed), [0] * 16
+    for at, cell in enumerate(cells):
+        if cell:
+            places[(2 * at + 1) * 8 // len(cells)] |= cell
+    return {
+        name: "".join([f"M{4 * at + 2} {stroke}" for at, flags in enumerate(places) if flags & _MARKS[name]])
+        for name, stroke in _SMALL_STROKES.items()
     }
-    return {name: "".join(f"M{4 * place + 2} {strokes[name]}" for place in places[name]) for name in strokes}
 
 
 class Point(NamedTuple):

@@ -1,8 +1,11 @@
 """What to call an entry."""
 
+from runs.core.entries import EntryRow
 from runs.core.events import REPORTED
 from runs.display.text import loosen
 from runs.models import Entry
+
+AnyEntry = Entry | EntryRow
 
 _KINDS = {
     "tool.called": "tool",
@@ -37,12 +40,12 @@ RESUMED = "Run resumed"
 WORK = ("tool", "model", "step")
 
 
-def kind_of(entry: Entry) -> str:
+def kind_of(entry: AnyEntry) -> str:
     name = entry.type.removeprefix(REPORTED)
     return _KINDS.get(name) or _FAMILIES.get(name.partition(".")[0], "other")
 
 
-def name_of(entry: Entry) -> str:
+def name_of(entry: AnyEntry) -> str:
     kind, name = kind_of(entry), entry.type.removeprefix(REPORTED)
     if kind in WORK:
         return entry.name or kind.capitalize()
@@ -55,12 +58,12 @@ def name_of(entry: Entry) -> str:
     return _NAMES.get(name) or name.removeprefix("console.").replace(".", " ").capitalize()
 
 
-def title_of(entry: Entry) -> str:
+def title_of(entry: AnyEntry) -> str:
     title = entry.title
     if title == entry.name and kind_of(entry) in WORK:
         return ""
     return loosen(title).removeprefix("{").removesuffix("}") if title.startswith('{"') else title
 
 
-def is_second_hand(entry: Entry) -> bool:
+def is_second_hand(entry: AnyEntry) -> bool:
     return entry.type.startswith(REPORTED)

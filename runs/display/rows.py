@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
+from runs.core.entries import EntryRow
 from runs.display import labels
-from runs.models import Entry, Run
+from runs.models import Run
 
 _DEEPEST = 8
 _LANES = 6
@@ -15,8 +16,8 @@ _LANES = 6
 
 @dataclass(eq=False)
 class Row:
-    entry: Entry
-    ending: Entry | None
+    entry: EntryRow
+    ending: EntryRow | None
     kind: str
     name: str
     depth: int = 0
@@ -30,7 +31,7 @@ class Row:
     children: list["Row"] = field(default_factory=list)
 
     @property
-    def parts(self) -> list[Entry]:
+    def parts(self) -> list[EntryRow]:
         return [self.entry, self.ending] if self.ending else [self.entry]
 
     @property
@@ -61,7 +62,11 @@ class Row:
 
 
 def lay_out(
-    entries: Sequence[Entry], endings: Mapping[int, Entry], actors: Sequence[str], children: Sequence[Run], nest: bool
+    entries: Sequence[EntryRow],
+    endings: Mapping[int, EntryRow],
+    actors: Sequence[str],
+    children: Sequence[Run],
+    nest: bool,
 ) -> list[Row]:
     """`entries` come in the order of time. Filtered rows are not nested, since their parents may be missing."""
     rows = [Row(each, endings.get(each.end_seq or 0), labels.kind_of(each), labels.name_of(each)) for each in entries]

@@ -50,6 +50,16 @@ def count(number: int, noun: str) -> str:
 
 def visible(text: str, canvas: Canvas) -> str:
     """All of `text` as HTML."""
+    return escape(text) if _is_ordinary(text) else _marked(text, canvas)
+
+
+def _is_ordinary(text: str) -> bool:
+    """A quick way to see that most text needs no marker."""
+    has_ink = text.isprintable() and (text.isascii() or not _IS_INKLESS.search(text))
+    return has_ink and " " * _LONGEST_BLANK not in text and not MASK.search(text)
+
+
+def _marked(text: str, canvas: Canvas) -> str:
     parts, done = [], 0
     for found in _SUSPECT.finditer(text):
         parts.append(escape(text[done : found.start()]))
@@ -136,8 +146,8 @@ def folded(text: str, canvas: Canvas, width: int = 1200, part: str = "") -> str:
 
 def line(text: str, canvas: Canvas, width: int = 300) -> str:
     """Text for a place that holds one line, such as a name or a cell."""
-    if len(text) <= width and not _SUSPECT.search(text):
-        return escape(text).replace("\n", "↵")
+    if len(text) <= width and _is_ordinary(text):
+        return escape(text)
     head, middle, tail = ends(text, width)
     gap = f'<span class="cut">{count(len(middle), "character")} not shown</span>' if middle else ""
     return (visible(head, canvas) + gap + visible(tail, canvas)).replace("\n", "↵")
@@ -145,6 +155,8 @@ def line(text: str, canvas: Canvas, width: int = 300) -> str:
 
 def plain(text: str) -> str:
     """For a title or an attribute, which can hold no marker. It is not escaped."""
+    if len(text) <= 300 and _is_ordinary(text):
+        return text
     shown = (each if each.isprintable() and not _IS_INKLESS.match(each) else "�" for each in text[:300])
     return "".join(shown) + "…" * (len(text) > 300)
 

@@ -6,6 +6,7 @@ from html import escape
 from runs.display import labels, text, units
 from runs.display.rows import Row
 from runs.display.text import Canvas
+from runs.models import Run
 
 
 def draw(row: Row, link: str, *, chosen: int, flagged: Container[int]) -> str:
@@ -23,6 +24,15 @@ def draw(row: Row, link: str, *, chosen: int, flagged: Container[int]) -> str:
         f'data-seq="{entry.seq}" {focus}>'
         f'<span class="what" data-kind="{row.kind}"><b>{text.line(row.name, canvas)}</b> {badges}{_title(row, canvas)}'
         f"</span> {' '.join(_measures(row, canvas))} {' '.join(_writes(row, canvas))}</a>"
+    )
+
+
+def draw_child(run: Run, depth: int, address: str) -> str:
+    """A child run, under the row at which it began."""
+    name, status = text.line(str(run), Canvas(markers=3), 400), escape(run.status)
+    return (
+        f'<a id="child-{run.pk}" class="child depth-{depth}" href="{escape(address)}">'
+        f'Child run <b>{name}</b> <i class="badge {status}">{status}</i></a>'
     )
 
 

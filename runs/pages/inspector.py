@@ -4,24 +4,27 @@ from functools import partial
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.safestring import SafeString
 
 from accounts.access import Principal
 from accounts.pages import page
 from runs.core import pointers, times
+from runs.core.entries import EntryRow
 from runs.core.problems import Problem, not_found
 from runs.display import charts, rows, values
 from runs.display.timeline import draw as draw_row
+from runs.display.timeline import draw_child
 from runs.display.tree import Tree
-from runs.models import Entry, Run
+from runs.models import Run
 from runs.pages import parameters, tabs
 from runs.pages.address import Address, state_pointer
 from runs.pages.tabs import Context, Point
 from runs.selectors import timeline
 from runs.selectors.listing import is_quiet
-from runs.selectors.runs import check_seq, get_run
-from runs.store import states
+from runs.selectors.runs import check_seq, get_run, runs_named
+from runs.store import entries, states
 
 _MOST_CHOICES = 100
 _MOST_RELATIVES = 50
@@ -38,8 +41,8 @@ def run_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
         # The run is there, so it is shown from its end, under what was wrong with the address.
         address, refusal = Address.read(QueryDict(), stored), problem
     at = check_seq(stored, address.at)
-    point = Point(stored, address, at, stored.entries.filter(seq=at).first())
-    facets = {kind: _facet(stored, kind) for kind in ("agent", "tool", "tag", "link")}
+    point = Point(stored, address, at, entries.one(stored, at))
+    facets = timeline.facets_of(stored, _MOST_CHOICES)
     tab = address.tab or _first_tab(point)
     context = {"run": stored, "address": address, "at": at, "entry": point.entry, "facets": facets, "tab": tab}
     context |= _head(stored, facets["link"]) | _timeline(point, facets["agent"])
@@ -47,10 +50,6 @@ def run_page(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
         context["detail"] = tabs.CONTEXTS[tab](point)
     template = "runs/inspector/parts.html" if is_partial else "runs/inspector/page.html"
     return render(request, template, context | {"refusal": refusal}, status=refusal.status if refusal else 200)
-
-
-def _facet(run: Run, kind: str) -> list[str]:
-    return list(run.facets.filter(kind=kind).order_by("value").values_list("value", flat=True)[:_MOST_CHOICES])
 
 
 def _first_tab(point: Point) -> str:
@@ -65,14 +64,14 @@ def _first_tab(point: Point) -> str:
 
 def _head(run: Run, links: list[str]) -> Context:
     origins = {slug: role for slug, role in ((run.parent, "Child of"), (run.forked_from, "Forked from")) if slug}
-    known = {other.slug: other for other in Run.objects.filter(project=run.project, slug__in=[*origins, *links])}
-    children = list(timeline.children_of(run).order_by("first_time")[:_MOST_RELATIVES])
+    known = runs_named(run.project, [*origins, *links])
+    children = timeline.children_of(run, _MOST_RELATIVES)
     linked = [other for slug, other in known.items() if slug not in origins and other not in children]
     return {
         "origins": [(role, slug, known.get(slug)) for slug, role in origins.items()],
         "relatives": children + linked[:_MOST_RELATIVES],
         "is_quiet": is_quiet(run, times.micros(timezone.now())),
-        "finding_count": run.findings.count(),
+        "finding_count": timeline.finding_count(run),
         "marks": charts.scrubber(run.marks, run.last_seq),
         "elapsed": run.last_time - run.first_time,
         "tokens": run.input_tokens + run.output_tokens,
@@ -84,19 +83,22 @@ def _timeline(point: Point, actors: list[str]) -> Context:
     filters = address.filters
     chosen = point.at
     if entry and not filters.lists_writes:
-        chosen = timeline.row_of(entry.seq, entry.begin_seq, entry.retells, entry.type)
-    near: Entry | None = None
+        chosen = timeline.row_of(entry)
+    near: EntryRow | None = None
     if address.near is not None or address.at is not None:
-        near = run.entries.filter(seq=address.near or chosen or 1).first()
+        near = entries.one(run, address.near or chosen or 1)
     window = timeline.window(run, filters, near)
     seqs = [each.seq for each in window.entries]
     link = address.prefix("at", tab=None if address.tab == "findings" else address.tab)
-    flagged = set(run.findings.filter(seq__in=[*seqs, *window.endings]).values_list("seq", flat=True))
+    flagged = timeline.with_findings(run, [*seqs, *window.endings])
     draw = partial(draw_row, link=link, chosen=point.at if point.at in seqs else chosen, flagged=flagged)
-    laid_out = rows.lay_out(window.entries, window.endings, actors, window.children, nest=not filters)
+    drawn = []
+    for row in rows.lay_out(window.entries, window.endings, actors, window.children, nest=not filters):
+        drawn.append(draw(row))
+        drawn += [draw_child(each, row.depth, reverse("run", args=[run.project.name, each.slug])) for each in row.runs]
     return {
         "window": window,
-        "rows": [(row, SafeString(draw(row))) for row in laid_out],
+        "rows": SafeString("\n".join(drawn)),
         "edges": seqs[:1] + seqs[-1:],
         "middle": seqs[len(seqs) // 2] if seqs else "",  # Asking for the rows near it gives these again.
         "kinds": timeline.KINDS,

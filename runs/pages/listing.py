@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.conf import settings
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import get_script_prefix
@@ -16,13 +15,15 @@ from accounts.models import Project
 from accounts.pages import page
 from runs.api.paging import position_of
 from runs.core import filters, times
+from runs.core.entries import EntryRow
 from runs.core.events import RUN_ID
 from runs.core.filters import Filters
 from runs.core.findings.notes import KINDS
 from runs.core.problems import Problem
-from runs.models import Entry, Run
+from runs.models import Run
 from runs.selectors import hits, listing
 from runs.selectors.profiles import profiles_of
+from runs.store import entries
 
 ROWS = 50
 _ROWS_BESIDE_HITS = 8
@@ -86,11 +87,11 @@ def _runs(project: Project, chosen: Filters, cursor: str) -> Context:
 
 def _steps(project: Project, chosen: Filters, after: str) -> Context:
     found = hits.page(project, chosen, hits.Place.parse(after), _HITS, per_run=_HITS_A_RUN)
-    wanted = Q(*(Q(run=hit.run, seq=hit.record.seq) for hit in found.hits), _connector=Q.OR)
-    entries = {entry.pk: entry for entry in Entry.objects.filter(wanted)} if found.hits else {}
-    groups: dict[Run, list[tuple[Entry, hits.Hit]]] = {}
+    spans = [(hit.run.pk, hit.record.seq, hit.record.seq) for hit in found.hits]
+    by_place = {(entry.run_id, entry.seq): entry for entry in entries.within(spans)}
+    groups: dict[Run, list[tuple[EntryRow, hits.Hit]]] = {}
     for hit in found.hits:
-        groups.setdefault(hit.run, []).insert(0, (entries[hit.run.pk, hit.record.seq], hit))
+        groups.setdefault(hit.run, []).insert(0, (by_place[hit.run.pk, hit.record.seq], hit))
     shown = [(run, listing.is_quiet(run, chosen.now), steps) for run, steps in groups.items()]
     return {"is_searching": True, "groups": shown, "after": found.next, "hits_a_run": _HITS_A_RUN}
 

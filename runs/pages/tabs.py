@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from django.db.models import Q
@@ -10,6 +9,7 @@ from django.utils.safestring import SafeString
 
 from runs.core import pointers, records
 from runs.core.diff import Change, quick_diff
+from runs.core.entries import EntryRow
 from runs.core.events import RUN_ID, to_run_id
 from runs.core.pointers import MISSING
 from runs.core.records import Record
@@ -18,10 +18,11 @@ from runs.core.values import Json, as_text, loads
 from runs.display import charts, diffs, labels, sections, values
 from runs.display.text import Canvas
 from runs.display.tree import Tree
-from runs.models import Entry, Run
+from runs.models import Run
 from runs.pages.address import Address
 from runs.selectors import blame, steps, views
-from runs.store import lines, states
+from runs.selectors.runs import runs_named
+from runs.store import entries, lines, states
 
 Context = dict[str, Any]
 # Shared among all that a tab draws, which keeps the page under 3,000 elements.
@@ -37,7 +38,7 @@ class Point:
     run: Run
     address: Address
     at: int
-    entry: Entry | None  # None before the first record.
+    entry: EntryRow | None  # None before the first record.
 
     @property
     def upto(self) -> int:
@@ -64,7 +65,7 @@ def _step(point: Point) -> Context:
         "is_paused": parts[-1].record.data.get("interrupted") is True,
         "status_before": status if status != entry.status else "",
         "findings": run.findings.filter(seq__in=[part.entry.seq for part in parts]),
-        "linked": Run.objects.filter(project=run.project, slug__in=map(to_run_id, linked)),
+        "linked": runs_named(run.project, [to_run_id(name) for name in linked]).values(),
         "diff_rows": _DIFF_ROWS // max(1, sum(bool(part.changes) for part in parts)),
         "has_request": entry.type.startswith("approval.") and RUN_ID.fullmatch(entry.approval or ""),
         "is_unsettled": entry.outcome == "pending",
@@ -90,13 +91,13 @@ def _state(point: Point) -> Context:
 
 def _history(point: Point, value: Json) -> Context:
     path = point.address.path
-    plotted = list(islice(blame.writes(point.run, path, point.upto), _PLOTTED))
+    plotted = blame.writes(point.run, path, point.upto, _PLOTTED)
     writes, earlier = plotted[:_WRITES], plotted[_WRITES].entry.seq if len(plotted) > _WRITES else None
     # A result often leaves its actor to the call that it ends.
-    calls = point.run.entries.filter(seq__in=[write.entry.begin_seq for write in writes if write.entry.begin_seq])
-    callers = dict(calls.values_list("seq", "actor"))
+    calls = entries.at(point.run, (write.entry.begin_seq for write in writes))
     for write in writes:
-        write.entry.actor = write.entry.actor or callers.get(write.entry.begin_seq or 0)
+        if call := calls.get(write.entry.begin_seq or 0):
+            write.entry.actor = write.entry.actor or call.actor
     canvas = Canvas()
     return {
         "path_name": SafeString(values.path(path.removeprefix("/state"), canvas) or "state"),

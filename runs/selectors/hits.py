@@ -17,13 +17,12 @@ from runs.core.records import Record
 from runs.core.snippets import Piece
 from runs.models import Run
 from runs.selectors import listing
-from runs.store import lines, matches, search
-from runs.store.database import fetch
+from runs.store import matches, search
 from runs.store.matches import Block
 
 BLOCKS = 300
-READS = 8
-RECORDS_A_READ = 256
+RECORDS = 4096
+_RECORDS_A_RUN = 1024  # Where only a few hits of each run are wanted.
 
 
 class Hit(NamedTuple):
@@ -61,53 +60,53 @@ def page(
     project: Project, filters: Filters, start: Place, limit: int, *, run: Run | None = None, per_run: int | None = None
 ) -> Page:
     """Newest first. With `per_run`, one talkative run cannot fill the page."""
-    terms, found = matches.terms_of(filters.q), Page()
-    blocks = matches.blocks(project, terms, run, start.block + 1, BLOCKS + 1) if terms else []
-    if len(blocks) > BLOCKS:
-        found.next = Place(blocks[BLOCKS].id, blocks.pop().last)
+    terms = matches.terms_of(filters.q)
+    if not terms:
+        return Page()
+    blocks = matches.blocks(project, terms, run, start.block + 1, BLOCKS + 1)
     runs = listing.matching(project, filters).in_bulk({block.run_id for block in blocks})
     # A block with many words is in the index in several parts.
-    parts = groupby(blocks, key=lambda block: (block.run_id, block.first))
-    waiting = [_from(next(group), start) for (run_id, _), group in parts if run_id in runs]
+    waiting = [_from(next(parts), start) for _, parts in groupby(blocks, key=lambda block: (block.run_id, block.first))]
+    following = Place(blocks[-1].id, waiting.pop().last) if len(blocks) > BLOCKS else None
+    waiting = [block for block in waiting if block.run_id in runs]
+    chosen = _choose(waiting, _RECORDS_A_RUN if per_run else RECORDS)
+    hits: list[Hit] = []
     counts: Counter[int] = Counter()
-    for _ in range(READS):
-        for block, seq, short in _read(_take(waiting)):
-            if counts[block.run_id] == per_run:
+    with matches.candidates(chosen, terms) as candidates:
+        for block, seq, line in _in_turn(waiting, chosen, candidates):
+            if counts[block.run_id] == per_run or (line and not matches.holds(line, terms)):
                 continue
-            line = short or lines.whole(block.run_id, seq)
-            if not matches.holds(line, terms):
-                continue
-            if len(found.hits) == limit:
-                return Page(found.hits, Place(block.id, seq))
+            if line is None or len(hits) == limit:
+                return Page(hits, Place(block.id, seq))
             record = records.decode(line)
-            found.hits.append(Hit(runs[block.run_id], record, snippets.snippet(search.content_of(record), terms)))
+            hits.append(Hit(runs[block.run_id], record, snippets.snippet(search.content_of(record), terms)))
             counts[block.run_id] += 1
-        waiting = [block for block in waiting if counts[block.run_id] != per_run]
-    return Page(found.hits, Place(waiting[0].id, waiting[0].last)) if waiting else found
+    return Page(hits, following)
 
 
 def _from(block: Block, start: Place) -> Block:
     return block._replace(last=min(block.last, start.seq)) if block.id == start.block else block
 
 
-def _take(waiting: list[Block]) -> list[Block]:
-    """Remove as many blocks from the front as one read holds."""
-    taken, size = [], 0
-    while waiting and size < RECORDS_A_READ:
-        taken.append(block := waiting.pop(0))
-        size += block.last - block.first + 1
-    return taken
+def _choose(waiting: list[Block], share: int) -> set[Block]:
+    """The blocks that one page may read: the first ones, but of no run more than its share of records."""
+    chosen, sizes = set(), Counter[int]()
+    for block in waiting:
+        if sizes.total() < RECORDS and sizes[block.run_id] < share:
+            chosen.add(block)
+            sizes[block.run_id] += block.last - block.first + 1
+    return chosen
 
 
-def _read(blocks: list[Block]) -> Iterator[tuple[Block, int, str | None]]:
-    """Each record of the blocks, newest first. A long line is None, to be fetched by itself."""
-    if not blocks:
-        return
-    sql = f"""SELECT block.id, record.seq, {lines.IF_SHORT} FROM runs_searchblock block
-        JOIN runs_record record ON record.run_id = block.run_id
-            AND record.seq BETWEEN block.first_seq AND block.last_seq
-        WHERE block.id IN ({", ".join(["%s"] * len(blocks))})"""
-    by_id = {block.id: block for block in blocks}
-    for block_id, seq, line in sorted(fetch(sql, list(by_id)), reverse=True):
-        if seq <= by_id[block_id].last:
-            yield by_id[block_id], seq, line
+def _in_turn(
+    waiting: list[Block], chosen: set[Block], candidates: Iterator[matches.Candidate]
+) -> Iterator[tuple[Block, int, str | None]]:
+    """The candidates of each block, newest first. A block that was not chosen gives its last seq and no line."""
+    ahead = next(candidates, None)
+    for block in waiting:
+        if block not in chosen:
+            yield block, block.last, None
+        while ahead and ahead[0] == block.id:
+            if ahead[1] <= block.last:
+                yield block, ahead[1], ahead[2]
+            ahead = next(candidates, None)

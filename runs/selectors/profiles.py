@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from django.db.models import Count, Min
-
 from accounts.models import Project
 from runs.core.values import JsonObject
-from runs.models import Facet, Finding, Run
+from runs.models import Run
 from runs.selectors import listing
 from runs.selectors.runs import summary
+from runs.store.database import fetch
+from runs.store.entries import among
 
 
 class Noticed(NamedTuple):
@@ -54,22 +54,25 @@ class Profile:
 
 def profiles_of(project: Project, runs: Sequence[Run], now: int) -> list[Profile]:
     by_id = {run.pk: Profile(run, listing.is_quiet(run, now)) for run in runs}
-    facets = Facet.objects.filter(run__in=list(by_id), kind__in=("agent", "tag"))
-    for run_id, kind, value in sorted(facets.values_list("run", "kind", "value")):
+    if not by_id:
+        return []
+    of_runs = f"run_id IN {among(by_id)}"
+    facets = f"SELECT run_id, kind, value FROM runs_facet WHERE {of_runs} AND kind IN ('agent', 'tag')"
+    for run_id, kind, value in sorted(fetch(facets, [])):
         (by_id[run_id].agents if kind == "agent" else by_id[run_id].tags).append(value)
-    findings = Finding.objects.filter(run__in=list(by_id)).values_list("run", "kind")
-    for run_id, kind, first, times in findings.annotate(first=Min("seq"), times=Count("*")).order_by("first", "kind"):
+    findings = f"SELECT MIN(seq), kind, COUNT(*), run_id FROM runs_finding WHERE {of_runs} GROUP BY run_id, kind"
+    for first, kind, times, run_id in sorted(fetch(findings, [])):
         by_id[run_id].findings.append(Noticed(kind, first, times))
     slugs = [run.slug for run in runs]
     forks, children = (_count_by(project, link, slugs) for link in ("forked_from", "parent"))
-    origins = Run.objects.filter(project=project, slug__in=[run.forked_from or run.parent or run.slug for run in runs])
-    present = set(origins.values_list("slug", flat=True))
+    present = _count_by(project, "slug", [run.forked_from or run.parent or run.slug for run in runs])
     for profile in by_id.values():
         profile.has_origin = (profile.run.forked_from or profile.run.parent) in present
         profile.forks, profile.children = forks.get(profile.run.slug, 0), children.get(profile.run.slug, 0)
     return list(by_id.values())
 
 
-def _count_by(project: Project, link: str, slugs: list[str]) -> dict[str, int]:
-    linked = Run.objects.filter(project=project, **{f"{link}__in": slugs, f"{link}__isnull": False})
-    return dict(linked.values_list(link).annotate(runs=Count("*")))
+def _count_by(project: Project, column: str, slugs: list[str]) -> dict[str, int]:
+    wanted = f"project_id = %s AND {column} IS NOT NULL AND {column} IN ({', '.join(['%s'] * len(slugs))})"
+    sql = f"SELECT {column}, COUNT(*) FROM runs_run WHERE {wanted} GROUP BY {column}"
+    return dict(fetch(sql, [project.pk, *slugs]))

@@ -1,20 +1,35 @@
 """Finding runs, and what the API says of one."""
 
+from collections.abc import Sequence
+
 from accounts.models import Project
 from runs.core import times
 from runs.core.events import RUN_ID
 from runs.core.problems import Problem, not_found
 from runs.core.usage import COST_SCALE
 from runs.core.values import JsonObject
-from runs.models import Run, Tombstone
+from runs.models import RUN_COLUMNS, Run, Tombstone
+from runs.store.database import fetch
+
+
+def runs_where(clauses: str, *parameters: object) -> list[Run]:
+    """For queries that every page of a run makes, which cost more to build with the ORM than to answer."""
+    rows = fetch(f"SELECT {', '.join(RUN_COLUMNS)} FROM runs_run WHERE {clauses}", parameters)
+    return [Run.from_db("default", RUN_COLUMNS, row) for row in rows]
 
 
 def get_run(project: Project, slug: str) -> Run:
-    run = Run.objects.filter(project=project, slug=slug).first() if RUN_ID.fullmatch(slug) else None
-    if run is None:
-        raise no_such_run(project, slug)
-    run.project = project
-    return run
+    for run in runs_where("project_id = %s AND slug = %s", project.pk, slug) if RUN_ID.fullmatch(slug) else ():
+        run.project = project
+        return run
+    raise no_such_run(project, slug)
+
+
+def runs_named(project: Project, slugs: Sequence[str]) -> dict[str, Run]:
+    """Those that exist, by slug."""
+    marks = ", ".join(["%s"] * len(slugs))
+    found = runs_where(f"project_id = %s AND slug IN ({marks})", project.pk, *slugs) if slugs else []
+    return {run.slug: run for run in found}
 
 
 def no_such_run(project: Project, slug: str) -> Problem:

@@ -1,34 +1,38 @@
 """A window onto a run's timeline. Its cost depends on the size of the window, not of the run."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
-from django.db.models import BooleanField, Q, QuerySet
-from django.db.models.expressions import RawSQL
-
-from runs.core.entries import label
-from runs.models import Entry, Run
+from runs.core.entries import EntryRow, label
+from runs.models import Run
 from runs.selectors.blame import touching
-from runs.store import matches
+from runs.selectors.runs import runs_where
+from runs.store import entries, matches
+from runs.store.database import fetch
 
 ROWS = 110
 MOST_MATCHES = 500
 _MOST_CHILDREN = 20
+_EVER = 2**62
 
+_IS_APPROVAL = "type LIKE '%%approval.%%'"
 KINDS = {
-    "tool": Q(type__in=("tool.called", "tool.result")),
-    "model": Q(type__in=("model.requested", "model.responded")),
-    "message": Q(type="message") | Q(message__isnull=False),
-    "step": Q(type__in=("step.started", "step.finished")),
-    "approval": Q(type__contains="approval.") | Q(type="run.interrupted"),
-    "checkpoint": Q(type="checkpoint"),
-    "evaluation": Q(type="evaluation"),
-    "run": Q(type__startswith="run.") | Q(type__contains="console."),
+    "tool": "type IN ('tool.called', 'tool.result')",
+    "model": "type IN ('model.requested', 'model.responded')",
+    "message": "type = 'message' OR message IS NOT NULL",
+    "step": "type IN ('step.started', 'step.finished')",
+    "approval": f"{_IS_APPROVAL} OR type = 'run.interrupted'",
+    "checkpoint": "type = 'checkpoint'",
+    "evaluation": "type = 'evaluation'",
+    "run": "type LIKE 'run.%%' OR type LIKE '%%console.%%'",
 }
 # A result shares its call's row. A rejection ends a call too, but a decision deserves a row of its own.
-_HAS_ROW = Q(retells=None) & (Q(begin_seq=None) | Q(type__contains="approval."))
-_CHANGE_FAILED = Q(paths=None, summary__isnull=False)
+_HAS_ROW = f"retells IS NULL AND (begin_seq IS NULL OR {_IS_APPROVAL})"
+_CHANGE_FAILED = "paths IS NULL AND summary IS NOT NULL"
+
+# SQL, and its parameters.
+Condition = tuple[str, Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -51,73 +55,94 @@ class Filters:
 
 
 class Window(NamedTuple):
-    entries: list[Entry]
-    endings: dict[int, Entry]  # By their own seq.
+    entries: list[EntryRow]
+    endings: dict[int, EntryRow]  # By their own seq.
     has_earlier: bool
     has_later: bool
-    children: list[Run]
+    children: list[Run]  # The child runs that began in the time that it covers.
     matches: int | None  # How many records the search found, up to MOST_MATCHES.
 
 
-def window(run: Run, filters: Filters, near: Entry | None) -> Window:
+def window(run: Run, filters: Filters, near: EntryRow | None) -> Window:
     """The rows around `near`, or the last ones."""
     hits = _search(run, filters.q) if filters.q else None
-    rows = _matching(run, filters, hits)
-    later = list(_beside(rows, ">=", near).order_by("place", "seq")[: ROWS + 1]) if near else []
-    earlier = list((_beside(rows, "<", near) if near else rows).order_by("-place", "-seq")[: ROWS + 1])
+    wanted = list(_conditions(run, filters, hits))
+    later = _rows(run, [*wanted, _beside(">=", near)], "ASC") if near else []
+    earlier = _rows(run, [*wanted, _beside("<", near)] if near else wanted, "DESC")
     before = min(len(earlier), max(ROWS // 2, ROWS - len(later)))
-    entries = earlier[:before][::-1] + later[: ROWS - before]
+    shown = earlier[:before][::-1] + later[: ROWS - before]
     has_earlier, has_later = len(earlier) > before, len(later) > ROWS - before
-    ends = [] if filters.lists_writes else [entry.end_seq for entry in entries if entry.end_seq]
-    endings = {entry.seq: entry for entry in run.entries.filter(seq__in=ends)}
-    children = [] if filters or not entries else _children(run, entries, has_earlier, has_later)
-    return Window(entries, endings, has_earlier, has_later, children, None if hits is None else len(hits))
+    endings = {} if filters.lists_writes else entries.at(run, (entry.end_seq for entry in shown))
+    children = []
+    if shown and not filters:
+        since, until = shown[0].place if has_earlier else -_EVER, shown[-1].place if has_later else _EVER
+        children = children_of(run, _MOST_CHILDREN, since, until)
+    return Window(shown, endings, has_earlier, has_later, children, None if hits is None else len(hits))
 
 
-def _beside(rows: QuerySet[Entry], operator: str, entry: Entry) -> QuerySet[Entry]:
+def _rows(run: Run, wanted: list[Condition], direction: str) -> list[EntryRow]:
+    condition = " AND ".join(f"({sql})" for sql, _ in wanted)
+    parameters = (each for _, given in wanted for each in given)
+    return entries.where(run, f"{condition} ORDER BY place {direction}, seq {direction} LIMIT {ROWS + 1}", *parameters)
+
+
+def _beside(operator: str, entry: EntryRow) -> Condition:
     # A row comparison seeks straight to its place in the index, even where a whole batch shares one time.
-    return rows.filter(RawSQL(f"(place, seq) {operator} (%s, %s)", [entry.place, entry.seq], BooleanField()))
+    return f"(place, seq) {operator} (%s, %s)", [entry.place, entry.seq]
 
 
 def _search(run: Run, text: str) -> list[int]:
-    return [hit.record.seq for hit in islice(matches.find(run.project, text, run=run), MOST_MATCHES)]
+    return [record.seq for record in matches.find(run.project, text, MOST_MATCHES, run=run)]
 
 
-def _matching(run: Run, filters: Filters, hits: list[int] | None) -> QuerySet[Entry]:
-    rows = run.entries.all()
-    if filters.lists_writes:
-        rows = rows.filter(touching(filters.pin.removeprefix("/state")) if filters.pin else Q(paths__isnull=False))
-        rows = rows if hits is None else rows.filter(seq__in=hits)
-    elif hits is not None:
-        found = run.entries.filter(seq__in=hits).values_list("seq", "begin_seq", "retells", "type")
-        rows = rows.filter(seq__in={row_of(*entry) for entry in found})
-    else:
-        rows = rows.filter(_HAS_ROW | _CHANGE_FAILED if filters.errors else _HAS_ROW)
+def _conditions(run: Run, filters: Filters, hits: list[int] | None) -> Iterator[Condition]:
+    """Those that rule most out come first, since SQLite tries them in this order."""
     if filters.errors:
-        rows = rows.filter(Q(outcome__in=("failed", "rejected")) | _CHANGE_FAILED)
-    if filters.kind:
-        rows = rows.filter(KINDS[filters.kind])
+        yield f"outcome IN ('failed', 'rejected') OR {_CHANGE_FAILED}", ()
     if filters.actor:
-        rows = rows.filter(actor=label(filters.actor))
+        yield "actor = %s", [label(filters.actor)]
     if filters.tool:
-        rows = rows.filter(KINDS["tool"] | KINDS["approval"], name=label(filters.tool))
-    return rows
+        yield f"name = %s AND ({KINDS['tool']} OR {KINDS['approval']})", [label(filters.tool)]
+    if filters.kind:
+        yield KINDS[filters.kind], ()
+    if filters.lists_writes:
+        yield touching(filters.pin.removeprefix("/state")) if filters.pin else ("paths IS NOT NULL", ())
+        if hits is not None:
+            yield f"seq IN {entries.among(hits)}", ()
+    elif hits is not None:
+        yield f"seq IN {entries.among(set(map(row_of, entries.at(run, hits).values())))}", ()
+    else:
+        yield f"{_HAS_ROW} OR {_CHANGE_FAILED}" if filters.errors else _HAS_ROW, ()
 
 
-def row_of(seq: int, begin_seq: int | None, retells: int | None, event_type: str) -> int:
+def row_of(entry: EntryRow) -> int:
     """The seq of the row that shows a record."""
-    return retells or (None if "approval." in event_type else begin_seq) or seq
+    return entry.retells or (None if "approval." in entry.type else entry.begin_seq) or entry.seq
 
 
-def children_of(run: Run) -> QuerySet[Run]:
-    return Run.objects.filter(project=run.project, parent=run.slug).exclude(pk=run.pk)
+def facets_of(run: Run, most: int) -> dict[str, list[str]]:
+    """The run's first values of each kind, in order."""
+    facets: dict[str, list[str]] = {kind: [] for kind in ("agent", "tool", "tag", "link")}
+    first = "SELECT kind, value FROM runs_facet WHERE run_id = %s AND kind = %s ORDER BY value LIMIT %s"
+    sql = " UNION ALL ".join([f"SELECT * FROM ({first}) facet"] * len(facets))
+    parameters = [each for kind in facets for each in (run.pk, kind, most)]
+    for kind, value in fetch(f"{sql} ORDER BY value", parameters):
+        facets[kind].append(value)
+    return facets
 
 
-def _children(run: Run, entries: list[Entry], has_earlier: bool, has_later: bool) -> list[Run]:
-    """The child runs that began in the time that the window covers."""
-    children = children_of(run)
-    if has_earlier:
-        children = children.filter(first_time__gte=entries[0].place)
-    if has_later:
-        children = children.filter(first_time__lte=entries[-1].place)
-    return list(children.order_by("first_time")[:_MOST_CHILDREN])
+def finding_count(run: Run) -> int:
+    return int(fetch("SELECT COUNT(*) FROM runs_finding WHERE run_id = %s", [run.pk])[0][0])
+
+
+def with_findings(run: Run, seqs: list[int]) -> set[int]:
+    sql = f"SELECT seq FROM runs_finding WHERE run_id = %s AND seq IN {entries.among(seqs)}"
+    return {seq for (seq,) in fetch(sql, [run.pk])}
+
+
+def children_of(run: Run, most: int, since: int = -_EVER, until: int = _EVER) -> list[Run]:
+    """The first child runs that began between two times."""
+    # The plus keeps the database to the index of children, and off that of every run by its start.
+    sql = """project_id = %s AND parent = %s AND id <> %s
+        AND first_time + 0 BETWEEN %s AND %s ORDER BY first_time + 0 LIMIT %s"""
+    return runs_where(sql, run.project_id, run.slug, run.pk, since, until, most)

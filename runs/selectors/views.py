@@ -10,11 +10,12 @@ from runs.core.pointers import MISSING
 from runs.core.values import Json, JsonObject
 from runs.core.view import Totals
 from runs.models import Entry, Run
-from runs.store import lines, states
+from runs.store import entries, lines, states
 
 
 def totals_at(run: Run, seq: int) -> Totals:
-    return Totals(*run.entries.values_list(*Totals._fields).get(seq=seq)) if seq else Totals()
+    entry = entries.one(run, seq)
+    return Totals(*(getattr(entry, name) for name in Totals._fields)) if entry else Totals()
 
 
 def _between(run: Run, after: int, until: int) -> QuerySet[Entry]:

@@ -1,6 +1,9 @@
 """Reading the search index: the blocks that hold some words, and which of their records do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from accounts.models import Project
@@ -8,16 +11,12 @@ from runs.core import records, words
 from runs.core.records import Record
 from runs.core.values import dumps
 from runs.models import Run
-from runs.store import database, lines
+from runs.store import database
+from runs.store.entries import among
 from runs.store.search import content_of
+from runs.store.streams import stream
 
 _MOST_TERMS = 12
-
-
-class Hit(NamedTuple):
-    run: Run
-    record: Record
-    block: int  # Give it back as `before` to go on from there.
 
 
 class Block(NamedTuple):
@@ -27,24 +26,43 @@ class Block(NamedTuple):
     last: int
 
 
+class _Source(NamedTuple):
+    """Some rows of `runs_searchblock block`, in SQL."""
+
+    condition: str
+    parameters: Sequence[object] = ()
+    tables: str = "runs_searchblock block"
+    id: str = "block.id"  # As the index that finds them names it.
+
+
+# The id of a record's block, its seq and its line.
+Candidate = tuple[int, int, str]
+
+
 def terms_of(text: str) -> list[str]:
     return words.of_text(text)[:_MOST_TERMS]
 
 
-def find(project: Project, text: str, *, run: Run | None = None, before: int | None = None) -> Iterator[Hit]:
+def find(project: Project, text: str, most: int, *, run: Run | None = None) -> list[Record]:
     """Records that hold every word of `text`, the last as a prefix, newest first. Nothing in `text` is syntax."""
     terms = terms_of(text)
     if not terms:
-        return
-    runs = {run.pk: run} if run else {}
-    before = before or 2**62
-    while page := blocks(project, terms, run, before):
-        runs |= Run.objects.in_bulk({run_id for _, run_id, _, _ in page} - runs.keys())
-        for block, run_id, first, last in page:
-            for line in reversed(list(lines.after(runs[run_id], first - 1, last))):
-                if holds(line, terms):
-                    yield Hit(runs[run_id], records.decode(line), block)
-        before = page[-1].id
+        return []
+    with _reading(_indexed(project, terms, run), terms) as found:
+        return list(map(records.decode, islice((line for _, _, line in found if holds(line, terms)), most)))
+
+
+def blocks(project: Project, terms: list[str], run: Run | None, before: int, limit: int) -> list[Block]:
+    """The newest blocks below `before` that hold every term, though perhaps not in one record."""
+    source = _indexed(project, terms, run)
+    sql = f"""SELECT block.id, block.run_id, block.first_seq, block.last_seq FROM {source.tables}
+        WHERE {source.condition} AND {source.id} < %s ORDER BY {source.id} DESC LIMIT %s"""
+    return [Block(*row) for row in database.fetch(sql, [*source.parameters, before, limit])]
+
+
+def candidates(chosen: Iterable[Block], terms: list[str]) -> AbstractContextManager[Iterator[Candidate]]:
+    """The records of these blocks that may hold the terms, newest first, in one query."""
+    return _reading(_Source(f"block.id IN {among(block.id for block in chosen)}"), terms)
 
 
 def holds(line: str, terms: list[str]) -> bool:
@@ -55,20 +73,39 @@ def holds(line: str, terms: list[str]) -> bool:
     return found.issuperset(terms[:-1]) and any(word.startswith(terms[-1]) for word in found)
 
 
-def blocks(project: Project, terms: list[str], run: Run | None, before: int, limit: int = 50) -> list[Block]:
-    """The newest blocks below `before` that hold every term, though perhaps not in one record."""
-    columns = "block.id, block.run_id, block.first_seq, block.last_seq"
-    scope = "block.run_id = %s" if run else "block.project_id = %s"
+def _indexed(project: Project, terms: list[str], run: Run | None) -> _Source:
+    scope, pk = ("block.run_id = %s", run.pk) if run else ("block.project_id = %s", project.pk)
     # A single letter as a prefix would have the database merge a large part of its index.
     is_prefix = len(terms[-1]) > 1
     if database.is_sqlite():
         query = " ".join(f'"{term}"' for term in terms) + "*" * is_prefix
-        sql = f"""SELECT {columns} FROM runs_search CROSS JOIN runs_searchblock block ON block.id = runs_search.rowid
-            WHERE runs_search MATCH %s AND {scope} AND runs_search.rowid < %s
-            ORDER BY runs_search.rowid DESC LIMIT %s"""
+        tables = "runs_search CROSS JOIN runs_searchblock block ON block.id = runs_search.rowid"
+        return _Source(f"runs_search MATCH %s AND {scope}", [query, pk], tables, "runs_search.rowid")
+    query = " & ".join(f"'{term}'" for term in terms) + ":*" * is_prefix
+    return _Source(f"array_to_tsvector(string_to_array(block.words, ' ')) @@ %s::tsquery AND {scope}", [query, pk])
+
+
+@contextmanager
+def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]:
+    """The database leaves out the ASCII lines that lack a term. It cannot fold the case and accents of the others."""
+    if database.is_sqlite():
+        has_term, size = "line LIKE %s", "length(CAST(line AS blob))"
+        reading = "CROSS JOIN runs_record record ON {} WHERE"
     else:
-        query = " & ".join(f"'{term}'" for term in terms) + ":*" * is_prefix
-        sql = f"""SELECT {columns} FROM runs_searchblock block
-            WHERE array_to_tsvector(string_to_array(block.words, ' ')) @@ %s::tsquery AND {scope} AND block.id < %s
-            ORDER BY block.id DESC LIMIT %s"""
-    return [Block(*row) for row in database.fetch(sql, [query, run.pk if run else project.pk, before, limit])]
+        has_term, size = 'lower(line COLLATE "C") LIKE %s', "octet_length(line)"
+        # The OFFSET holds the planner to reading block by block, whatever its statistics say.
+        reading = "CROSS JOIN LATERAL (SELECT seq, line FROM runs_record record WHERE {} OFFSET 0) record WHERE"
+    in_block = "record.run_id = block.run_id AND record.seq BETWEEN block.first_seq AND block.last_seq"
+    sql = f"""SELECT block.id, block.run_id, block.first_seq, record.seq, line
+        FROM {source.tables} {reading.format(in_block)} {source.condition}
+            AND ({" AND ".join([has_term] * len(terms))} OR {size} > length(line))
+        ORDER BY {source.id} DESC"""
+    with stream(sql, [*source.parameters, *(f"%{term}%" for term in terms)]) as rows:
+        yield _newest_first(rows)
+
+
+def _newest_first(rows: Iterator[tuple[int, int, int, int, str]]) -> Iterator[Candidate]:
+    # A block with many words is in the index in several parts, each of which brings all its records.
+    for _, group in groupby(rows, key=itemgetter(1, 2)):
+        by_seq = {seq: (block, seq, line) for block, _, _, seq, line in group}
+        yield from (by_seq[seq] for seq in sorted(by_seq, reverse=True))

@@ -1,7 +1,6 @@
 """The state at any seq, from one snapshot and a bounded replay."""
 
 import zlib
-from collections import deque
 
 from runs.core import changes, records
 from runs.core.changes import State
@@ -15,7 +14,7 @@ from runs.store.database import fetch
 LEAST_CREDIT = 32 * 1024
 
 _CHANGES = """
-    SELECT entry.seq, record.line FROM runs_entry entry
+    SELECT record.line FROM runs_entry entry
     JOIN runs_record record ON record.run_id = entry.run_id AND record.seq = entry.seq
     WHERE entry.run_id = %s AND entry.seq > %s AND entry.seq <= %s AND entry.paths IS NOT NULL ORDER BY entry.seq
 """
@@ -25,26 +24,26 @@ def pack(encoded: bytes) -> bytes:
     return zlib.compress(encoded, 1)
 
 
+def unpack(packed: bytes) -> State:
+    encoded = zlib.decompress(packed)
+    return State(loads(encoded), len(encoded))
+
+
 class Cursor:
     """Moves through a run's states. Going forward a little is cheap, and the states share their structure."""
 
-    def __init__(self, run: Run, ahead: int = 0) -> None:
-        """For many short moves, `ahead` is how many seqs further to read with each query."""
+    def __init__(self, run: Run) -> None:
         self._run, self._seq, self._state = run, 0, changes.EMPTY
-        self._ahead, self._read_to = ahead, 0
-        self._unapplied: deque[tuple[int, str]] = deque()
 
     def at(self, seq: int) -> State:
         if seq < self._seq:
-            self._seq, self._state, self._read_to = 0, changes.EMPTY, 0
-        if seq > self._read_to:
+            self._seq, self._state = 0, changes.EMPTY
+        if seq > self._seq:
             self._jump_towards(seq)
-            self._read_to = seq + self._ahead
-            self._unapplied = deque(fetch(_CHANGES, [self._run.pk, self._seq, self._read_to]))
-        while seq and self._unapplied and self._unapplied[0][0] <= seq:
-            change = records.decode(self._unapplied.popleft()[1]).change
-            assert change is not None
-            self._state = changes.apply(self._state, change, lambda earlier: state_at(self._run, earlier))
+            for (line,) in fetch(_CHANGES, [self._run.pk, self._seq, seq]):
+                change = records.decode(line).change
+                assert change is not None
+                self._state = changes.apply(self._state, change, lambda earlier: state_at(self._run, earlier))
         self._seq = seq
         return self._state
 
@@ -54,8 +53,7 @@ class Cursor:
             if packed is None:
                 self._state = State.of((lines.one(self._run, found).change or {})["snapshot"])
             else:
-                encoded = zlib.decompress(packed)
-                self._state = State(loads(encoded), len(encoded))
+                self._state = unpack(packed)
             self._seq = found
 
 

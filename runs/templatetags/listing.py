@@ -1,7 +1,7 @@
 """`{% load listing %}`: a run in small."""
 
 from django import template
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs.display import charts
@@ -22,5 +22,5 @@ def status_of(run: Run, is_quiet: bool) -> SafeString:
 @register.simple_tag
 def strip(run: Run) -> SafeString:
     marks = charts.strip(run.marks)
-    paths = format_html_join("", '<path class="{}" d="{}"/>', (mark for mark in marks.items() if mark[1]))
-    return format_html('<svg class="strip" viewBox="-2 0 68 16" aria-hidden="true">{}</svg>', paths)
+    paths = "".join(f'<path class="{name}" d="{strokes}"/>' for name, strokes in marks.items() if strokes)
+    return SafeString(f'<svg class="strip" viewBox="-2 0 68 16" aria-hidden="true">{paths}</svg>')

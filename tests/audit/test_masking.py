@@ -43,7 +43,7 @@ def test_a_secret_is_nowhere(project, runtime, approver):
     assert b"rotate [masked:" in everything
     for secret in (KEY[3:], "tangerine", "ACCT778899"):
         assert secret.lower().encode() not in everything
-        assert list(matches.find(project, secret)) == []
+        assert matches.find(project, secret, 1) == []
     assert "intact" in foldline("verify")
 
 

@@ -62,7 +62,7 @@ def test_a_removed_run_leaves_a_tombstone_and_nothing_else(project, runtime, vie
         runtime.post("runs/old/approvals/a1/claim", {"claimant": "c" * 32}),
     ):
         assert refusal(response) == (410, "gone")
-    assert [*run.records.all(), *Entry.objects.filter(run_id=run.pk), *matches.find(project, "tangerine")] == []
+    assert [*run.records.all(), *Entry.objects.filter(run_id=run.pk), *matches.find(project, "tangerine", 1)] == []
     (removal,) = rows(viewer, type="project.run.removed")
     assert json.loads(removal["data"]) == {"run": "old", "last_seq": 3, "head": run.head, "archive": None}
     assert run.head in viewer.pages.get("/p/default/audit/?run=old").text

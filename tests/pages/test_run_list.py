@@ -191,7 +191,7 @@ def test_one_talkative_run_does_not_fill_the_page(listed, runtime):
     assert links(page.html, "All in this run") == [f"{LIST}talkative/?q=needle"]
 
 
-@pytest.mark.parametrize("bounds", [{}, {"BLOCKS": 1}, {"READS": 1, "RECORDS_A_READ": 1}])
+@pytest.mark.parametrize("bounds", [{}, {"BLOCKS": 1}, {"RECORDS": 1}])
 def test_search_pages_give_every_hit_once(runtime, monkeypatch, bounds):
     for name, value in bounds.items():
         monkeypatch.setattr(hits, name, value)

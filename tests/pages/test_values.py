@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from runs.core.diff import Change, diff
 from runs.core.pointers import MISSING
-from runs.display import hunks
+from runs.display import hunks, text
 from runs.display.text import loosen
 from tests.support.markup import elements, words
 
@@ -64,6 +64,16 @@ def test_what_cannot_be_seen_is_named(tag, hidden, name):
     drawn = draw(tag, f"rm{hidden}safe")
     assert hidden not in drawn
     assert f"rm{name}safe" in words(drawn)
+
+
+@given(
+    st.lists(st.characters() | st.sampled_from([" " * 20, " ", "\n", "<", "\u3164", "\ufe0f", f"[masked:{'a' * 24}]"]))
+)
+def test_the_short_cut_for_ordinary_text_draws_the_same(parts):
+    content = "".join(parts)
+    marked = text._marked(content, text.Canvas())
+    assert text.visible(content, text.Canvas()) == marked
+    assert text.line(content, text.Canvas(), 10**6) == marked.replace("\n", "↵")
 
 
 def test_other_scripts_and_emoji_are_left_alone():

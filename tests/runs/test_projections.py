@@ -150,4 +150,4 @@ def test_search_lands_on_records_and_takes_nothing_as_syntax(project, runtime, o
     runtime.append("r", *[{"type": "message", "content": content} for content in contents])
     outsider.append("theirs", {"type": "message", "content": "refund"})
 
-    assert [hit.record.seq for hit in matches.find(project, text) if hit.run.slug != "~project"] == seqs
+    assert [record.seq for record in matches.find(project, text, 9) if record.run != "~project"] == seqs
