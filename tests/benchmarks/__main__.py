@@ -15,6 +15,7 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="DATABASE_URL picks PostgreSQL over SQLite.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
 parser.add_argument("--mlflow", type=Path, metavar="PROGRAM", help="an `mlflow` program to measure beside ours")
+parser.add_argument("--phoenix", type=Path, metavar="PROGRAM", help="a `phoenix` program, likewise")
 parser.add_argument("--thorough", action="store_true", help="also verify the whole database, which takes minutes")
 options = parser.parse_args()
 if unknown := set(options.parts) - PARTS.keys():
