@@ -1,15 +1,20 @@
 """Who is asking, and what they may do."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 
 from django.core.exceptions import PermissionDenied
 
-from accounts.models import Key, Membership, Project, Role, User
+from accounts.models import Key, Project, Role, User
 
-# Asked on every API request, where building it with the ORM would cost more than the rest of a small append.
+# Asked on every request, where building them with the ORM would cost more than the rest of a small append.
 _KEY_AND_PROJECT = """SELECT accounts_key.*, project.name AS project_name FROM accounts_key
     JOIN accounts_project project ON project.id = project_id WHERE hash = %s"""
+_MEMBER = """SELECT person.*, member.project_id, member.role, member.groups AS group_names
+    FROM accounts_user person JOIN accounts_membership member ON member.user_id = person.id
+    JOIN accounts_project project ON project.id = member.project_id
+    WHERE person.id = %s AND person.is_active AND project.name = %s"""
 
 
 @dataclass(frozen=True)
@@ -63,22 +68,25 @@ def for_token(token: str) -> Principal | None:
     key = next(iter(Key.objects.raw(_KEY_AND_PROJECT, [token_hash(token)])), None)
     if key is None or key.status != "active":
         return None
-    key.project = Project.from_db("default", ("id", "name"), (key.project_id, vars(key)["project_name"]))
+    key.project = _project(key.project_id, vars(key)["project_name"])
     if key.user_id is None:
         return Principal(key.project, f"key:{key.name}", key=key)
     return for_member(key.user_id, key.project.name, key)
 
 
 def for_member(user_id: int, project: str, key: Key | None = None) -> Principal | None:
-    if "\0" in project:
+    user = None if "\0" in project else next(iter(User.objects.raw(_MEMBER, [user_id, project])), None)
+    if user is None:
         return None
-    members = Membership.objects.select_related("project", "user")
-    member = members.filter(user_id=user_id, user__is_active=True, project__name=project).first()
-    if member is None:
-        return None
+    member = vars(user)
+    groups = tuple(json.loads(member["group_names"]))
     return Principal(
-        member.project, f"user:{member.user.username}", member.role, member.user, tuple(member.groups), key
+        _project(member["project_id"], project), f"user:{user.username}", member["role"], user, groups, key
     )
+
+
+def _project(pk: int, name: str) -> Project:
+    return Project.from_db("default", ("id", "name"), (pk, name))
 
 
 def projects_of(user: User) -> list[Project]:

@@ -77,9 +77,9 @@ def read_approval(
     approval: str,
     wait: QueryEx[float, P(ge=0, description="Seconds to wait while it is pending, 60 at most.")] = 0,
 ) -> HttpResponse:
-    row = selectors.get_row(request.auth.project, run, approval)
+    found = selectors.get_approval(request.auth.project, run, approval)
     with presence.listening(request.auth, run, approval):
-        return _give(row.approval)
+        return _give(found)
 
 
 @router.post("/runs/{run}/approvals/{approval}/decision", openapi_extra=bodies.describe(Decision))

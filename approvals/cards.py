@@ -1,15 +1,12 @@
 """All that an approval's card shows, for any number of cards in two queries."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Q, Window
-from django.db.models.functions import RowNumber
 from django.urls import reverse
 from django.utils import timezone
 
@@ -18,15 +15,25 @@ from approvals import inbox
 from approvals.core.model import Approval
 from approvals.models import ApprovalRow
 from runs.core.diff import Change, quick_diff
+from runs.core.entries import EntryRow
 from runs.core.pointers import MISSING
 from runs.core.values import JsonObject, same
 from runs.display import labels
 from runs.models import Entry
+from runs.store import entries
 
 _STEPS = 4
 _EARLIER = 3
 _LONGEST_TITLE = 200
 _MOST_RECORDS = 100
+# An open inbox asks this at every change, and the ORM took longer to build it than all the rest of the answer.
+_ALIKE = "(run_id = %s AND COALESCE(tool, '') = %s AND closed_at < %s)"
+_DECIDED_BEFORE = f"""SELECT * FROM approvals_approval WHERE id IN (
+    SELECT id FROM (
+        SELECT id, ROW_NUMBER() OVER (PARTITION BY run_id, tool ORDER BY closed_at DESC, id DESC) AS place
+        FROM approvals_approval WHERE decided_by IS NOT NULL AND ({{}})
+    ) ranked WHERE place <= {_EARLIER}
+) ORDER BY closed_at DESC, id DESC"""
 
 
 class Step(NamedTuple):
@@ -142,22 +149,22 @@ class Card:
         }
 
 
-def cards_of(who: Principal, rows: Sequence[ApprovalRow]) -> list[Card]:
-    """`rows` must have come with their runs."""
+def cards_of(who: Principal, rows: Sequence[ApprovalRow], held: Mapping[int, str] | None = None) -> list[Card]:
+    """`rows` must have come with their runs. `held` gives, by row, the versions of cards to leave out."""
     if not rows:
         return []
-    now, steps, decided = timezone.now(), _steps_before(rows), _decided_before(rows)
-    return [Card(row, who, now, _steps_of(row, steps), _earlier_of(row, decided)) for row in rows]
-
-
-def _steps_before(rows: Sequence[ApprovalRow]) -> list[Entry]:
+    now, decided = timezone.now(), _decided_before(rows)
+    cards = [Card(row, who, now, earlier=_earlier_of(row, decided)) for row in rows]
+    cards = [card for card in cards if not held or card.version != held.get(card.row.pk)]
     # Twice as many as are shown: a call and its result make one step.
-    near = (Q(run=row.run_id, seq__gte=row.seq - 2 * _STEPS, seq__lt=row.seq) for row in rows)
-    return list(Entry.objects.filter(reduce(or_, near)).defer("paths").order_by("seq"))
+    near = entries.within([(card.row.run_id, card.row.seq - 2 * _STEPS, card.row.seq - 1) for card in cards])
+    for card in cards:
+        card.steps = _steps_of(card.row, near)
+    return cards
 
 
-def _steps_of(row: ApprovalRow, entries: list[Entry]) -> list[Step]:
-    near = [each for each in entries if each.run_id == row.run_id and row.seq - 2 * _STEPS <= each.seq < row.seq]
+def _steps_of(row: ApprovalRow, found: list[EntryRow]) -> list[Step]:
+    near = [each for each in found if each.run_id == row.run_id and row.seq - 2 * _STEPS <= each.seq < row.seq]
     answered = {each.begin_seq for each in near}
     shown = [each for each in near if each.seq not in answered and not each.retells][-_STEPS:]
     return [
@@ -167,11 +174,9 @@ def _steps_of(row: ApprovalRow, entries: list[Entry]) -> list[Step]:
 
 
 def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:
-    alike = (Q(run=row.run_id, tool=row.tool, closed_at__lt=row.closed_at or timezone.now()) for row in rows)
-    decided = ApprovalRow.objects.filter(reduce(or_, alike), decided_by__isnull=False)
-    place = Window(RowNumber(), partition_by=("run", "tool"), order_by=("-closed_at", "-pk"))
-    latest = decided.annotate(place=place).filter(place__lte=_EARLIER).values("pk")
-    return list(ApprovalRow.objects.filter(pk__in=latest).order_by("-closed_at", "-pk"))
+    now = timezone.now()
+    values = [value for row in rows for value in (row.run_id, row.tool or "", row.closed_at or now)]
+    return list(ApprovalRow.objects.raw(_DECIDED_BEFORE.format(" OR ".join([_ALIKE] * len(rows))), values))
 
 
 def _earlier_of(row: ApprovalRow, decided: list[ApprovalRow]) -> list[Earlier]:
@@ -185,5 +190,5 @@ def _earlier_of(row: ApprovalRow, decided: list[ApprovalRow]) -> list[Earlier]:
 
 def records_of(row: ApprovalRow) -> list[Entry]:
     """The request, and all that names it since."""
-    entries = Entry.objects.filter(run=row.run_id, seq__gte=row.seq, approval=row.slug)
-    return list(entries.order_by("seq")[:_MOST_RECORDS])
+    naming = Entry.objects.filter(run=row.run_id, seq__gte=row.seq, approval=row.slug)
+    return list(naming.order_by("seq")[:_MOST_RECORDS])

@@ -19,6 +19,7 @@ from runs.core.values import Json, JsonObject, repair
 from runs.live import presence
 from runs.models import TRAIL, Run
 from runs.selectors.runs import no_such_run
+from runs.store import database
 
 _ENVELOPE = ("id", "time", "actor", "step", "correlation_id", "parent_id")
 _LONGEST_REASON = 10_000
@@ -151,7 +152,8 @@ def note_listeners() -> None:
             if (project_id, by, run, id) in heard or (project_id, by, run, None) in heard
         ]
         for start in range(0, len(waited_for), 500):
-            ApprovalRow.objects.filter(pk__in=waited_for[start : start + 500]).update(heard_at=timezone.now())
+            with database.write_transaction():  # Without a turn of its own, it could miss every gap in an import.
+                ApprovalRow.objects.filter(pk__in=waited_for[start : start + 500]).update(heard_at=timezone.now())
 
 
 def after_restore(by: str = "cli") -> tuple[int, int]:

@@ -25,9 +25,10 @@ _under_way: dict[int, Future[None]] = {}
 
 def on_happening(row: ApprovalRow, happening: str, **signal: Any) -> None:
     kind = happening if happening in ("requested", "escalated") else "decided"
-    for target in Target.objects.filter(project_id=row.project_id).select_related("project"):
+    # Written out because every request and decision waits for it, and the ORM is slow to build it.
+    for target in Target.objects.raw("SELECT * FROM approvals_target WHERE project_id = %s", [row.project_id]):
         if kind in target.happenings:
-            _queue(target, wording.payload_of(row.approval, target.project.name, happening, timezone.now()))
+            _queue(target, wording.payload_of(row.approval, row.project.name, happening, timezone.now()))
 
 
 def queue_test(target: Target) -> None:

@@ -13,6 +13,7 @@ from approvals.cards import Card, cards_of
 from approvals.core.model import STATUSES
 from approvals.core.policy import RISKS
 from approvals.inbox import Filters
+from approvals.pages.deciding import Draft
 from runs.api.replies import reply
 from runs.display import text
 from runs.pages.parameters import choice
@@ -42,9 +43,9 @@ def inbox_page(request: HttpRequest, who: Principal) -> HttpResponse:
         return render(request, "approvals/history.html", {**context, "cards": closed, "following": following})
     rows, following = inbox.pending(who, filters)
     shown = {"cards": cards_of(who, rows), "following": following, "policy": policies.latest(who.project)}
-    return render(
-        request, "approvals/inbox.html", {**context, **shown, "api": request.build_absolute_uri("../../../api")}
-    )
+    blank = {"shape": "", "draft": Draft()}  # A template is slow to find that a name is missing.
+    api = request.build_absolute_uri("../../../api")
+    return render(request, "approvals/inbox.html", {**context, **shown, **blank, "api": api})
 
 
 @page()
@@ -58,10 +59,11 @@ def updates(request: HttpRequest, who: Principal) -> HttpResponse:
     listed, following = inbox.Page([], None) if shape == "alone" else inbox.pending(who, _filters(request.GET))
     rows = listed + inbox.numbered(who, list(held.keys() - {row.pk for row in listed}))
     context = {
-        "cards": [card for card in cards_of(who, rows) if card.version != held.get(card.row.pk)],
+        "cards": cards_of(who, rows, held),
         "gone": held.keys() - {row.pk for row in rows},
         "following": following,
         "shape": shape,
+        "draft": Draft(),
     }
     return render(request, "approvals/updates.html", context)
 
