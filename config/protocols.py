@@ -16,6 +16,7 @@ from runs.core.problems import Problem, too_large
 
 _IN_MEMORY = limits.MIB
 _LINGER_SECONDS = 30
+_SHORT_FRAME = 100  # Bytes: more than a page's nudge, and less than any record.
 _TOO_LARGE = "A request may hold 64 MiB at most. Send it in parts."
 
 
@@ -147,6 +148,16 @@ class Socket(WebSocketProtocol):  # type: ignore[misc]
             super().serverSend(content, binary)
         finally:
             self.maxMessagePayloadSize = limit
+
+    def sendData(self, data: bytes, sync: bool = False, chopsize: int | None = None) -> None:
+        """A nudge goes to every open page, and queueing it for the event loop costs several times what sending does."""
+        transport = self.transport
+        is_short = self.state == self.STATE_OPEN and len(data) <= _SHORT_FRAME
+        if is_short and transport.connected and transport not in transport.reactor.getWriters():
+            sent = transport.writeSomeData(data)
+            data = data[sent:] if isinstance(sent, int) else data  # The queue meets any failure again, and handles it.
+        if data:
+            super().sendData(data, sync, chopsize)
 
     def abort(self) -> None:
         self.dropConnection(abort=True)

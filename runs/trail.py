@@ -6,6 +6,7 @@ from accounts.models import Project
 from runs import log
 from runs.core.events import Event
 from runs.core.values import JsonObject, repair
+from runs.live import hub
 from runs.models import TRAIL
 
 
@@ -19,4 +20,8 @@ def record(project: Project, by: str, type: str, data: JsonObject) -> None:
 
 
 def on_change(project: Project, by: str, type: str, data: JsonObject, **signal: Any) -> None:
-    record(project, by, type, data)
+    """A change to the project's members or keys."""
+    with log.writing(project, by) as transaction:
+        writer = transaction.open(TRAIL)
+        writer.add(event(type, data))
+        writer.topics.add(hub.ACCESS)

@@ -16,18 +16,45 @@ Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 Result = TypeVar("Result")
 
 _pool = ThreadPoolExecutor(settings.FOLDLINE_THREADS, thread_name_prefix="worker")
+_checkers = ThreadPoolExecutor(2, thread_name_prefix="checker")
+_line = asyncio.Lock()
 
 
 async def in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
     """Run blocking work on the shared threads. A waiter holds no thread and no connection between two calls."""
+    return await _run_on(_pool, work, *arguments)
 
+
+async def aside(work: Callable[..., Result], *arguments: Any) -> Result:
+    """The same for a waiter's routine checks, so that no request queues behind hundreds of them after a restart."""
+    return await _run_on(_checkers, work, *arguments)
+
+
+async def turn() -> None:
+    """Let a crowd through one by one, each once the threads of `aside` have caught up."""
+    async with _line:
+        await aside(lambda: None)
+
+
+async def _run_on(threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
     def run() -> Result:
         try:
             return work(*arguments)
         finally:
             close_old_connections()
 
-    return await asyncio.get_running_loop().run_in_executor(_pool, run)
+    return await asyncio.get_running_loop().run_in_executor(threads, run)
+
+
+async def first_of(**rivals: Awaitable[object]) -> str:
+    """The name of the one that ends first, or in a tie, of the one named first. The others are cancelled."""
+    tasks = {name: asyncio.ensure_future(rival) for name, rival in rivals.items()}
+    try:
+        await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_COMPLETED)
+        return next(name for name, task in tasks.items() if task.done())
+    finally:
+        for task in tasks.values():
+            task.cancel()
 
 
 def header(scope: Scope, name: bytes) -> str | None:

@@ -10,6 +10,7 @@ from functools import partial
 
 from django.db import transaction
 
+from runs.live.asgi import first_of, turn
 from runs.models import TRAIL, Run
 from runs.store import database
 
@@ -17,6 +18,7 @@ CHANNEL = "foldline"
 PROCESS = secrets.token_hex(4)
 SLOW_TIMER = 20.0  # After this many seconds, or half as many again, a reader looks unasked and checks its access.
 _RUNS_GAP = 0.5  # Every append touches the run list, so a reader hears of that no more often than this.
+_HEAD_START = 0.02  # Time to answer a runtime, which would otherwise queue behind a frame for every open page.
 
 # Topics within a project, besides `run_topic`. Every reader hears ACCESS, and then checks its own.
 RUNS, APPROVALS, ACCESS = "runs", "approvals", "access"
@@ -27,8 +29,8 @@ def run_topic(slug: str) -> str:
 
 
 class Subscription:
-    def __init__(self, topics: Iterable[str]) -> None:
-        self.topics = {*topics, ACCESS}
+    def __init__(self, topics: Iterable[str], *, is_page: bool = False) -> None:
+        self.topics, self.is_page = {*topics, ACCESS}, is_page
         self._heard: set[str] = set()
         self._event = asyncio.Event()
         self.loop = asyncio.get_running_loop()
@@ -37,7 +39,14 @@ class Subscription:
 
     def _wind(self) -> None:
         """By chance, or readers that came together would all look again in the same moment."""
-        self._due = self.loop.time() + SLOW_TIMER * random.uniform(1, 1.5)
+        self._timer = self.loop.call_later(SLOW_TIMER * random.uniform(1, 1.5), self._ring)
+
+    def _ring(self) -> None:
+        self.hear(None)
+        self._wind()
+
+    def close(self) -> None:
+        self._timer.cancel()
 
     def hear(self, topics: set[str] | None) -> None:
         """None stands for every topic."""
@@ -51,15 +60,14 @@ class Subscription:
 
     async def wait(self) -> set[str]:
         """The topics heard since the last call. The slow timer counts as all, and a busy run does not put it off."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(self._due):
-                await self._event.wait()
+        await self._event.wait()
+        if self._heard == {ACCESS}:
+            # Every reader has heard this, so they check in turn. News cuts that short, and comes with the check.
+            self._event.clear()
+            await first_of(news=self._event.wait(), turn=turn())
         self._event.clear()
         heard, self._heard = self._heard, set()
-        if self.loop.time() < self._due:
-            return heard
-        self._wind()
-        return set(self.topics)
+        return heard
 
 
 _subscriptions: dict[tuple[int, str], set[Subscription]] = {}
@@ -70,9 +78,9 @@ stopping = threading.Event()
 
 
 @contextmanager
-def subscribe(project_id: int, *topics: str) -> Iterator[Subscription]:
+def subscribe(project_id: int, *topics: str, is_page: bool = False) -> Iterator[Subscription]:
     """Subscribe first and read afterwards: then nothing can fall between the two."""
-    subscription = Subscription(topics)
+    subscription = Subscription(topics, is_page=is_page)
     keys = [(project_id, topic) for topic in subscription.topics]
     with _lock:
         for key in keys:
@@ -80,6 +88,7 @@ def subscribe(project_id: int, *topics: str) -> Iterator[Subscription]:
     try:
         yield subscription
     finally:
+        subscription.close()
         with _lock:
             for key in keys:
                 _subscriptions[key].discard(subscription)
@@ -88,7 +97,7 @@ def subscribe(project_id: int, *topics: str) -> Iterator[Subscription]:
 
 
 def topics_of(slug: str) -> set[str]:
-    return {ACCESS} if slug == TRAIL else {RUNS, run_topic(slug)}
+    return set() if slug == TRAIL else {RUNS, run_topic(slug)}
 
 
 def wake(project_id: int, topics: set[str]) -> None:
@@ -105,15 +114,23 @@ def wake_all() -> None:
 
 def _tell(woken: set[Subscription], topics: set[str] | None) -> None:
     """One hop to the event loop for all of them."""
-
-    def hear(loop: asyncio.AbstractEventLoop) -> None:
-        for subscription in woken:
-            if subscription.loop is loop:
-                subscription.hear(topics)
-
     for loop in {subscription.loop for subscription in woken}:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(hear, loop)
+            loop.call_soon_threadsafe(_runtimes_first, [each for each in woken if each.loop is loop], topics)
+
+
+def _runtimes_first(woken: list[Subscription], topics: set[str] | None) -> None:
+    runtimes, pages = [each for each in woken if not each.is_page], [each for each in woken if each.is_page]
+    _hear(runtimes, topics)
+    if runtimes and topics and APPROVALS in topics:
+        asyncio.get_running_loop().call_later(_HEAD_START, _hear, pages, topics)
+    else:
+        _hear(pages, topics)
+
+
+def _hear(woken: list[Subscription], topics: set[str] | None) -> None:
+    for subscription in woken:
+        subscription.hear(topics)
 
 
 def stop() -> None:

@@ -11,7 +11,7 @@ from accounts.access import Principal
 from runs.api.auth import key_holder
 from runs.core.problems import Problem
 from runs.live import hub, presence
-from runs.live.asgi import Application, Receive, Scope, Send, header, in_pool, query
+from runs.live.asgi import Application, Receive, Scope, Send, aside, first_of, header, in_pool, query, turn
 from runs.selectors.runs import get_run
 
 LONGEST_WAIT = 60.0
@@ -30,34 +30,43 @@ class LongPoll:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         parameters = query(scope) | scope["url_route"]["kwargs"]
-        if scope["method"] != "GET" or "wait" not in parameters:
+        seconds = _seconds(parameters.get("wait", "0"))
+        if scope["method"] != "GET" or not seconds:
             return await self._route(scope, receive, send)
-        waiting = asyncio.ensure_future(self._wait(header(scope, b"authorization"), parameters))
-        leaving = asyncio.ensure_future(_disconnect(receive))
-        try:
-            await asyncio.wait([waiting, leaving], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            waiting.cancel()
-            has_left = not leaving.cancel()
-        if not has_left:
-            await self._route(scope, _empty_body, send)
+        waiting = self._wait(header(scope, b"authorization"), parameters)
+        ending = await first_of(left=_disconnect(receive), news=waiting, time=_time_is_up(seconds))
+        if ending != "left":
+            await self._route({**scope, "is_routine": ending == "time"}, _empty_body, send)
         return None
 
     async def _wait(self, authorization: str | None, parameters: dict[str, str]) -> None:
         # On any error the wait is over: the route meets the same one, and knows how to say it.
-        with suppress(Problem, Error, ValueError, TimeoutError):
-            seconds, run = float(parameters["wait"]), parameters["run"]
-            if not seconds > 0:
-                return
-            async with asyncio.timeout(min(seconds, LONGEST_WAIT)):
-                who = await in_pool(key_holder, authorization)
-                with (
-                    hub.subscribe(who.project.pk, hub.run_topic(run)) as subscription,
-                    presence.listening(who, run, parameters.get("approval")),
-                ):
-                    while not (hub.stopping.is_set() or await in_pool(self._ready, who, parameters)):
-                        if hub.ACCESS in await subscription.wait() and not hub.stopping.is_set():
-                            who = await in_pool(key_holder, authorization)
+        with suppress(Problem, Error, ValueError):
+            who, run = await aside(key_holder, authorization), parameters["run"]
+            with (
+                hub.subscribe(who.project.pk, hub.run_topic(run)) as subscription,
+                presence.listening(who, run, parameters.get("approval")),
+            ):
+                on_thread = aside
+                while not (hub.stopping.is_set() or await on_thread(self._ready, who, parameters)):
+                    is_routine = hub.ACCESS in await subscription.wait()
+                    on_thread = aside if is_routine else in_pool
+                    if is_routine and not hub.stopping.is_set():
+                        who = await aside(key_holder, authorization)
+
+
+def _seconds(wait: str) -> float:
+    """0 for what is no time to wait. The route says what is wrong with it."""
+    try:
+        return min(float(wait), LONGEST_WAIT) if float(wait) > 0 else 0
+    except ValueError:
+        return 0
+
+
+async def _time_is_up(seconds: float) -> None:
+    """Polls that began together end in turn, and still hear of news while they wait for theirs."""
+    await asyncio.sleep(seconds)
+    await turn()
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -22,7 +22,7 @@ from runs.core.events import check_run_id
 from runs.core.problems import Problem, forbidden, not_found
 from runs.core.values import dumps
 from runs.live import hub, presence
-from runs.live.asgi import header, in_pool, query
+from runs.live.asgi import aside, header, in_pool, query
 from runs.live.refusals import bad_host, bad_origin
 from runs.models import Run
 from runs.store import database, lines
@@ -59,7 +59,7 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
             host = header(self.scope, b"host") or "localhost"
             if not validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS):
                 raise bad_host(host)
-            who = await in_pool(self.identify)
+            who = await aside(self.identify)
         except (Problem, Error) as error:
             problem = error if isinstance(error, Problem) else database.unavailable()
             logger.info("Refused a socket: %s", problem)
@@ -88,7 +88,7 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
         topics = await subscription.wait()
         if hub.ACCESS in topics:
             with suppress(Error):  # While storage is down nothing can be read either.
-                await in_pool(self.identify)
+                await aside(self.identify)
         return topics
 
 
@@ -152,7 +152,7 @@ class PageSocket(Socket):
     async def follow(self, who: Principal) -> None:
         run = hub.run_topic(query(self.scope).get("run", ""))
         names = {hub.RUNS: "runs", run: "run", hub.APPROVALS: "approvals"}
-        with hub.subscribe(who.project.pk, *names) as subscription:
+        with hub.subscribe(who.project.pk, *names, is_page=True) as subscription:
             topics = set(names)
             while not hub.stopping.is_set():
                 if changed := [name for topic, name in names.items() if topic in topics]:

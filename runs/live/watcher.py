@@ -6,6 +6,7 @@ from typing import Any
 from django.db import connection
 
 from runs.live import hub
+from runs.models import TRAIL
 from runs.store import database
 
 _POLL_SECONDS = 0.05
@@ -33,9 +34,15 @@ def _poll() -> None:
             rows = database.fetch(_RECENT, [time.time_ns() // 1000 - _LOOK_BACK])
             for pk, last_seq, project_id, slug, has_approvals in rows:
                 if last_seq != seen.get(pk) and last_seq != hub.written.get(pk):
-                    hub.wake(project_id, hub.topics_of(slug) | ({hub.APPROVALS} if has_approvals else set()))
+                    hub.wake(project_id, _topics(slug, has_approvals))
             seen = {pk: last_seq for pk, last_seq, *_ in rows}
         time.sleep(_POLL_SECONDS)
+
+
+def _topics(slug: str, has_approvals: bool) -> set[str]:
+    if slug == TRAIL:  # There is no telling from here what was written.
+        return {hub.ACCESS}
+    return hub.topics_of(slug) | ({hub.APPROVALS} if has_approvals else set())
 
 
 def _listen() -> None:
