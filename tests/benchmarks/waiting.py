@@ -1,84 +1,114 @@
 """How soon news arrives, with 500 runtimes waiting, 100 page sockets open and an import running."""
 
 import asyncio
+import random
 import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
-from websockets.asyncio.client import connect
-
-from tests.benchmarks import workloads
+from tests.benchmarks import parties, workloads
 from tests.benchmarks.tools import fresh_server, report
 from tests.support.servers import ROOT, eventually
 from tests.support.wire import await_waiters
 
-WAITERS, SOCKETS, SAMPLES = 500, 100, 200
+WAITERS, SOCKETS = 500, 100
+# Enough to outlast the first long polls, which all end and begin again together, and every reader's slow timer.
+SAMPLES, CARDS = 300, 100
+IMPORT_BYTES = 600 * 10**6
+# An inbox lists the riskiest first, so only such a request gets past the 500 and onto its first page.
+POLICY = '[[rule]]\nname = "drops"\ntool = "drop_table"\naction = "review"\nrisk = "high"\n'
+
+_dice = random.Random(0)
 
 
 def latency(options):
     with fresh_server() as server:
         path = server.site.folder / "log.jsonl"
-        workloads.write_events(path, 150 * 10**6, size=500)
-        asked = [server.api().ask(f"r{number}", "a", tool="send_refund") for number in range(WAITERS + SAMPLES)]
+        workloads.write_events(path, IMPORT_BYTES, size=500)
         line = [sys.executable, ROOT / "manage.py", "import", path, "--run", "import"]
         with subprocess.Popen(line, env=server.site.env, stdout=subprocess.DEVNULL) as importing:
             try:
-                eventually(lambda: server.api().get("runs/import").status_code == 200, 300)
+                asked = _prepare(server)
+                eventually(lambda: server.api().get("runs/import").status_code == 200, 600)
                 asyncio.run(_measure(server, asked))
                 assert importing.poll() is None, "The import ended before the measurement did."
             finally:
                 importing.terminate()
 
 
-async def _wait_for_decision(server, run):
-    reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
-    head = f"GET /api/v1/runs/{run}/approvals/a?wait=60 HTTP/1.1\r\nHost: 127.0.0.1\r\n"
-    try:
-        while True:
-            writer.write(f"{head}Authorization: Bearer {server.site.keys['runtime']}\r\n\r\n".encode())
-            if b'"status":"approved"' in await reader.readuntil(b'"outcome"'):
-                return time.perf_counter()
-    finally:
-        writer.close()
-
-
-async def _listen(server, heard):
-    cookie = {"Cookie": f"foldline_session={server.site.sessions['approver']}"}
-    url = f"{server.ws_url}/ws/p/default/"
-    async with connect(url, origin=server.url, additional_headers=cookie, proxy=None) as socket:
-        async for frame in socket:
-            if "approvals" in frame:
-                heard.put_nowait(time.perf_counter())
+def _prepare(server):
+    path = server.site.folder / "policy.toml"
+    path.write_text(POLICY)
+    server.site.run("policy", "set", path)
+    return [server.api().ask(f"r{number}", "a", tool="send_refund") for number in range(WAITERS)]
 
 
 async def _measure(server, asked):
-    heard = asyncio.Queue()
-    sockets = [asyncio.create_task(_listen(server, heard)) for _ in range(SOCKETS)]
-    polls = [asyncio.create_task(_wait_for_decision(server, approval["run"])) for approval in asked]
-    await asyncio.to_thread(await_waiters, server, SOCKETS + len(polls))
-    if (tasks := Path(f"/proc/{server.process.pid}/task")).exists():
-        report(f"With {len(polls) + SOCKETS} waiting", threads=len(list(tasks.iterdir())))
+    waiting = deque(_waiter(server, approval) for approval in asked)
+    async with (
+        asyncio.timeout(600),
+        parties.page_sockets(server, SOCKETS) as all_have_heard,
+        parties.Caller.connect(server, "runtime") as runtime,
+        parties.Caller.connect(server, "approver") as approver,
+    ):
+        await asyncio.to_thread(await_waiters, server, WAITERS + SOCKETS)
+        if (tasks := Path(f"/proc/{server.process.pid}/task")).exists():
+            report(f"With {WAITERS + SOCKETS} waiting", threads=len(list(tasks.iterdir())))
+        requests, decisions = [], []
+        for number in range(SAMPLES):
+            began = await _pause(0, 0.05)
+            waiting.append(_waiter(server, await _ask(runtime, f"s{number}", "send_refund")))
+            requests.append(await all_have_heard(began) - began)
 
-    async def all_have_heard():
-        return max([await heard.get() for _ in sockets])
+            approval, poll = waiting.popleft()
+            began = await _pause(0, 0.05)
+            await _approve(approver, approval)
+            decisions.append(await poll - began)
+            await all_have_heard(began)
+        _report("Decision to the waiting runtime", decisions)
+        _report(f"Request to all {SOCKETS} sockets", requests)
+        _report("Request to its card, drawn in Chromium", await _time_cards(server, runtime, approver))
+    for _, poll in waiting:
+        poll.cancel()
 
-    await all_have_heard()
-    decisions, requests = [], []
-    for approval, poll in zip(asked[:SAMPLES], polls, strict=False):
-        began = time.perf_counter()
-        await asyncio.to_thread(server.api("approver").decide, approval)
-        decisions.append(await poll - began)
-        await all_have_heard()
-        while not heard.empty():
-            heard.get_nowait()
 
-        began = time.perf_counter()
-        await asyncio.to_thread(server.api().ask, approval["run"], "b", tool="send_refund")
-        requests.append(await all_have_heard() - began)
-    for what, taken in (("Decision to the waiting runtime", decisions), ("Request to all 100 sockets", requests)):
-        report(what, median_ms=1000 * statistics.median(taken), p99_ms=1000 * statistics.quantiles(taken, n=100)[98])
-    for task in sockets + polls:
-        task.cancel()
-    await asyncio.gather(*sockets, *polls, return_exceptions=True)
+async def _time_cards(server, runtime, approver):
+    taken = []
+    async with parties.open_inbox(server) as (page, drawn):
+        for number in range(CARDS):
+            began = await _pause(0.1, 0.15)  # A page holds a change back while it follows another within 100 ms.
+            approval = await _ask(runtime, f"c{number}", "drop_table")
+            taken.append(await parties.next_after(drawn, began) - began)
+
+            await _approve(approver, approval)
+            card = await page.wait_for_selector(f".card[data-status=approved]:has([href$='/c{number}/a/'])")
+            await card.evaluate("card => card.querySelector('[data-dismiss]').click()")
+            await drawn.get()
+    return taken
+
+
+def _waiter(server, approval):
+    return approval, asyncio.create_task(parties.wait_for_yes(server, approval))
+
+
+async def _pause(least, most):
+    """By chance, so that no sample falls in step with the import's transactions. Gives the time at its end."""
+    await asyncio.sleep(_dice.uniform(least, most))
+    return time.time()  # The clock that a browser can read too.
+
+
+async def _ask(runtime, run, tool):
+    return await runtime.call(f"runs/{run}/approvals", {"id": "a", "tool": tool})
+
+
+async def _approve(approver, approval):
+    decision = {"decision": "approve", "digest": approval["digest"]}
+    await approver.call(f"runs/{approval['run']}/approvals/a/decision", decision)
+
+
+def _report(what, taken):
+    p99 = statistics.quantiles(taken, n=100, method="inclusive")[98]
+    report(what, median_ms=1000 * statistics.median(taken), p99_ms=1000 * p99, slowest_ms=1000 * max(taken))
