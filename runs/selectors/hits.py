@@ -17,7 +17,9 @@ from runs.core.records import Record
 from runs.core.snippets import Piece
 from runs.models import Run
 from runs.selectors import listing
+from runs.selectors.runs import runs_where
 from runs.store import matches, search
+from runs.store.entries import among
 from runs.store.matches import Block
 
 BLOCKS = 300
@@ -64,24 +66,38 @@ def page(
     if not terms:
         return Page()
     blocks = matches.blocks(project, terms, run, start.block + 1, BLOCKS + 1)
-    runs = listing.matching(project, filters).in_bulk({block.run_id for block in blocks})
+    indexed = {block.run_id for block in blocks}
+    passing = set(listing.matching(project, filters).filter(pk__in=indexed).values_list("pk", flat=True))
     # A block with many words is in the index in several parts.
     waiting = [_from(next(parts), start) for _, parts in groupby(blocks, key=lambda block: (block.run_id, block.first))]
     following = Place(blocks[-1].id, waiting.pop().last) if len(blocks) > BLOCKS else None
-    waiting = [block for block in waiting if block.run_id in runs]
+    waiting = [block for block in waiting if block.run_id in passing]
+    found, stop = _read(waiting, terms, limit, per_run)
+    runs = {each.pk: each for each in runs_where(f"id IN {among(run_id for run_id, _ in found)}")}
+    hits = [
+        Hit(runs[run_id], record, snippets.snippet(search.content_of(record), terms))
+        for run_id, record in found
+        if run_id in runs
+    ]
+    return Page(hits, stop or following)
+
+
+def _read(
+    waiting: list[Block], terms: list[str], limit: int, per_run: int | None
+) -> tuple[list[tuple[int, Record]], Place | None]:
+    """The records that hold the terms, each after its run's id, and where reading stopped if before the end."""
     chosen = _choose(waiting, _RECORDS_A_RUN if per_run else RECORDS)
-    hits: list[Hit] = []
+    found: list[tuple[int, Record]] = []
     counts: Counter[int] = Counter()
     with matches.candidates(chosen, terms) as candidates:
         for block, seq, line in _in_turn(waiting, chosen, candidates):
             if counts[block.run_id] == per_run or (line and not matches.holds(line, terms)):
                 continue
-            if line is None or len(hits) == limit:
-                return Page(hits, Place(block.id, seq))
-            record = records.decode(line)
-            hits.append(Hit(runs[block.run_id], record, snippets.snippet(search.content_of(record), terms)))
+            if line is None or len(found) == limit:
+                return found, Place(block.id, seq)
+            found.append((block.run_id, records.decode(line)))
             counts[block.run_id] += 1
-    return Page(hits, following)
+    return found, None
 
 
 def _from(block: Block, start: Place) -> Block:
@@ -92,7 +108,9 @@ def _choose(waiting: list[Block], share: int) -> set[Block]:
     """The blocks that one page may read: the first ones, but of no run more than its share of records."""
     chosen, sizes = set(), Counter[int]()
     for block in waiting:
-        if sizes.total() < RECORDS and sizes[block.run_id] < share:
+        if sizes.total() >= RECORDS:
+            break
+        if sizes[block.run_id] < share:
             chosen.add(block)
             sizes[block.run_id] += block.last - block.first + 1
     return chosen

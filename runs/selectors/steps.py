@@ -10,6 +10,7 @@ from runs.core.records import Record
 from runs.models import Run
 from runs.selectors import views
 from runs.store import entries, lines, states
+from runs.store.streams import avoiding
 
 _TURNS = 30
 _CALLS = 40
@@ -67,7 +68,8 @@ def conversation(run: Run, upto: int) -> tuple[list[Turn], int | None]:
 
 
 def _newest(run: Run, condition: str, upto: int, most: int) -> list[EntryRow]:
-    return entries.where(run, f"{condition} AND seq <= %s ORDER BY seq DESC LIMIT %s", upto, most)
+    with avoiding("sort"):
+        return entries.where(run, f"{condition} AND seq <= %s ORDER BY seq DESC LIMIT %s", upto, most)
 
 
 def open_work(run: Run, at: int) -> list[EntryRow]:

@@ -10,6 +10,7 @@ from runs.selectors.blame import touching
 from runs.selectors.runs import runs_where
 from runs.store import entries, matches
 from runs.store.database import fetch
+from runs.store.streams import avoiding
 
 ROWS = 110
 MOST_MATCHES = 500
@@ -67,8 +68,9 @@ def window(run: Run, filters: Filters, near: EntryRow | None) -> Window:
     """The rows around `near`, or the last ones."""
     hits = _search(run, filters.q) if filters.q else None
     wanted = list(_conditions(run, filters, hits))
-    later = _rows(run, [*wanted, _beside(">=", near)], "ASC") if near else []
-    earlier = _rows(run, [*wanted, _beside("<", near)] if near else wanted, "DESC")
+    with avoiding("sort"):
+        later = _rows(run, [*wanted, _beside(">=", near)], "ASC") if near else []
+        earlier = _rows(run, [*wanted, _beside("<", near)] if near else wanted, "DESC")
     before = min(len(earlier), max(ROWS // 2, ROWS - len(later)))
     shown = earlier[:before][::-1] + later[: ROWS - before]
     has_earlier, has_later = len(earlier) > before, len(later) > ROWS - before

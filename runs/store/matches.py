@@ -14,7 +14,7 @@ from runs.models import Run
 from runs.store import database
 from runs.store.entries import among
 from runs.store.search import content_of
-from runs.store.streams import stream
+from runs.store.streams import avoiding, stream
 
 _MOST_TERMS = 12
 
@@ -57,7 +57,8 @@ def blocks(project: Project, terms: list[str], run: Run | None, before: int, lim
     source = _indexed(project, terms, run)
     sql = f"""SELECT block.id, block.run_id, block.first_seq, block.last_seq FROM {source.tables}
         WHERE {source.condition} AND {source.id} < %s ORDER BY {source.id} DESC LIMIT %s"""
-    return [Block(*row) for row in database.fetch(sql, [*source.parameters, before, limit])]
+    with avoiding("seqscan"):
+        return [Block(*row) for row in database.fetch(sql, [*source.parameters, before, limit])]
 
 
 def candidates(chosen: Iterable[Block], terms: list[str]) -> AbstractContextManager[Iterator[Candidate]]:
@@ -81,18 +82,25 @@ def _indexed(project: Project, terms: list[str], run: Run | None) -> _Source:
         query = " ".join(f'"{term}"' for term in terms) + "*" * is_prefix
         tables = "runs_search CROSS JOIN runs_searchblock block ON block.id = runs_search.rowid"
         return _Source(f"runs_search MATCH %s AND {scope}", [query, pk], tables, "runs_search.rowid")
+    if run:  # Its own blocks are fewer than those that the index might give.
+        has_words = " AND ".join(["strpos(' ' || words || ' ', %s) > 0"] * len(terms))
+        spelled = [*(f" {term} " for term in terms[:-1]), f" {terms[-1]}{'' if is_prefix else ' '}"]
+        return _Source(f"{scope} AND {has_words}", [pk, *spelled])
     query = " & ".join(f"'{term}'" for term in terms) + ":*" * is_prefix
-    return _Source(f"array_to_tsvector(string_to_array(block.words, ' ')) @@ %s::tsquery AND {scope}", [query, pk])
+    # The OFFSET leaves the planner no other index. With one, it would split each block into words again.
+    tables = """(SELECT id, run_id, project_id, first_seq, last_seq FROM runs_searchblock
+        WHERE array_to_tsvector(string_to_array(words, ' ')) @@ %s::tsquery OFFSET 0) block"""
+    return _Source(scope, [query, pk], tables)
 
 
 @contextmanager
 def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]:
     """The database leaves out the ASCII lines that lack a term. It cannot fold the case and accents of the others."""
     if database.is_sqlite():
-        has_term, size = "line LIKE %s", "length(CAST(line AS blob))"
+        has_term, size = "line LIKE '%%' || %s || '%%'", "length(CAST(line AS blob))"
         reading = "CROSS JOIN runs_record record ON {} WHERE"
     else:
-        has_term, size = 'lower(line COLLATE "C") LIKE %s', "octet_length(line)"
+        has_term, size = 'strpos(lower(line COLLATE "C"), %s) > 0', "octet_length(line)"
         # The OFFSET holds the planner to reading block by block, whatever its statistics say.
         reading = "CROSS JOIN LATERAL (SELECT seq, line FROM runs_record record WHERE {} OFFSET 0) record WHERE"
     in_block = "record.run_id = block.run_id AND record.seq BETWEEN block.first_seq AND block.last_seq"
@@ -100,7 +108,7 @@ def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]
         FROM {source.tables} {reading.format(in_block)} {source.condition}
             AND ({" AND ".join([has_term] * len(terms))} OR {size} > length(line))
         ORDER BY {source.id} DESC"""
-    with stream(sql, [*source.parameters, *(f"%{term}%" for term in terms)]) as rows:
+    with stream(sql, [*source.parameters, *terms]) as rows:
         yield _newest_first(rows)
 
 

@@ -13,6 +13,7 @@ from runs.core.filters import HOUR
 from runs.models import Run
 from runs.pages import listing as listing_page
 from runs.selectors import hits, listing
+from runs.store import search
 from tests.support.api import refusal
 from tests.support.logs import call, result, say
 from tests.support.markup import links, words
@@ -205,6 +206,21 @@ def test_search_pages_give_every_hit_once(runtime, monkeypatch, bounds):
         found, cursor = found + [(hit["run"], hit["seq"]) for hit in page["hits"]], page["next"]
 
     assert found == [("c", 1), ("a", 7), ("a", 4), ("a", 1)]
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 300])
+def test_a_block_that_is_indexed_in_parts_gives_its_hits_once(runtime, show, monkeypatch, blocks):
+    monkeypatch.setattr(hits, "BLOCKS", blocks)
+    monkeypatch.setattr(search, "_BLOCK_WORDS", 1)
+    runtime.append("r", say("fox1 fox2"), say("fox3"))
+    found, cursor = [], ""
+
+    while cursor is not None:
+        page = runtime.read("search", q="fox", cursor=cursor)
+        found, cursor = found + [hit["seq"] for hit in page["hits"]], page["next"]
+
+    assert found == [2, 1]
+    assert "2 records found" in show("?q=fox").html
 
 
 def test_a_bad_filter_or_cursor_is_named(three, viewer):

@@ -151,3 +151,4 @@ def test_search_lands_on_records_and_takes_nothing_as_syntax(project, runtime, o
     outsider.append("theirs", {"type": "message", "content": "refund"})
 
     assert [record.seq for record in matches.find(project, text, 9) if record.run != "~project"] == seqs
+    assert [record.seq for record in matches.find(project, text, 9, run=Run.objects.get(slug="r"))] == seqs
