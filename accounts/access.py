@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 
 from accounts.models import Key, Project, Role, User
 
+_RANKS = {role: rank for rank, role in enumerate(Role.values)}
 # Asked on every request, where building them with the ORM would cost more than the rest of a small append.
 _KEY_AND_PROJECT = """SELECT accounts_key.*, project.name AS project_name FROM accounts_key
     JOIN accounts_project project ON project.id = project_id WHERE hash = %s"""
@@ -29,7 +30,7 @@ class Principal:
     key: Key | None = None
 
     def has(self, role: str) -> bool:
-        return self.role is not None and Role.values.index(self.role) >= Role.values.index(role)
+        return self.role is not None and _RANKS[self.role] >= _RANKS[role]
 
     @property
     def is_runtime(self) -> bool:

@@ -15,8 +15,10 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 Result = TypeVar("Result")
 
+CHECKERS = 2  # Few, since each takes its share of the interpreter from requests.
+
 _pool = ThreadPoolExecutor(settings.FOLDLINE_THREADS, thread_name_prefix="worker")
-_checkers = ThreadPoolExecutor(2, thread_name_prefix="checker")
+_checkers = ThreadPoolExecutor(CHECKERS, thread_name_prefix="checker")
 _line = asyncio.Lock()
 
 

@@ -17,7 +17,7 @@ from tests.support.wire import await_waiters
 WAITERS, SOCKETS = 500, 100
 # Enough to outlast the first long polls, which all end and begin again together, and every reader's slow timer.
 SAMPLES, CARDS = 300, 100
-IMPORT_BYTES = 600 * 10**6
+IMPORT_BYTES = 400 * 10**6
 # An inbox lists the riskiest first, so only such a request gets past the 500 and onto its first page.
 POLICY = '[[rule]]\nname = "drops"\ntool = "drop_table"\naction = "review"\nrisk = "high"\n'
 

@@ -1,0 +1,142 @@
+"""Who goes first when many wait: news before routine checks, and runtimes before pages."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from accounts import services
+from approvals import policies
+from config.protocols import Socket
+from runs.live import asgi, hub
+from tests.support.console import TWO_ABOVE_500
+from tests.support.wire import await_waiters
+
+RUN = hub.run_topic("r")
+
+
+def play(scene):
+    asyncio.run(asyncio.wait_for(scene(), 20))
+
+
+async def is_stuck(task):
+    await asyncio.wait([task], timeout=0.05)
+    return not task.done()
+
+
+@contextmanager
+def checkers_busy():
+    released = threading.Event()
+    for _ in range(asgi.CHECKERS):
+        asgi._checkers.submit(released.wait)
+    try:
+        yield
+    finally:
+        released.set()
+
+
+def test_a_check_of_access_waits_its_turn_and_a_request_does_not():
+    async def scene():
+        with hub.subscribe(1, RUN) as reader:
+            with checkers_busy():
+                hub.wake(1, {hub.ACCESS})
+                waiting = asyncio.ensure_future(reader.wait())
+                assert await asgi.in_pool(str.upper, "answered") == "ANSWERED"
+                assert await is_stuck(waiting)
+            assert await waiting == {hub.ACCESS}
+
+    play(scene)
+
+
+def test_news_does_not_wait_for_that_turn_and_brings_the_check_with_it():
+    async def scene():
+        with hub.subscribe(1, RUN) as reader, checkers_busy():
+            hub.wake(1, {hub.ACCESS})
+            waiting = asyncio.ensure_future(reader.wait())
+            assert await is_stuck(waiting)
+            hub.wake(1, {RUN})
+            assert await waiting == {hub.ACCESS, RUN}
+
+    play(scene)
+
+
+def test_pages_are_held_back_only_while_a_runtime_is_answered(monkeypatch):
+    monkeypatch.setattr(hub, "_HEAD_START", 3600)
+
+    async def scene():
+        with hub.subscribe(1, RUN) as runtime, hub.subscribe(1, hub.APPROVALS, is_page=True) as page:
+            hub.wake(1, {hub.run_topic("other"), hub.APPROVALS})
+            assert await page.wait() == {hub.APPROVALS}
+
+            hub.wake(1, {RUN, hub.APPROVALS})
+            assert await runtime.wait() == {RUN}
+            waiting = asyncio.ensure_future(page.wait())
+            assert await is_stuck(waiting)
+
+            monkeypatch.setattr(hub, "_HEAD_START", 0.01)
+            hub.wake(1, {RUN, hub.APPROVALS})
+            assert await waiting == {hub.APPROVALS}
+
+    play(scene)
+
+
+def test_with_every_wake_up_lost_a_reader_still_looks_again_and_again(monkeypatch):
+    monkeypatch.setattr(hub, "SLOW_TIMER", 0.01)
+
+    async def scene():
+        with hub.subscribe(1, RUN) as reader:
+            assert [await reader.wait(), await reader.wait()] == [{hub.ACCESS, RUN}] * 2
+
+    play(scene)
+
+
+def test_only_a_change_to_members_or_keys_has_readers_check(project, monkeypatch, django_capture_on_commit_callbacks):
+    topics = []
+    monkeypatch.setattr(hub, "wake", lambda project_id, woken: topics.append(woken))
+    with django_capture_on_commit_callbacks(execute=True):
+        policies.save(project, TWO_ABOVE_500, by="cli")
+        services.add_member(project=project, name="new", role="viewer", by="cli")
+    assert topics == [set(), {hub.ACCESS}]
+
+
+def test_a_crowd_of_polls_is_answered_whether_decided_or_out_of_time(server):
+    api = server.api()
+    decided, *others = [api.ask("crowd", f"a{number}", tool="refund") for number in range(3)]
+    with ThreadPoolExecutor(61) as pool:
+        patient = pool.submit(api.read, "runs/crowd/approvals/a0", wait=60)
+        await_waiters(server, 1)
+        hasty = [pool.submit(api.read, f"runs/crowd/approvals/{each['id']}", wait=0.5) for each in others * 30]
+        server.api("approver").decide(decided)
+
+        assert patient.result()["status"] == "approved"
+        assert [poll.result() for poll in hasty] == others * 30
+    await_waiters(server, 0)
+
+
+@pytest.mark.parametrize(
+    ("has_queue", "taken", "direct", "queued"),
+    [
+        (False, 5, b"frame", b""),
+        (False, 2, b"fr", b"ame"),
+        (False, ConnectionError(), b"", b"frame"),
+        (True, 5, b"", b"frame"),
+    ],
+)
+def test_a_short_frame_skips_the_queue_only_if_it_is_empty_and_no_byte_is_lost(has_queue, taken, direct, queued):
+    sent, queue, socket = bytearray(), bytearray(), Socket()
+
+    def send(data):
+        sent.extend(data[:taken] if isinstance(taken, int) else b"")
+        return taken
+
+    reactor = SimpleNamespace(getWriters=lambda: [socket.transport] * has_queue)
+    socket.transport = SimpleNamespace(connected=True, reactor=reactor, writeSomeData=send, write=queue.extend)
+    socket.state, socket.send_queue, socket.logOctets = Socket.STATE_OPEN, [], False
+    socket.trafficStats = SimpleNamespace(outgoingOctetsWireLevel=0)
+
+    socket.sendData(b"frame")
+
+    assert (sent, queue) == (direct, queued)
