@@ -122,6 +122,7 @@ const watcher = new IntersectionObserver((sightings) => {
 
 // A new card joins at the end, whatever its risk, where it pushes no other aside.
 function add(fresh) {
+  list.hidden = false;
   list.append(fresh);
   htmx.process(fresh);
   if (arrivals) watcher.observe(fresh);
@@ -160,8 +161,13 @@ function catchUp(reply) {
 }
 
 function countSelected() {
-  if (batch) batch.querySelector("output").textContent = list.querySelectorAll("[name=card]:checked").length;
+  if (!batch) return;
+  const count = list.querySelectorAll("[name=card]:checked").length;
+  batch.querySelector("output").textContent = count;
+  batch.classList.toggle("in-use", count > 0);
 }
+
+batch?.addEventListener("reset", () => batch.classList.remove("in-use"));
 
 feed.addEventListener("htmx:configRequest", ({ detail }) => {
   isFeedOutdated = false;
@@ -206,6 +212,7 @@ list.addEventListener("click", (event) => {
   } else if (button?.matches("[data-dismiss]")) {
     (card.nextElementSibling ?? card.previousElementSibling)?.focus({ preventScroll: true });
     card.remove();
+    list.hidden = !list.children.length;
     settle();
   }
 }, true);

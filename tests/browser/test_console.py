@@ -329,3 +329,25 @@ def test_the_count_takes_in_a_request_that_arrives_while_it_is_being_read(site, 
 
     expect(page.locator("#pending")).to_have_text("2", timeout=10_000)  # Sooner than the slow timer would mend it.
     expect(page).to_have_title(re.compile(r"^\(2\) "))
+
+
+@pytest.mark.once
+def test_the_empty_note_and_the_bar_for_several_come_and_go_with_the_cards(server, runtime, visit):
+    page = visit(server, f"{INBOX}?run=comings")
+    note, bar = page.get_by_text("No pending request matches"), page.locator("#batch")
+    expect(note).to_be_visible()
+    asked = runtime.ask("comings", "a", tool="mail")
+    box = page.get_by_role("checkbox", name="Select mail")
+
+    for unselect in (box.uncheck, button(bar, "Clear").click):
+        box.check()
+        expect(bar).to_be_visible()
+        unselect()
+        expect(bar).to_be_hidden()
+    expect(note).to_be_hidden()
+
+    box.check()
+    server.api("second").decide(asked)
+    expect(bar).to_be_hidden()
+    button(page, "Dismiss").click()
+    expect(note).to_be_visible()
