@@ -73,6 +73,6 @@ def profiles_of(project: Project, runs: Sequence[Run], now: int) -> list[Profile
 
 
 def _count_by(project: Project, column: str, slugs: list[str]) -> dict[str, int]:
-    wanted = f"project_id = %s AND {column} IS NOT NULL AND {column} IN ({', '.join(['%s'] * len(slugs))})"
+    wanted = f"project_id = %s AND {column} IN ({', '.join(['%s'] * len(slugs))})"
     sql = f"SELECT {column}, COUNT(*) FROM runs_run WHERE {wanted} GROUP BY {column}"
     return dict(fetch(sql, [project.pk, *slugs]))

@@ -26,6 +26,8 @@ def depth(options):
             "State": lambda run, seq: api.read(f"runs/{run}/state", at=seq, path="/state"),
             "Run page": lambda run, seq: page(f"runs/{run}/", at=seq),
             "Run page, state tab": lambda run, seq: page(f"runs/{run}/", at=seq, tab="state"),
+            "Run page, calls tab": lambda run, seq: page(f"runs/{run}/", at=seq, tab="calls"),
+            "Run page, a filter that matches nothing": lambda run, seq: page(f"runs/{run}/", at=seq, errors=1),
         }
         for what, read in reads.items():
             # Steps with a change, which are the dearest.

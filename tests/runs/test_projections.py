@@ -55,7 +55,8 @@ def test_views_diffs_blame_and_findings_equal_the_plain_fold(runtime, eager, bat
     for start, end in [*itertools.pairwise(range(len(views))), (data.draw(seqs), data.draw(seqs))]:
         changes = runtime.read(f"runs/{run}/diff", **{"from": start, "to": end})["changes"]
         assert same(patched(views[start], changes), views[end])
-    for path in ("/state" + data.draw(strategies.paths), "/status", "/calls/0/status", "/messages/0", "/calls"):
+    parts = ("/state", "/status", "/usage", "/calls/0/status", "/calls", "/messages/0", "/messages")
+    for path in ("/state" + data.draw(strategies.paths), *parts):
         values = [pointers.resolve(view, path) for view in views]
         writes = [(seq, values[seq]) for seq in range(len(views) - 1, 0, -1) if not same(values[seq - 1], values[seq])]
         blamed = runtime.read(f"runs/{run}/blame", path=path)["writes"]
