@@ -21,11 +21,11 @@ class TargetForm(forms.Form):
         label="URL",
         max_length=2000,
         widget=forms.TextInput({"autocomplete": "off"}),
-        help_text="Such as slack://TOKEN/#ops or mailtos://USER:PASSWORD@example.com; for a webhook, https://….",
+        help_text="Such as slack://TOKEN/#ops or mailtos://USER:PASSWORD@example.com; for a webhook, its address.",
     )
-    requested = forms.BooleanField(label="New requests", required=False, initial=True)
-    escalated = forms.BooleanField(label="Escalated requests", required=False, initial=True)
-    decided = forms.BooleanField(label="Requests that were decided, expired or withdrawn", required=False, initial=True)
+    requested = forms.BooleanField(label="Tell of new requests", required=False, initial=True)
+    escalated = forms.BooleanField(label="Tell of escalated requests", required=False, initial=True)
+    decided = forms.BooleanField(label="Tell of decided, expired or withdrawn ones", required=False, initial=True)
 
 
 @page(Role.ADMIN, methods=("GET", "HEAD", "POST"))
