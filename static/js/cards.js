@@ -157,7 +157,8 @@ function catchUp(reply) {
     if (card) retire(card);
   }
   const [pager, freshPager] = [document, reply].map((each) => each.querySelector(".inbox-pager"));
-  if (pager && freshPager && pager.innerHTML !== freshPager.innerHTML) pager.replaceWith(freshPager);
+  // Replacing the pager itself would restyle all its siblings, and so every card.
+  if (pager && freshPager && pager.innerHTML !== freshPager.innerHTML) pager.replaceChildren(...freshPager.childNodes);
 }
 
 function countSelected() {
