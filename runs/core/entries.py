@@ -78,18 +78,18 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
     data, span, usage = record.data, effect.span, memory.usage
     work = effect.began or effect.ended
     entry = EntryRow(
-        run_id=run_id,
-        seq=record.seq,
-        project_id=project_id,
-        recorded=recorded,
-        place=effect.time if span else memory.clock,
-        type=record.type if record.type in RUNTIME_TYPES else label(record.type) or "",
-        by=record.by,
-        actor=record.actor and label(record.actor),
-        step=record.step and label(record.step),
-        title=title_of(record),
-        ref=label(_span_ref(record, span) if span else record.correlation_id),
-        parent=record.parent_id and label(record.parent_id),
+        run_id,
+        record.seq,
+        project_id,
+        recorded,
+        effect.time if span else memory.clock,
+        record.type if record.type in RUNTIME_TYPES else label(record.type) or "",
+        record.by,
+        record.actor and label(record.actor),
+        record.step and label(record.step),
+        title_of(record),
+        label(_span_ref(record, span) if span else record.correlation_id),
+        record.parent_id and label(record.parent_id),
         message=effect.message,
         call=effect.call,
         status=memory.lifecycle.status,
@@ -97,9 +97,9 @@ def entry_of(record: Record, effect: Effect, memory: Memory, run_id: int, projec
         calls=memory.calls,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        name=label((work and work.name) or data.get(_NAME_KEYS.get(record.type, "tool"))),
-        retells=effect.retells,
     )
+    entry.name = label((work and work.name) or data.get(_NAME_KEYS.get(record.type, "tool")))
+    entry.retells = effect.retells
     if approval := approval_id(record) or (work and work.approval):
         entry.approval = label(approval)
     if effect.began:

@@ -1,6 +1,7 @@
 """The few things that SQLite and PostgreSQL do differently."""
 
 import fcntl
+import math
 import os
 import sqlite3
 import threading
@@ -8,7 +9,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -22,9 +22,6 @@ _MOST_ROWS = 128
 _FEWEST_COPIED = 4
 RETRY_SECONDS = 0.001
 _sqlite_turn = threading.Lock()
-
-# Without this, sqlite3 searches every None for a way to adapt it, which is half the cost of inserting an entry.
-sqlite3.register_adapter(type(None), {None: None}.get)
 
 
 def is_sqlite() -> bool:
@@ -105,18 +102,21 @@ def insert_through(link: Any, table: Table, rows: Sequence[Sequence[Any]]) -> No
         return
     # `executemany` would give up the interpreter for each row, and wait for it again behind any busy thread.
     # Powers of two keep the statements few enough to stay prepared.
-    start = 0
+    # SQLite stores NaN as NULL. sqlite3 would search each None for an adapter, which doubles the cost of an entry.
+    start, null = 0, None if is_postgresql else math.nan
     while start < len(rows):
         count = min(1 << (len(rows) - start).bit_length() - 1, _MOST_ROWS)
-        values = list(chain.from_iterable(rows[start : start + count]))
-        link.execute(_insert_statement(table, "%s" if is_postgresql else "?", count), values)
+        values = [null if value is None else value for row in rows[start : start + count] for value in row]
+        link.execute(_insert_statement(table, count, is_postgresql), values)
         start += count
 
 
 @cache
-def _insert_statement(table: Table, mark: str, rows: int) -> str:
+def _insert_statement(table: Table, rows: int, is_postgresql: bool) -> str:
+    # A failure undoes the whole transaction, so SQLite need keep no journal with which to undo the statement alone.
+    verb, mark = ("INSERT", "%s") if is_postgresql else ("INSERT OR FAIL", "?")
     row = f"({', '.join([mark] * len(table.columns))})"
-    return f"INSERT INTO {table.target} VALUES {', '.join([row] * rows)}{' ON CONFLICT DO NOTHING' * table.if_new}"
+    return f"{verb} INTO {table.target} VALUES {', '.join([row] * rows)}{' ON CONFLICT DO NOTHING' * table.if_new}"
 
 
 def execute_many(sql: str, rows: Sequence[Sequence[Any]]) -> None:

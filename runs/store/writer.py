@@ -119,7 +119,6 @@ class Writer:
             correlation_id=event.correlation_id,
             parent_id=event.parent_id,
             data=event.data,
-            change=event.change,
             v=records.VERSION,
             project=transaction.project.name,
             run=run.slug,
@@ -128,6 +127,7 @@ class Writer:
             by=by,
             prev=run.head,
         )
+        record.change = event.change  # With a sixteenth keyword, Python would pass them all through a dict.
         if masked:
             record.masked = list(dict.fromkeys(masked.pointers))
             record.mask_lengths, record.sent_hash = masked.lengths, masked.sent_hash
