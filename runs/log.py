@@ -21,11 +21,12 @@ from runs.selectors.runs import no_such_run
 from runs.store import database, heads
 from runs.store.backlog import Backlog
 from runs.store.duplicates import Incoming, Original
+from runs.store.inserts import Table
 from runs.store.writer import Appended, Writer
 
 __all__ = ["Appended", "Incoming", "Original", "Transaction", "Writer", "append", "masker_for", "writing"]
 
-_NEW_RUNS = database.Table(Run, RUN_COLUMNS[1:], if_new=True)
+_NEW_RUNS = Table(Run, RUN_COLUMNS[1:], if_new=True)
 
 
 def masker_for(project: Project) -> Masker:

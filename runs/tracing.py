@@ -10,10 +10,10 @@ from runs.core.problems import Problem
 from runs.formats.otlp.events import events_of, link_to
 from runs.formats.otlp.spans import Span, claims
 from runs.models import Run, Tombstone, Trace
-from runs.store import database
+from runs.store import database, inserts
 
 _CHUNK = 500
-_TRACES = database.Table(Trace, ("project_id", "trace", "run"), if_new=True)
+_TRACES = inserts.Table(Trace, ("project_id", "trace", "run"), if_new=True)
 
 
 def record_spans(*, project: Project, by: str, spans: list[Span], refuse: Callable[[Problem], None]) -> None:
@@ -59,7 +59,7 @@ def _fix_runs(project: Project, wanted: dict[str, str]) -> dict[str, str]:
     if new := sorted(wanted.keys() - runs.keys()):
         with database.write_transaction():
             rows = [(project.pk, trace, wanted[trace]) for trace in new]
-            database.insert(_TRACES, rows)
+            inserts.insert(_TRACES, rows)
         runs |= _fixed(project, new)
     return runs
 

@@ -1,25 +1,24 @@
-"""A transaction's inserts, sent in bulk, and on a second thread while the next records are folded."""
+"""A transaction's inserts, sent in bulk. PostgreSQL gets them ahead, and works while the next records are folded.
+
+SQLite would need a thread for that, and handing the interpreter to and fro costs as much as the thread saves.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django.db import connection
 
-from runs.store import database
-from runs.store.database import Table
-
-Rows = dict[Table, list[Sequence[Any]]]
+from runs.store import database, inserts
+from runs.store.inserts import Table
 
 
 class Backlog:
     """Any other statement waits for the rows that were added before it, so nothing can tell that they came late."""
 
     def __init__(self) -> None:
-        self._rows: Rows = {}
-        self._sender: ThreadPoolExecutor | None = None
-        self._sending: Future[None] | None = None
+        self._rows: dict[Table, list[Sequence[Any]]] = {}
+        self._pipeline: ExitStack | None = None
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -27,43 +26,35 @@ class Backlog:
         try:
             with connection.execute_wrapper(self._settle_first):
                 yield
-                self.settle()
+                self._settle()
         finally:
-            if self._sender:
-                self._sender.shutdown()
+            self._wait()
 
     def add(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             self._rows.setdefault(table, []).extend(rows)
 
     def send_ahead(self) -> None:
-        """Start on the rows so far, unless earlier ones are still being sent. The database needs no interpreter."""
-        if self._sending is None or self._sending.done():
-            # Never after a failure: SQLite may have ended the transaction, and would commit these rows by themselves.
-            self._wait()
-            self._sender = self._sender or ThreadPoolExecutor(1, "inserts")
-            self._sending = self._sender.submit(_send, connection.connection, self._rows)
-            self._rows = {}
-
-    def settle(self) -> None:
-        if self._sending:
-            self._wait()
-        if self._rows:
-            with connection.wrap_database_errors:
-                _send(connection.connection, self._rows)
-            self._rows = {}
+        if database.is_sqlite():
+            return
+        with connection.wrap_database_errors:
+            if self._pipeline is None:
+                self._pipeline = ExitStack()
+                self._pipeline.enter_context(connection.connection.pipeline())
+            self._rows = {table: rows for table, rows in self._rows.items() if not inserts.begin(table, rows)}
 
     def _wait(self) -> None:
-        if self._sending:
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline:
             with connection.wrap_database_errors:
-                self._sending.result()
-            self._sending = None
+                pipeline.close()
+
+    def _settle(self) -> None:
+        self._wait()
+        for table, rows in self._rows.items():
+            inserts.insert(table, rows)
+        self._rows = {}
 
     def _settle_first(self, execute: Callable[..., Any], *statement: Any) -> Any:
-        self.settle()
+        self._settle()
         return execute(*statement)
-
-
-def _send(link: Any, rows: Rows) -> None:
-    for table, values in rows.items():
-        database.insert_through(link, table, values)

@@ -16,8 +16,8 @@ from runs.core.values import as_text, dumps
 from runs.models import RUN_COLUMNS, Entry, Facet, Finding, Run, Snapshot
 from runs.store import database, search, states
 from runs.store.backlog import Backlog
-from runs.store.database import Table
 from runs.store.heads import Head
+from runs.store.inserts import Table
 
 _ENTRIES = Table(Entry, EntryRow.__struct_fields__)
 _SNAPSHOTS = Table(Snapshot, ("run_id", "seq", "state"))

@@ -11,7 +11,7 @@ from runs.core.records import Record
 from runs.core.usage import span_of
 from runs.core.values import Json, dumps
 from runs.models import Run, SearchBlock
-from runs.store.database import Table
+from runs.store.inserts import Table
 
 BLOCKS = Table(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"))
 BLOCK_RECORDS = 128

@@ -11,8 +11,8 @@ from runs.core.records import Record
 from runs.core.values import JsonObject, dumps
 from runs.models import TRAIL, Run, StoredRecord
 from runs.store import duplicates, heads, search
-from runs.store.database import Table
 from runs.store.duplicates import Incoming, Original
+from runs.store.inserts import Table
 from runs.store.projection import Projection
 
 if TYPE_CHECKING:

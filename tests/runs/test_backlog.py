@@ -1,14 +1,12 @@
-"""Rows that are inserted on a second thread belong to the transaction like any other."""
-
-import threading
+"""Rows that are inserted late, or sent ahead, belong to the transaction like any other."""
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import IntegrityError
 
 from runs import log
 from runs.core import events
 from runs.models import Entry, Facet, Run, StoredRecord
-from runs.store import database, search
+from runs.store import search
 from runs.store.rebuild import rebuild
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -66,24 +64,30 @@ def test_a_refusal_late_in_a_long_batch_leaves_nothing(runtime):
 
     assert refused.status_code == 404
     assert [model.objects.count() for model in (StoredRecord, Entry, Run)] == before
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("inserts")]
 
 
-def test_a_failure_on_the_second_thread_fails_the_append_and_sends_no_more(project, monkeypatch):
-    insert, home, driver, tried = database.insert_through, threading.current_thread(), connection.Database, []
+def test_an_insert_that_fails_after_it_was_handed_over_fails_the_append(runtime, project):
+    runtime.append("r", {"type": "message"})
+    run = Run.objects.get(slug="r")
+    StoredRecord.objects.create(run=run, seq=50, line="in the way")
 
-    def fail_away_from_home(link, table, rows):
-        if tried or threading.current_thread() is not home:
-            tried.append(table)
-            raise driver.OperationalError("disk full")
-        insert(link, table, rows)
-
-    monkeypatch.setattr(database, "insert_through", fail_away_from_home)
-    with pytest.raises(OperationalError, match="disk full"):
+    with pytest.raises(IntegrityError):
         log.append(project, "r", incoming(calls(COUNT)), by="test")
 
-    assert len(tried) == 1
-    assert not StoredRecord.objects.exists()
+    assert sorted(run.records.values_list("seq", flat=True)) == [1, 50]
+
+
+def test_awkward_and_large_values_are_handed_over_whole(runtime):
+    texts = ['\0 \\u0000 "\\" \u2028 😀 %s', "null", "x " * 5_000_000]
+    batch = [
+        {"type": "message", "id": f"{n}\0", "actor": texts[n % 2], "data": {"content": texts[0]}} for n in range(COUNT)
+    ]
+    batch[200]["data"] = {"content": texts[2]}
+
+    runtime.append("r", *batch)
+
+    assert [{key: record[key] for key in batch[0]} for record in runtime.records("r")] == batch
+    assert Entry.objects.filter(actor="null", step=None).count() == COUNT // 2
 
 
 def test_a_facet_outlives_a_refused_append_and_a_rebuild(runtime):
