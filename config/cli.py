@@ -18,7 +18,7 @@ _APPS = ("config", "accounts", "runs", "approvals")
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-    gc.set_threshold(50_000, 10, 10)  # Parsed JSON has no cycles, and looking for them took an eighth of an append.
+    gc.set_threshold(15_000, 10, 10)  # Parsed JSON has no cycles, and looking for them took an eighth of an append.
     try:
         _run(sys.argv[1:])
     except ImproperlyConfigured as error:

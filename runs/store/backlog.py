@@ -18,17 +18,15 @@ class Backlog:
 
     def __init__(self) -> None:
         self._rows: dict[Table, list[Sequence[Any]]] = {}
-        self._pipeline: ExitStack | None = None
+        self._pipeline = ExitStack()
+        self._is_sending = False
 
     @contextmanager
     def open(self) -> Iterator[None]:
         """Use it inside the transaction. When it ends, no insert is under way, and without an error none is left."""
-        try:
-            with connection.execute_wrapper(self._settle_first):
-                yield
-                self._settle()
-        finally:
-            self._wait()
+        with connection.wrap_database_errors, self._pipeline, connection.execute_wrapper(self._settle_first):
+            yield
+            self._settle()
 
     def add(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
@@ -38,19 +36,16 @@ class Backlog:
         if database.is_sqlite():
             return
         with connection.wrap_database_errors:
-            if self._pipeline is None:
-                self._pipeline = ExitStack()
+            if not self._is_sending:
+                self._is_sending = True
                 self._pipeline.enter_context(connection.connection.pipeline())
             self._rows = {table: rows for table, rows in self._rows.items() if not inserts.begin(table, rows)}
 
-    def _wait(self) -> None:
-        pipeline, self._pipeline = self._pipeline, None
-        if pipeline:
-            with connection.wrap_database_errors:
-                pipeline.close()
-
     def _settle(self) -> None:
-        self._wait()
+        if self._is_sending:
+            self._is_sending = False
+            with connection.wrap_database_errors:
+                self._pipeline.close()
         for table, rows in self._rows.items():
             inserts.insert(table, rows)
         self._rows = {}
