@@ -16,8 +16,8 @@ from runs.core.masks import Masker
 from runs.core.problems import Problem
 from runs.core.values import loads
 from runs.live import hub
-from runs.models import RUN_COLUMNS, Run, Tombstone
-from runs.selectors.runs import no_such_run
+from runs.models import CHANGING_RUN_COLUMNS, Run, Tombstone
+from runs.selectors.runs import no_such_run, runs_where, slugs_among
 from runs.store import database, heads
 from runs.store.backlog import Backlog
 from runs.store.duplicates import Incoming, Original
@@ -26,7 +26,8 @@ from runs.store.writer import Appended, Writer
 
 __all__ = ["Appended", "Incoming", "Original", "Transaction", "Writer", "append", "masker_for", "writing"]
 
-_NEW_RUNS = Table(Run, RUN_COLUMNS[1:], if_new=True)
+_BLANK = {column: getattr(Run(), column) for column in CHANGING_RUN_COLUMNS}
+_NEW_RUNS = Table(Run, ("project_id", "slug", *_BLANK), if_new=True)
 
 
 def masker_for(project: Project) -> Masker:
@@ -75,11 +76,9 @@ class Transaction:
         if missing := sorted(set(slugs) - {run.slug for run in runs}):
             if not create:
                 raise no_such_run(self.project, missing[0])
-            blanks = [Run(project=self.project, slug=slug) for slug in missing]
-            rows = [[getattr(run, column) for column in _NEW_RUNS.columns] for run in blanks]
-            self.backlog.add(_NEW_RUNS, rows)
-            if gone := Tombstone.objects.filter(project=self.project, slug__in=missing).first():
-                raise no_such_run(self.project, gone.slug)
+            self.backlog.add(_NEW_RUNS, [(self.project.pk, slug, *_BLANK.values()) for slug in missing])
+            if gone := slugs_among(Tombstone, self.project, missing):
+                raise no_such_run(self.project, min(gone))
         elif at_once:
             return runs
         runs = self._load(slugs, lock=True)
@@ -88,12 +87,9 @@ class Transaction:
         return runs
 
     def _load(self, slugs: list[str], *, lock: bool) -> list[Run]:
-        """Here and for the masks, the key and the policy, the ORM took ten times as long as the query."""
         names = [slug.replace("\0", " ") for slug in slugs]  # Neither is in any id, but PostgreSQL refuses NUL.
-        query = f"""SELECT {", ".join(RUN_COLUMNS)} FROM runs_run
-            WHERE project_id = %s AND slug IN ({", ".join(["%s"] * len(names))}) ORDER BY slug"""
-        rows = database.fetch(query + " FOR UPDATE" * (lock and not database.is_sqlite()), [self.project.pk, *names])
-        return [Run.from_db("default", RUN_COLUMNS, row) for row in rows]
+        clauses = f"project_id = %s AND slug IN ({', '.join(['%s'] * len(names))}) ORDER BY slug"
+        return runs_where(clauses + " FOR UPDATE" * (lock and not database.is_sqlite()), self.project.pk, *names)
 
     def _finish(self) -> None:
         for writer in self.writers.values():

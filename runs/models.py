@@ -56,6 +56,7 @@ class Run(models.Model):
 
 
 RUN_COLUMNS = tuple(field.attname for field in Run._meta.concrete_fields)
+CHANGING_RUN_COLUMNS = tuple(column for column in RUN_COLUMNS if column not in ("id", "project_id", "slug"))
 
 
 class StoredRecord(models.Model):

@@ -1,7 +1,7 @@
 """Stores the spans of one OTLP request: every run that they belong to, in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from accounts.models import Project
 from runs import log
@@ -10,9 +10,9 @@ from runs.core.problems import Problem
 from runs.formats.otlp.events import events_of, link_to
 from runs.formats.otlp.spans import Span, claims
 from runs.models import Run, Tombstone, Trace
+from runs.selectors.runs import slugs_among
 from runs.store import database, inserts
 
-_CHUNK = 500
 _TRACES = inserts.Table(Trace, ("project_id", "trace", "run"), if_new=True)
 
 
@@ -23,7 +23,7 @@ def record_spans(*, project: Project, by: str, spans: list[Span], refuse: Callab
     runs = _fix_runs(project, {trace: to_run_id(name) for trace, name in named.items()})
     # A trace stays in its first run. An id that it shows later names a run to link to.
     others = {trace: other for trace, claim in claimed.items() if (other := to_run_id(claim.run)) != runs[trace]}
-    removed = set(_among(Tombstone, project, [*runs.values(), *others.values()]))
+    removed = slugs_among(Tombstone, project, [*runs.values(), *others.values()])
 
     by_run = defaultdict(list)
     for span in spans:
@@ -32,7 +32,7 @@ def record_spans(*, project: Project, by: str, spans: list[Span], refuse: Callab
         else:
             by_run[runs[span.trace]].append(span)
     batches = defaultdict(list, {run: events_of(members, refuse) for run, members in by_run.items()})
-    existing = set(_among(Run, project, others.values())) | batches.keys()
+    existing = slugs_among(Run, project, others.values()) | batches.keys()
     first_spans = {span.trace: span for span in reversed(spans)}
     for trace, other in others.items():
         if runs[trace] in removed or other in removed:
@@ -65,15 +65,5 @@ def _fix_runs(project: Project, wanted: dict[str, str]) -> dict[str, str]:
 
 
 def _fixed(project: Project, traces: list[str]) -> dict[str, str]:
-    runs: dict[str, str] = {}
-    for start in range(0, len(traces), _CHUNK):
-        rows = Trace.objects.filter(project=project, trace__in=traces[start : start + _CHUNK])
-        runs.update(rows.values_list("trace", "run"))
-    return runs
-
-
-def _among(model: type[Run] | type[Tombstone], project: Project, slugs: Iterable[str]) -> Iterable[str]:
-    wanted = sorted(set(slugs))
-    for start in range(0, len(wanted), _CHUNK):
-        rows = model.objects.filter(project=project, slug__in=wanted[start : start + _CHUNK])
-        yield from rows.values_list("slug", flat=True)
+    query = "SELECT trace, run FROM runs_trace WHERE project_id = %s AND trace"
+    return dict(database.fetch_among(query, [project.pk], traces))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,6 +16,7 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 dumps: Callable[[Any], bytes] = msgspec.json.Encoder().encode
+dumps_lines: Callable[[Iterable[Any]], bytes] = msgspec.json.Encoder().encode_lines
 _dumps_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 _LONGEST = 40
-_WORD_BYTES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
+_WORD_BYTES = bytes(byte if byte > 127 or byte == 10 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 _ESCAPE = re.compile(rb"\\(?:[nrtbf]|u00[01][0-9a-f])")
 # Scripts that put no space between words are indexed a character at a time.
 _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -29,12 +29,15 @@ def places(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def of_json(encoded: bytes) -> set[str]:
+    """Much is best given as JSON Lines: a line's words are dropped while they are still in the processor's cache."""
     if b"\\" in encoded:
         # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
         readings = [encoded, encoded.replace(b"\\\\", b" ")] if b"\\\\" in encoded else [encoded]
         encoded = _ESCAPE.sub(b" ", b" ".join(readings))
     text = encoded.translate(_WORD_BYTES).decode()
-    found = set(text.split())
+    found: set[str] = set()
+    for line in text.split("\n"):
+        found.update(line.split())
     if text.isascii() and max(map(len, found), default=0) <= _LONGEST:
         return found
     # Few words need the slow spelling, even in a text that has some.

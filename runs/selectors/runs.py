@@ -1,6 +1,6 @@
 """Finding runs, and what the API says of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from accounts.models import Project
 from runs.core import times
@@ -9,11 +9,11 @@ from runs.core.problems import Problem, not_found
 from runs.core.usage import COST_SCALE
 from runs.core.values import JsonObject
 from runs.models import RUN_COLUMNS, Run, Tombstone
-from runs.store.database import fetch
+from runs.store.database import fetch, fetch_among
 
 
 def runs_where(clauses: str, *parameters: object) -> list[Run]:
-    """For queries that every page of a run makes, which cost more to build with the ORM than to answer."""
+    """For queries that every append and every page of a run makes, which cost more to build with the ORM than to answer."""
     rows = fetch(f"SELECT {', '.join(RUN_COLUMNS)} FROM runs_run WHERE {clauses}", parameters)
     return [Run.from_db("default", RUN_COLUMNS, row) for row in rows]
 
@@ -67,3 +67,9 @@ def summary(run: Run) -> JsonObject:
         "errors": run.errors,
         "usage": {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens, "cost": run.cost / COST_SCALE},
     }
+
+
+def slugs_among(model: type[Run] | type[Tombstone], project: Project, slugs: Iterable[str]) -> set[str]:
+    """Those of these run ids that the project has, or has removed."""
+    query = f"SELECT slug FROM {model._meta.db_table} WHERE project_id = %s AND slug"
+    return {slug for (slug,) in fetch_among(query, [project.pk], sorted(set(slugs)))}

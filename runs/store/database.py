@@ -79,3 +79,10 @@ def fetch(sql: str, parameters: Sequence[Any]) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
         return list(cursor.fetchall())
+
+
+def fetch_among(sql: str, parameters: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+    """The rows of `sql IN (values)`, for any number of values."""
+    for start in range(0, len(values), 500):
+        chunk = values[start : start + 500]
+        yield from fetch(f"{sql} IN ({', '.join(['%s'] * len(chunk))})", [*parameters, *chunk])

@@ -12,13 +12,15 @@ from runs.core import records
 from runs.core.changes import State
 from runs.core.fold import Fold, Memory
 from runs.models import Run, SavedMemory
-from runs.store import lines, states
+from runs.store import database, lines, states
 
 # Raise this with any change to `Memory` or to what it means.
 VERSION = 1
 _SAVE_EVERY = 1000
 _MOST_RUNS = 1000
 _MOST_WEIGHT = 16 * 1024 * 1024
+_SAVE = """INSERT INTO runs_savedmemory (run_id, version, hash, memory) VALUES (%s, %s, %s, %s)
+    ON CONFLICT (run_id) DO UPDATE SET version = excluded.version, hash = excluded.hash, memory = excluded.memory"""
 
 
 @dataclass
@@ -86,8 +88,7 @@ def forget() -> None:
 def save_if_due(run: Run, head: Head) -> None:
     if head.memory.seq >= head.save_at:
         encoded = msgspec.msgpack.encode(head.memory)
-        row = {"version": VERSION, "hash": head.hash, "memory": zlib.compress(encoded, 1)}
-        SavedMemory.objects.update_or_create(run=run, defaults=row)
+        database.execute_many(_SAVE, [(run.pk, VERSION, head.hash, zlib.compress(encoded, 1))])
         head.save_at = _next_save(head.memory, encoded)
 
 

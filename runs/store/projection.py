@@ -13,7 +13,7 @@ from runs.core.fold import Effect, Fold
 from runs.core.records import Record
 from runs.core.summary import clip
 from runs.core.values import as_text, dumps
-from runs.models import RUN_COLUMNS, Entry, Facet, Finding, Run, Snapshot
+from runs.models import CHANGING_RUN_COLUMNS, Entry, Facet, Finding, Run, Snapshot
 from runs.store import database, search, states
 from runs.store.backlog import Backlog
 from runs.store.heads import Head
@@ -23,8 +23,7 @@ _ENTRIES = Table(Entry, EntryRow.__struct_fields__)
 _SNAPSHOTS = Table(Snapshot, ("run_id", "seq", "state"))
 _FACETS = Table(Facet, ("run_id", "project_id", "kind", "value"), if_new=True)
 _FINDINGS = Table(Finding, ("run_id", "seq", "kind", "detail", "related"))
-_RUN_COLUMNS = [column for column in RUN_COLUMNS if column not in ("id", "project_id", "slug")]
-_UPDATE_RUN = f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _RUN_COLUMNS)} WHERE id = %s"
+_UPDATE_RUN = f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in CHANGING_RUN_COLUMNS)} WHERE id = %s"
 _OF_PEOPLE = ("console.", "approval")
 _END_ENTRY = """UPDATE runs_entry SET end_seq = %s, outcome = %s, duration = %s, attempt = COALESCE(%s, attempt)
     WHERE run_id = %s AND seq = %s"""
@@ -182,4 +181,4 @@ class Projection:
         run.state_seq, run.calls, run.cost = memory.state_seq, last.calls, memory.usage.cost
         run.input_tokens, run.output_tokens = last.input_tokens, last.output_tokens
         run.budget = dumps({"limits": memory.meter.limits, "used": memory.used(last.recorded)}).decode()
-        database.execute_many(_UPDATE_RUN, [[*(getattr(run, column) for column in _RUN_COLUMNS), run.pk]])
+        database.execute_many(_UPDATE_RUN, [[*(getattr(run, column) for column in CHANGING_RUN_COLUMNS), run.pk]])

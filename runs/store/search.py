@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from runs.core import words
 from runs.core.records import Record
 from runs.core.usage import span_of
-from runs.core.values import Json, dumps
+from runs.core.values import Json, dumps_lines
 from runs.models import Run, SearchBlock
 from runs.store.inserts import Table
 
@@ -21,12 +21,14 @@ _BLOCK_WORDS = 5000  # PostgreSQL holds at most 1 MB of words in one row.
 def content_of(record: Record) -> list[Json]:
     data = record.data
     if span_of(record):  # Ids are noise here, and would double the index.
-        data = {key: value for key, value in data.items() if key not in ("span", "prompt", "message_id")}
+        data = data.copy()
+        for key in ("span", "prompt", "message_id"):
+            data.pop(key, None)
     return [data, record.change, record.actor, record.step]
 
 
 def words_in(block: list[Record]) -> set[str]:
-    return words.of_json(dumps([content_of(record) for record in block]))
+    return words.of_json(dumps_lines(map(content_of, block)))
 
 
 def rows_of(run: Run, batch: list[Record]) -> Iterator[tuple[int, int, int, int, str]]:
