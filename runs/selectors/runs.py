@@ -13,7 +13,7 @@ from runs.store.database import fetch, fetch_among
 
 
 def runs_where(clauses: str, *parameters: object) -> list[Run]:
-    """For queries that every append and every page of a run makes, which cost more to build with the ORM than to answer."""
+    """For the queries of every append and every run page, which cost more to build with the ORM than to answer."""
     rows = fetch(f"SELECT {', '.join(RUN_COLUMNS)} FROM runs_run WHERE {clauses}", parameters)
     return [Run.from_db("default", RUN_COLUMNS, row) for row in rows]
 
