@@ -150,7 +150,9 @@ def announce(run: Run, extra: set[str]) -> None:
     if database.is_sqlite():
         if len(written) > 10_000:  # No watcher is emptying it, as in a command.
             written.clear()
-        written[run.pk] = run.last_seq
+        # The watcher skips a run that ends as written here, even if another process revoked a key just before.
+        if run.slug != TRAIL or ACCESS in topics:
+            written[run.pk] = run.last_seq
     else:
         database.fetch("SELECT pg_notify(%s, %s)", [CHANNEL, " ".join([PROCESS, str(run.project_id), *topics])])
     transaction.on_commit(partial(wake, run.project_id, topics))

@@ -11,7 +11,8 @@ import pytest
 from accounts import services
 from approvals import policies
 from config.protocols import Socket
-from runs.live import asgi, hub
+from runs.live import asgi, hub, watcher
+from runs.store import database
 from tests.support.console import TWO_ABOVE_500
 from tests.support.wire import await_waiters
 
@@ -100,6 +101,24 @@ def test_only_a_change_to_members_or_keys_has_readers_check(project, monkeypatch
         policies.save(project, TWO_ABOVE_500, by="cli")
         services.add_member(project=project, name="new", role="viewer", by="cli")
     assert topics == [set(), {hub.ACCESS}]
+
+
+def test_a_save_here_does_not_hide_what_another_process_just_did_to_access(project, monkeypatch):
+    if not database.is_sqlite():
+        pytest.skip("PostgreSQL sends each commit's own topics.")
+    services.add_member(project=project, name="new", role="viewer", by="cli")
+    monkeypatch.setattr(hub, "written", {})  # As if another process had done that.
+    policies.save(project, TWO_ABOVE_500, by="cli")
+
+    def stop(seconds):
+        raise InterruptedError
+
+    topics = []
+    monkeypatch.setattr(hub, "wake", lambda project_id, woken: topics.append(woken))
+    monkeypatch.setattr(watcher, "time", SimpleNamespace(time_ns=lambda: 0, sleep=stop))
+    with pytest.raises(InterruptedError):
+        watcher.watch()
+    assert topics == [{hub.ACCESS}]
 
 
 def test_a_crowd_of_polls_is_answered_whether_decided_or_out_of_time(server):
