@@ -1,5 +1,6 @@
 """Which steps wrote a value. One query finds them, however many they are, and one reads their entries."""
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
@@ -18,9 +19,12 @@ from runs.store.streams import stream
 # A seq, and the value before and after it.
 Move = tuple[int, Json, Json]
 Moves = Generator[Move, None, None]
+# Its first seq, the snapshots there and at its last, and the lines of its changes.
+Stretch = tuple[int, bytes | None, bytes | None, str]
 
 # The columns of an entry that hold the small parts of the view.
 _TOTALS = {"/status": "status", "/usage/input_tokens": "input_tokens", "/usage/output_tokens": "output_tokens"}
+_MOVES_HELD = 256
 
 
 class Write(NamedTuple):
@@ -87,7 +91,23 @@ def _state_moves(run: Run, keys: list[str], at: int) -> Moves:
         FROM stretch WHERE last_seq IS NOT NULL"""
     with stream(sql, [*parts, at, *parts]) as stretches:
         for stretch in stretches:
-            yield from reversed(list(_replay(keys, *stretch)))
+            yield from _backwards(keys, stretch, at)
+
+
+def _backwards(keys: list[str], stretch: Stretch, upto: int) -> Iterator[Move]:
+    """Each move may hold its own copy of a long list, so a replay keeps its last ones, and another gives the rest."""
+    most = _MOVES_HELD
+    while True:
+        held = deque[Move](maxlen=most)
+        for seq, before, after in _replay(keys, *stretch):
+            if seq > upto:
+                break
+            if before is not after:
+                held.append((seq, before, after))
+        yield from reversed(held)
+        if len(held) < most:
+            return
+        upto, most = held[0][0] - 1, 2 * most
 
 
 def _replay(keys: list[str], first: int, at_first: bytes | None, at_last: bytes | None, lines: str) -> Iterator[Move]:
