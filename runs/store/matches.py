@@ -11,12 +11,13 @@ from runs.core import records, words
 from runs.core.records import Record
 from runs.core.values import dumps
 from runs.models import Run
-from runs.store import database
+from runs.store import database, lines
 from runs.store.entries import among
 from runs.store.search import content_of
 from runs.store.streams import avoiding, stream
 
 _MOST_TERMS = 12
+_LONGEST_HELD = 65_536  # A block's lines are held together, so a longer one is fetched by itself when its turn comes.
 
 
 class Block(NamedTuple):
@@ -104,7 +105,8 @@ def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]
         # The OFFSET holds the planner to reading block by block, whatever its statistics say.
         reading = "CROSS JOIN LATERAL (SELECT seq, line FROM runs_record record WHERE {} OFFSET 0) record WHERE"
     in_block = "record.run_id = block.run_id AND record.seq BETWEEN block.first_seq AND block.last_seq"
-    sql = f"""SELECT block.id, block.run_id, block.first_seq, record.seq, line
+    sql = f"""SELECT block.id, block.run_id, block.first_seq, record.seq,
+            CASE WHEN length(line) <= {_LONGEST_HELD} THEN line END
         FROM {source.tables} {reading.format(in_block)} {source.condition}
             AND ({" AND ".join([has_term] * len(terms))} OR {size} > length(line))
         ORDER BY {source.id} DESC"""
@@ -112,8 +114,9 @@ def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]
         yield _newest_first(rows)
 
 
-def _newest_first(rows: Iterator[tuple[int, int, int, int, str]]) -> Iterator[Candidate]:
+def _newest_first(rows: Iterator[tuple[int, int, int, int, str | None]]) -> Iterator[Candidate]:
     # A block with many words is in the index in several parts, each of which brings all its records.
-    for _, group in groupby(rows, key=itemgetter(1, 2)):
-        by_seq = {seq: (block, seq, line) for block, _, _, seq, line in group}
-        yield from (by_seq[seq] for seq in sorted(by_seq, reverse=True))
+    for (run_id, _), group in groupby(rows, key=itemgetter(1, 2)):
+        by_seq = {seq: (block, line) for block, _, _, seq, line in group}
+        for seq, (block, line) in sorted(by_seq.items(), reverse=True):
+            yield block, seq, line or lines.whole(run_id, seq)

@@ -3,7 +3,7 @@
 import tracemalloc
 
 from runs.selectors import blame
-from tests.support.logs import write
+from tests.support.logs import say, write
 
 MIB = 1024 * 1024
 
@@ -38,3 +38,13 @@ def test_blame_finds_more_writes_than_it_holds_at_once(runtime, monkeypatch):
     found = runtime.read("runs/r/blame", path="/state/list")["writes"]
 
     assert [(each["seq"], each["after"]) for each in found] == [(n + 1, list(range(n))) for n in range(8, -1, -1)]
+
+
+def test_search_does_not_hold_every_long_record_of_a_block(runtime):
+    runtime.append("r", *[say("zebra " * 40_000)] * 60)
+    runtime.read("search", q="zebra", limit=1)
+
+    found, peak = with_peak(runtime.read, "search", q="zebra", limit=1)
+
+    assert [hit["seq"] for hit in found["hits"]] == [60]
+    assert peak < 8 * MIB  # Every record would take 14.
