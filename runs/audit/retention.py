@@ -16,6 +16,7 @@ from runs import log, trail
 from runs.audit import exports, files
 from runs.core import times
 from runs.core.problems import Problem
+from runs.live import hub
 from runs.models import TRAIL, ProjectSettings, Run, Tombstone
 from runs.store import rebuild
 
@@ -69,7 +70,9 @@ def remove(run: Run, *, archive: bool, by: str) -> Outcome:
             Tombstone.objects.create(project=run.project, slug=run.slug, removed_at=transaction.now, **end)
             unchanged.delete()
             removal = {"run": run.slug, **end, "archive": path and path.name}
-            transaction.open(TRAIL).add(trail.event(REMOVED, removal))
+            writer = transaction.open(TRAIL)
+            writer.add(trail.event(REMOVED, removal))
+            writer.topics |= hub.topics_of(run.slug)
     return Outcome(run, path, is_removed=True)
 
 

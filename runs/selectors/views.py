@@ -14,8 +14,12 @@ from runs.store import entries, lines, states
 
 
 def totals_at(run: Run, seq: int) -> Totals:
+    if not seq:
+        return Totals()
     entry = entries.one(run, seq)
-    return Totals(*(getattr(entry, name) for name in Totals._fields)) if entry else Totals()
+    if entry is None:
+        raise lines.gone(seq)
+    return Totals(*(getattr(entry, name) for name in Totals._fields))
 
 
 def _between(run: Run, after: int, until: int) -> QuerySet[Entry]:

@@ -30,9 +30,12 @@ def after(run: Run, seq: int = 0, until: int | None = None) -> Iterator[str]:
 def whole(run_id: int, seq: int) -> str:
     for (line,) in fetch("SELECT line FROM runs_record WHERE run_id = %s AND seq = %s", [run_id, seq]):
         return str(line)
-    raise Problem(
-        "gone", f"The record at seq {seq} has been removed. If not by retention, run: foldline verify", status=410
-    )
+    raise gone(seq)
+
+
+def gone(seq: int) -> Problem:
+    detail = f"The record at seq {seq} has been removed. If not by retention, run: foldline verify"
+    return Problem("gone", detail, status=410)
 
 
 def at(run: Run, seqs: Iterable[int]) -> Iterator[Record]:

@@ -7,7 +7,9 @@ from django.utils import timezone
 
 from runs.audit import retention
 from runs.core.problems import Problem
+from runs.live import hub
 from runs.models import Entry, ProjectSettings, Run, Tombstone
+from runs.selectors import views
 from runs.store import matches
 from tests.audit.helpers import body, foldline, members, notes, overwrite, rows
 from tests.support.api import refusal
@@ -124,3 +126,21 @@ def test_an_export_of_a_run_that_is_removed_meanwhile_fails(runtime):
     for response in started:
         with pytest.raises(Problem, match="Retention removed"):
             body(response)
+
+
+def test_readers_of_a_removed_run_are_woken(monkeypatch, django_capture_on_commit_callbacks):
+    woken = []
+    monkeypatch.setattr(hub, "wake", lambda project_id, topics: woken.append(topics))
+
+    with django_capture_on_commit_callbacks(execute=True):
+        foldline("retention", "--days", 30)
+
+    assert woken == [{hub.RUNS, hub.run_topic("old")}]
+
+
+def test_a_view_whose_rows_go_while_it_is_read_is_gone_and_not_empty():
+    run = Run.objects.get(slug="old")
+    foldline("retention", "--days", 30)
+
+    with pytest.raises(Problem, match="has been removed"):
+        views.view_at(run, run.last_seq)
