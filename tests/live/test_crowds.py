@@ -12,7 +12,6 @@ from accounts import services
 from approvals import policies
 from config.protocols import Socket
 from runs.live import asgi, hub, watcher
-from runs.store import database
 from tests.support.console import TWO_ABOVE_500
 from tests.support.wire import await_waiters
 
@@ -103,9 +102,8 @@ def test_only_a_change_to_members_or_keys_has_readers_check(project, monkeypatch
     assert topics == [set(), {hub.ACCESS}]
 
 
+@pytest.mark.once  # Only SQLite has this watcher: PostgreSQL sends each commit's own topics.
 def test_a_save_here_does_not_hide_what_another_process_just_did_to_access(project, monkeypatch):
-    if not database.is_sqlite():
-        pytest.skip("PostgreSQL sends each commit's own topics.")
     services.add_member(project=project, name="new", role="viewer", by="cli")
     monkeypatch.setattr(hub, "written", {})  # As if another process had done that.
     policies.save(project, TWO_ABOVE_500, by="cli")
