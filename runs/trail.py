@@ -14,14 +14,13 @@ def event(type: str, data: JsonObject) -> Event:
     return Event(type=f"project.{type}", data=repair(data))
 
 
-def record(project: Project, by: str, type: str, data: JsonObject) -> None:
+def record(project: Project, by: str, type: str, data: JsonObject, *topics: str) -> None:
     with log.writing(project, by) as transaction:
-        transaction.open(TRAIL).add(event(type, data))
+        writer = transaction.open(TRAIL)
+        writer.add(event(type, data))
+        writer.topics.update(topics)
 
 
 def on_change(project: Project, by: str, type: str, data: JsonObject, **signal: Any) -> None:
     """A change to the project's members or keys."""
-    with log.writing(project, by) as transaction:
-        writer = transaction.open(TRAIL)
-        writer.add(event(type, data))
-        writer.topics.add(hub.ACCESS)
+    record(project, by, type, data, hub.ACCESS)
