@@ -12,6 +12,8 @@ from runs.core.events.event import Event, as_reported, normalise
 from runs.core.events.records import Record
 from runs.core.events.run_ids import check_run_id, to_run_id
 from runs.core.json.values import JsonObject, fingerprint, too_deep
+from runs.core.masking.excerpts import take_excerpts
+from runs.core.masking.masker import Masker
 from runs.core.problems import Problem
 from runs.formats.base import Item
 from runs.formats.files.any_case import exact_case, normalise_change
@@ -35,8 +37,9 @@ class StagedEvent(NamedTuple):
 class Reading:
     """One pass over a file. `run` takes the place of the id of the file's only run."""
 
-    def __init__(self, source: Source, reader: Format, run: str | None = None) -> None:
+    def __init__(self, source: Source, reader: Format, run: str | None = None, masker: Masker | None = None) -> None:
         self.source = source
+        self.masker = masker
         self.reader = reader
         self.override = None if run is None else check_run_id(run)
         self.names: dict[str, str] = {}  # What the file calls each run, where that is not its id.
@@ -49,7 +52,8 @@ class Reading:
             if item.only_after and not (item.run in self._ids and self.is_stored(self._ids[item.run], item.only_after)):
                 continue
             try:
-                raw = normalise_change(exact_case(item.event)) if self.source.any_case else item.event
+                raw, excerpts = take_excerpts(item.event)
+                raw = normalise_change(exact_case(raw)) if self.source.any_case else raw
                 event = self._normalise(raw) if item.hash is None else _record(raw)
             except Problem as problem:
                 if item.hash:  # A gap would move every later record to another seq.
@@ -58,6 +62,8 @@ class Reading:
             except RecursionError:
                 self.source.bad(too_deep().at(item.line))
             else:
+                if self.masker and item.hash is None:
+                    event = self.masker.remake(event, excerpts, item.event.get("change"))
                 yield self._staged(item, as_reported(event))
         if not self.counts:
             raise Problem("empty_file", f"The file holds no events when read as {self.reader.TITLE}. Check its format.")

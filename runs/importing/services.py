@@ -118,7 +118,8 @@ def checked(
     progress: Progress = lambda doing, share: None,
 ) -> Iterator[Import]:
     """Read and check a file, and write nothing. Raises Problem for the first thing wrong with it."""
-    reading = Reading(source, registry.detect(source, format, mapping.parse(saved_mapping(project))), run)
+    reader = registry.detect(source, format, mapping.parse(saved_mapping(project)))
+    reading = Reading(source, reader, run, log.masker_for(project))
     reading.is_stored = _stored_in(project)
     with Staging() as staging:
         staging.fill(reading, lambda: progress("Reading", source.progress))

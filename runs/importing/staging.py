@@ -11,6 +11,7 @@ from runs.core import limits
 from runs.core.events import records
 from runs.core.events.event import Event
 from runs.core.json.values import dumps, fingerprint, same
+from runs.core.masking.excerpts import Remade
 from runs.core.problems import conflict
 from runs.importing.pipeline import Reading, StagedEvent
 
@@ -18,10 +19,13 @@ BATCH_EVENTS = 128
 BATCH_BYTES = 2 * limits.MIB
 
 _decode = msgspec.json.Decoder(Event).decode
+_decode_remade = msgspec.json.Decoder(Remade).decode
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -32000;
-    CREATE TABLE entries (run INTEGER, key TEXT, event BLOB, line INTEGER, id_is_enough INTEGER, hash TEXT);
+    CREATE TABLE entries (
+        run INTEGER, key TEXT, event BLOB, line INTEGER, id_is_enough INTEGER, hash TEXT, is_remade INTEGER
+    );
     CREATE UNIQUE INDEX by_key ON entries (run, key);
     CREATE INDEX in_order ON entries (run);
 """
@@ -59,8 +63,8 @@ class Staging:
     def _add(self, entry: StagedEvent) -> bool:
         number = self._numbers.setdefault(entry.run, len(self._numbers))
         key = None if entry.hash else records.key_of(entry.event)
-        row = (number, key, dumps(entry.event), entry.line, entry.id_is_enough, entry.hash)
-        added = self.database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
+        row = (number, key, dumps(entry.event), entry.line, entry.id_is_enough, entry.hash, type(entry.event) is Remade)
+        added = self.database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row).rowcount
         self.counts[entry.run] += added
         return bool(added)
 
@@ -79,11 +83,12 @@ class Staging:
             reading.source.bad(conflict("conflict", detail).at(entry.line))
 
     def batches(self, run: str) -> Iterator[Batch]:
-        query = "SELECT event, line, id_is_enough, hash FROM entries INDEXED BY in_order WHERE run = ? ORDER BY rowid"
+        query = """SELECT event, line, id_is_enough, hash, is_remade FROM entries INDEXED BY in_order
+            WHERE run = ? ORDER BY rowid"""
         batch: list[StagedEvent] = []
         size = 0
-        for event, line, id_is_enough, digest in self.database.execute(query, (self._numbers[run],)):
-            decode = records.decode if digest else _decode
+        for event, line, id_is_enough, digest, is_remade in self.database.execute(query, (self._numbers[run],)):
+            decode = records.decode if digest else _decode_remade if is_remade else _decode
             batch.append(StagedEvent(run, decode(event), line, bool(id_is_enough), digest))
             size += len(event)
             if len(batch) >= BATCH_EVENTS or size >= BATCH_BYTES:

@@ -12,6 +12,8 @@ from runs.models import ProjectSettings
 from runs.store import search_query
 from tests.audit.helpers import body, foldline, members, rows, sql
 from tests.support.api import refusal
+from tests.support.logs import call, result
+from tests.support.markup import words
 
 KEY, OTHER = ("sk-" + letters * 8 for letters in ("Zq8Lm", "Xv7Tn"))
 
@@ -24,13 +26,13 @@ def set_rules(project, paths=(), patterns=()):
 def test_a_secret_is_nowhere(project, runtime, approver):
     set_rules(project, ["/pin"], [r"ACCT\d+"])
     secrets = {"key": f"use {KEY}", "pin": "tangerine", "note": "ACCT778899"}
-    call = {"type": "tool.called", "actor": KEY, "data": {"tool": "pay", "args": secrets}, "change": {"merge": secrets}}
-    runtime.append("r", {"type": "run.started", "data": {"name": KEY, "tags": [KEY]}}, call)
+    paid = {"type": "tool.called", "actor": KEY, "data": {"tool": "pay", "args": secrets}, "change": {"merge": secrets}}
+    runtime.append("r", {"type": "run.started", "data": {"name": KEY, "tags": [KEY]}}, paid)
     asked = runtime.ask("r", "a1", tool="pay", args=secrets, summary=KEY, preview={"after": secrets})
     approver.decide(asked, reason=f"Rotate {KEY}")
     runtime.send("runs/r/approvals/a1/claim", {"claimant": "c" * 32, "args": secrets})
     runtime.send("runs/r/fork", {"at": 4, "run": "copy", "change": {"merge": {"more": secrets}}})
-    runtime.send("imports", json.dumps(call), run="imported")
+    runtime.send("imports", json.dumps(paid), run="imported")
 
     tables = [model._meta.db_table for model in apps.get_models()]
     places = [repr(sql(f"SELECT * FROM {table}")).encode() for table in tables]
@@ -118,3 +120,23 @@ def test_a_broad_rule_breaks_neither_approvals_nor_the_fold(project, runtime, ap
     assert (decision["tool"], decision["outcome"], decision["digest"]) == ("pay2", "failed", asked["digest"])
     assert runtime.read("runs/r/state")["usage"]["input_tokens"] == 12
     assert json.loads(rows(approver, type="project.export.made")[0]["data"])["format"] == "csv"
+
+
+def test_a_masked_call_still_runs_under_its_masked_approval(project, runtime, approver):
+    set_rules(project, ["/name"], [r"ACCT-\d+"])
+    about = {"tool": "pay", "step": "pay ACCT-1"}
+    for id, asked_for, ran_with in (("same", "ACCT-1", "ACCT-1"), ("other", "ACCT-2", "ACCT-3")):
+        approver.decide(runtime.ask("r", id, args={"name": "Bo", "to": asked_for}, **about))
+        args = {"name": "Bo", "to": ran_with}
+        runtime.append("r", call(id, args=args, approval=id, **about), result(id))
+
+    found = [(each["kind"], each["seq"]) for each in runtime.read("runs/r/findings")["findings"]]
+
+    assert "ACCT" not in json.dumps(runtime.records("r"))
+    assert found == [("args_differ", 7)]
+
+
+def test_the_settings_page_says_what_is_exempt(admin):
+    page = words(body(admin.pages.get("/p/default/settings/data/")).decode())
+
+    assert "a durable step's name, any idempotency_key" in page

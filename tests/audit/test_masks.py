@@ -49,6 +49,8 @@ def test_known_tokens_are_masked_wherever_they_stand(token):
     [
         (f"Authorization: Bearer {NOISE}/{NOISE}==", "Authorization: Bearer *"),
         ("psql postgres://app:hunter2@db/shop", "psql postgres://app:*@db/shop"),
+        ("postgres://app:pa$$w*rd@db", "postgres://app:*@db"),
+        ("redis://:$ecret1@cache", "redis://:*@cache"),
         (f'AWS_SECRET_ACCESS_KEY="{NOISE[:40]}"', 'AWS_SECRET_ACCESS_KEY="*"'),
         (f"{KEY} {KEY},{KEY}", "* *,*"),
         (f"key: |\n  {BEGIN}\n  {NOISE[:64]}\n  Qx==\n  {END}\nnext: 1", "key: |\n  *\nnext: 1"),
@@ -100,6 +102,8 @@ def test_a_command_cannot_hide_in_a_token(rest):
         "task-0f8fad5b-d9cb-469f-a165-70867728950e",
         "https://example.com:8443/a@b",
         "postgres://app:${PASSWORD}@db",
+        "https://me:$AWS_S3_KEY@example.com",
+        "https://me:$(reboot)@example.com",
         f"{BEGIN} is how a key starts",
     ],
 )
@@ -188,3 +192,61 @@ def test_masks_are_not_masked_again():
     once = masker.mask(normalise({"type": "x", "data": {"pin": 7, "a": f"k={KEY} and beef"}})).event
 
     assert masker.mask(once) is None
+
+
+ACCOUNT = "ACCT-20000001"
+SPAN = {"trace": "1a", "id": "2b", "parent": None}
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "run.started", "name": ACCOUNT},
+        {"type": "run.started", "budget": {"for": ACCOUNT}},
+        {"type": "message", "name": ACCOUNT, "role": ACCOUNT, "step": ACCOUNT, ACCOUNT: 1},
+        {"type": "message", "position": f"Owner of {ACCOUNT}", "on_behalf_of": ACCOUNT, "approval": [ACCOUNT]},
+        {"type": "step.started", "name": ACCOUNT},
+        {"type": "step.finished", "name": ACCOUNT, "span": SPAN | {"name": ACCOUNT, "status": ACCOUNT}},
+        {"type": "error", "span": SPAN | {"events": [{"attributes": {"exception.message": ACCOUNT}}]}},
+        {"type": "model.responded", "model": ACCOUNT, "span": SPAN | {"name": ACCOUNT}},
+        {"type": "model.responded", "usage": {"billed_to": ACCOUNT, ACCOUNT: 5}},
+        {"type": "tool.called", "tool": f"look up {ACCOUNT}", "span": SPAN},
+        {"type": "tool.result", "tool": {"for": ACCOUNT}, "ok": f"paid {ACCOUNT}", "write": ACCOUNT},
+    ],
+)
+def test_free_text_is_masked_under_any_key(event):
+    assert ACCOUNT.encode() not in dumps(masked(event, patterns=[r"ACCT-\d{8}"]))
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "step.started", "name": "pay 7", "position": "#3f.1", "index": 2, "idempotency_key": "k 1"},
+        {"type": "step.finished", "name": "pay 7", "position": "9f2c-3.1", "attempt": 1, "ok": True},
+        {"type": "tool.called", "tool": "pay 7", "approval": "a-1", "correlation_id": "c1", "parent_id": "p1"},
+        {"type": "tool.result", "tool": "pay7", "ok": "false", "seen_in": "history", "span": SPAN},
+        {"type": "model.responded", "model": "gpt-4o", "usage": {"input_tokens": 12, "cost": 0.5}},
+        {"type": "message", "role": "assistant"},
+        {"type": "run.started", "budget": {"tokens": 100}, "parent_run": "r1"},
+        {"type": "approval.requested", "tool": "pay7", "on_behalf_of": "omar", "expires_in": 60},
+    ],
+)
+def test_what_a_run_is_steered_by_outlasts_a_rule_that_matches_everything(event):
+    assert masked(event, [f"/{key}" for key in event], [".+"]) == normalise(event)
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_a_pattern_matches_json_inside_a_string_as_it_reads(levels):
+    def written(name, account):
+        text = {"to": f"😀 {name} ü", "note": f"pay\n{account}"}
+        for _ in range(levels):
+            text = json.dumps(text)
+        return text
+
+    assert shown(written("Müller😀", ACCOUNT), patterns=["Müller😀", r"\bACCT-\d{8}"]) == written("*", "*")
+
+
+def test_a_path_rule_follows_a_patch_that_is_only_kept():
+    patch = [{"op": "add", "path": "/card/pin", "value": 1234}, {"op": "add", "path": "/card/owner", "value": "bo"}]
+
+    assert [each["value"] for each in shown(patch, paths=["/pin"])] == ["*", "bo"]

@@ -202,3 +202,28 @@ def test_unknown_records_and_bookkeeping_are_kept():
         "claude.novel",
         {"record": {"x": 1}, "preceded_by": [{"type": "mode", "mode": "plan"}]},
     )
+
+
+@pytest.mark.parametrize(("total", "expected"), [(None, 0.75), (0.75, 0.75), (1.0, 1.0)])
+def test_claude_codes_cost_counts_once_for_each_message(total, expected):
+    def line(message, cost, part):
+        usage = {"input_tokens": 10, "output_tokens": 5}
+        said = {"id": message, "role": "assistant", "content": [part], "usage": usage}
+        return {"type": "assistant", "sessionId": "s", "costUSD": cost, "message": said}
+
+    thought = {"type": "thinking", "thinking": "Hm."}
+    lines = [
+        line("broken off", 0.125, thought),
+        line("first", 0.5, thought),
+        line("first", 0.5, {"type": "text", "text": "Looking."}),
+        line("first", 0.5, {"type": "tool_use", "id": "c", "name": "Read", "input": {}}),
+        line("second", 0.125, {"type": "text", "text": "Done."}),
+    ]
+    ending = [{"type": "result", "is_error": False, "total_cost_usd": total}] if total else []
+
+    events = read(jsonl(*lines, *ending)).only
+    without = read(jsonl(*({**each, "costUSD": None} for each in lines))).only
+
+    assert sum(event.data.get("usage", {}).get("cost", 0) for event in events) == expected
+    # The cost adds no event, so a transcript that was imported without it gets no second reply.
+    assert len(read(jsonl(*lines)).only) == len(without)

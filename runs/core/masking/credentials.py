@@ -35,7 +35,9 @@ _SHAPES = (
     "[Bb]earer ([A-Za-z0-9][A-Za-z0-9._~+/-]{19,}={0,2})",
     r"""(?:secret_access_key|SECRET_ACCESS_KEY)[ "'\\]{0,4}[=:][ "'\\]{0,4}([A-Za-z0-9+/]{40})""",
 )
-_URL_PASSWORD = "://[A-Za-z0-9._%+-]{0,64}:([A-Za-z0-9._~%+=!-]{3,200})@"
+_URL_PASSWORD = "://[A-Za-z0-9._%+-]{0,64}:([A-Za-z0-9._~%+=!$*-]{3,200})@"
+# In a password's place: a shell's variable, which tells a reviewer what is sent, or stars that hide it already.
+_STAND_IN = re.compile(r"\$(?:[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)|\*+")
 _BLOCK_START = "-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _BLOCK_END = _BLOCK_START.replace("BEGIN", "END")
 
@@ -63,7 +65,7 @@ def find(text: str) -> Iterator[TextRange]:
         return
     for finder in _FINDERS:
         yield from (found.span(1) for found in finder.finditer(text) if not _is_readable(found[1]))
-    yield from (found.span(1) for found in _PASSWORDS.finditer(text))
+    yield from (found.span(1) for found in _PASSWORDS.finditer(text) if not _STAND_IN.fullmatch(found[1]))
     for block in _BLOCK.finditer(text):
         yield from _in_block(block)
 

@@ -1,32 +1,27 @@
 """Masks an event's secrets with a keyed hash, which still shows when one changes."""
 
 import hmac
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from runs.core.events.event import Event
-from runs.core.events.records import content_of
+from runs.core.events.records import content_of, event_of
 from runs.core.events.types import REPORTED, RUNTIME_TYPES, SERVER_TYPES
 from runs.core.json import pointers
 from runs.core.json.values import Json, JsonObject, canonical, dumps, same
-from runs.core.masking import credentials
+from runs.core.masking import credentials, exemptions
+from runs.core.masking.excerpts import CutEdit, Excerpt, Remade
 from runs.core.masking.replace import MASK, MASK_START, MaskedPlaces, SecretReplacer, format_mask
 from runs.core.masking.rules import Rules
 
 __all__ = ["MASK", "MASK_START", "Masked", "Masker"]
 
-# The keys that the fold, the approval rules and the client depend on. A broad rule such as `\d+` must not mask them.
-_STRUCTURE = frozenset(
-    (
-        *("tool", "model", "name", "role", "ok", "rejected", "usage", "budget", "span", "seen_in", "duration_ms"),
-        *("position", "index", "attempt", "write", "idempotency_key", "state_sha256", "parent_run", "linked_run"),
-        *("expires_in", "on_behalf_of"),
-    )
-)
 _KNOWN_TYPES = frozenset((*RUNTIME_TYPES, *SERVER_TYPES))
 _NO_RULES = Rules()
+_CUT_MASK = re.compile(r"\[(?:m|ma|mas|mask|maske|masked|masked:[0-9a-f]{0,24})?…")
 
 
 class Masked(NamedTuple):
@@ -40,25 +35,54 @@ class Masker:
     def __init__(self, key: bytes, paths: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         self._key, self._rules = key, Rules(paths, patterns)
 
-    def may_match(self, events: Json) -> bool:
+    def may_match(self, events: Sequence[Event]) -> bool:
         """A quick look at many events at once. False means that none of them holds a secret."""
-        return bool(self._rules) or credentials.may_be_in(dumps(events))
+        return bool(self._rules) or Remade in map(type, events) or credentials.may_be_in(dumps(events))
 
     def mask(self, event: Event, *, with_rules: bool = True) -> Masked | None:
+        sent, found = event, MaskedPlaces([], {})
+        if isinstance(sent, Remade):
+            event = event_of(sent)
+            event.data, event.change = sent.data | sent.new_data, sent.new_change or sent.change
+            found = MaskedPlaces([pointers.child("/data", key) for key in sent.new_data], dict(sent.mask_lengths))
         rules, has_credentials = self._rules if with_rules else _NO_RULES, credentials.may_be_in(dumps(event))
-        if not (rules or has_credentials):
+        if not (rules or has_credentials or event is not sent):
             return None
-        found = MaskedPlaces([], {})
         full, built_in = (SecretReplacer(self.hash_of, each, has_credentials, found) for each in (rules, _NO_RULES))
-        labels = {name: getattr(event, name) for name in ("step", "correlation_id", "parent_id")}
         masked = msgspec.structs.replace(
             event,
-            **{name: label and built_in.text(label, f"/{name}") for name, label in labels.items()},
             actor=event.actor and full.text(event.actor, "/actor"),
+            step=event.step and full.text(event.step, "/step"),
+            correlation_id=event.correlation_id and built_in.text(event.correlation_id, "/correlation_id"),
+            parent_id=event.parent_id and built_in.text(event.parent_id, "/parent_id"),
             data=dict(_data(event, full, built_in)),
             change=event.change and full.change(event.change, "/change"),
         )
-        return Masked(masked, found.pointers, found.lengths, self.sent_hash(event)) if found.pointers else None
+        if not found.pointers and event is sent:
+            return None
+        return Masked(masked, found.pointers, found.lengths, self.sent_hash(sent))
+
+    def remake(self, event: Event, excerpts: Mapping[str, Excerpt], change: Json) -> Event:
+        """An imported event, as a `Remade` if masking comes before its reader's cuts with another result.
+
+        A tool that is no plain name counts as a cut too: readers take it from a command, or from what a log calls an
+        action. In an import, no policy depends on it.
+        """
+        if isinstance(tool := event.data.get("tool"), str) and not exemptions.TOOL_NAME.fullmatch(tool):
+            excerpts = {"tool": Excerpt(tool, str, ""), **excerpts}
+        if not excerpts and not isinstance(change, CutEdit):
+            return event
+        found = MaskedPlaces([], {})
+        replacer = SecretReplacer(self.hash_of, self._rules, True, found)
+        wholes = {key: replacer.value(each.whole, "", [each.key]) for key, each in excerpts.items()}
+        made = {key: excerpts[key].make(whole) for key, whole in wholes.items() if whole != excerpts[key].whole}
+        new_data = {key: _CUT_MASK.sub("…", text) for key, text in made.items() if text != excerpts[key]}
+        new_change = _whole_text(change, replacer) if isinstance(change, CutEdit) else None
+        if not (new_data or new_change):
+            return event
+        shown = {digest for text in new_data.values() for digest in MASK.findall(text)}
+        lengths = {digest: length for digest, length in found.lengths.items() if digest in shown}
+        return Remade(**msgspec.structs.asdict(event), new_data=new_data, new_change=new_change, mask_lengths=lengths)
 
     def sent_hash(self, event: Event) -> str:
         return hmac.new(self._key, b"event:" + canonical(content_of(event)), "sha256").hexdigest()
@@ -102,18 +126,44 @@ class Masker:
         return at == len(given)
 
 
+def _whole_text(change: CutEdit, replacer: SecretReplacer) -> JsonObject | None:
+    """A change that sets the whole text, unless the masked edit turns the masked text into the right one."""
+    edit = change["edit"]
+    old, new, before, after = (
+        replacer.text(text, "") for text in (edit["old"], edit["new"], change.before, change.after)
+    )
+    if before.find(old) == before.rfind(old) >= 0 and before.replace(old, new) == after:
+        return None
+    return {"patch": [{"op": "replace", "path": edit["path"], "value": change.after}]}
+
+
 def _data(event: Event, full: SecretReplacer, built_in: SecretReplacer) -> Iterator[tuple[str, Json]]:
     is_request = event.type.removeprefix(REPORTED) == "approval.requested"
     is_known = event.type.removeprefix(REPORTED) in _KNOWN_TYPES
+
+    def shown_key(key: str, at: str, is_ours: bool) -> str:
+        return (built_in if is_ours and exemptions.FIELD_NAME.fullmatch(key) else full).key(key, at)
+
+    def member(key: str, name: str, value: Json) -> tuple[str, Json]:
+        shown = shown_key(name, f"/data/{key}", True)
+        replacer = built_in if exemptions.is_exempt_within(key, name, value) else full
+        return shown, replacer.value(value, pointers.child(f"/data/{key}", shown), [key, name])
+
     for key, value in event.data.items():
-        shown = (built_in if is_known else full).key(key, "/data")
-        at = pointers.child("/data", shown)
         # Apart from its reason, what the server writes repeats only what was masked when it came in.
-        if (event.type in SERVER_TYPES and key != "reason") or (is_known and key == "approval"):
+        if event.type in SERVER_TYPES and key != "reason":
             yield key, value
-        elif is_request and key == "change" and isinstance(value, dict):
+            continue
+        shown = shown_key(key, "/data", is_known)
+        at = pointers.child("/data", shown)
+        if is_request and key == "change" and isinstance(value, dict):
             yield key, full.change(value, at)
         elif is_request and key == "depends_on" and isinstance(value, list):
             yield key, [full.pointer(path, at) for path in value]
+        elif isinstance(value, dict) and (key == "span" or (is_known and key in ("usage", "budget"))):
+            yield key, dict(member(key, name, item) for name, item in value.items())
+        elif is_known and exemptions.is_exempt(event, key, value):
+            # An approval's id is never masked, so neither is a reference to it.
+            yield key, value if key == "approval" else built_in.value(value, at, [key])
         else:
-            yield shown, (built_in if is_known and key in _STRUCTURE else full).value(value, at, [key])
+            yield shown, full.value(value, at, [key])

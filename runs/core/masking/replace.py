@@ -79,6 +79,9 @@ class SecretReplacer:
         """Mask a value. Under a named path each scalar is masked on its own, so that later patches still apply."""
         hidden = hidden or self._rules.hides(keys)
         if isinstance(value, dict):
+            if "op" in value and "value" in value and self._is_hidden(_keys_of(value.get("path"))):
+                # A patch that is only kept, as a subgraph's is, names the value's place in its `path`.
+                value = {**value, "value": self.value(value["value"], f"{at}/value", [], hidden=True)}
             named = ((self.key(key, at), key, item) for key, item in value.items())
             return {
                 shown: self.value(item, pointers.child(at, shown), [*keys, key], hidden) for shown, key, item in named

@@ -7,6 +7,7 @@ from typing import Any
 
 import re2
 
+from runs.core.escapes import unescape
 from runs.core.json import pointers
 from runs.core.masking.credentials import TextRange
 from runs.core.problems import Problem
@@ -33,6 +34,13 @@ class Rules:
         )
 
     def find(self, text: str) -> Iterator[TextRange]:
+        """The matches in a text, and in any JSON inside it as that reads: pages show `M\\u00fcller` as Müller."""
+        yield from self._matches(text)
+        if self._patterns and "\\" in text:
+            read, place_of = unescape(text)
+            yield from ((place_of(start), place_of(end)) for start, end in self._matches(read) if end > start)
+
+    def _matches(self, text: str) -> Iterator[TextRange]:
         for pattern in self._patterns:
             group = pattern.groupindex.get("secret", 0)
             yield from (found.span(group) for found in pattern.finditer(text))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint
+from runs.core.masking.excerpts import Excerpt
 from runs.formats.base import Item, Row
 from runs.formats.shared import chat, file_records, sse
 from runs.formats.shared.chat import add_extra, as_dict, objects, parsed, rest
@@ -130,7 +131,7 @@ class Thread:
                 self._request(record, record, f"{record.get('runId')}:request")
             case _ if kind not in _REASONING_BOUNDS or rest(record, *_ENVELOPE, "messageId"):
                 if kind == "CUSTOM" and record.get("name") == "on_interrupt":  # The older form of an interrupt.
-                    self.pause = as_text(record.get("value")) or "Interrupted"
+                    self.pause = Excerpt(record.get("value"), as_text, "value") or "Interrupted"
                 self._emit({"type": f"ag-ui.{kind.lower() or 'record'}", "data": rest(record, *_ENVELOPE)}, record)
 
     def _start(self, record: JsonObject) -> None:

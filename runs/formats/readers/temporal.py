@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from runs.core.json.values import Json, JsonObject, as_text, loads
+from runs.core.masking.excerpts import Excerpt
 from runs.core.problems import Problem
 from runs.core.text import brief
 from runs.formats.base import Item
@@ -134,7 +135,8 @@ class Execution:
             return [{"type": "step.started", "correlation_id": base_id, "data": {"name": name}}]
         if kind == "workflowexecutionsignaled":
             name, given = as_text(attributes.pop("signalName", None)), attributes.pop("input", None)
-            data = {"name": name, "input": given, "summary": name if given is None else f"{name} {brief(given, 90)}"}
+            summary = name if given is None else Excerpt(given, lambda whole: f"{name} {brief(whole, 90)}", "input")
+            data = {"name": name, "input": given, "summary": summary}
             return [{"type": "signal", "actor": as_text(attributes.pop("identity", None)), "data": data}]
         if kind == "markerrecorded" and "localactivity" in normalise_key(as_text(attributes.get("markerName"))):
             return _local_activity(attributes, number)

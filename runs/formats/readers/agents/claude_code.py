@@ -5,6 +5,7 @@ from itertools import islice
 
 from runs.core.events.run_ids import to_run_id
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint, same
+from runs.core.masking.excerpts import Excerpt
 from runs.core.problems import Problem
 from runs.core.text import text_of
 from runs.formats.readers.agents.edits import Edit, edits_of
@@ -89,6 +90,9 @@ class _Transcript:
         self.uncounted: JsonObject | None = None
         self.turn: set[str] = set()  # The main agent's messages since the last result line.
         self.cost = 0.0
+        self.stated_costs: dict[str, float] = {}  # The `costUSD` of each message, which all its lines repeat.
+        self.counted_costs: dict[str, float] = {}
+        self.turn_cost = 0.0  # What has been counted since the last result line.
 
     def convert(self, record: Json, position: int) -> Items:
         session, digest = self.session, fingerprint(record)[:12]
@@ -131,10 +135,11 @@ class _Transcript:
             yield from session.emit([chat.new_event("error", {"message": error}, extra)])
             yield from session.infer_end("run.failed", error=error)
             return
+        self.stated_costs[name] = max(self.stated_costs.get(name, 0), chat.count(record.get("costUSD")) or 0)
         earlier, self.uncounted = self.uncounted, None
         # An earlier reply that was broken off while the model was still thinking has not been counted.
         if earlier and earlier["name"] != name and (usage := self._new_usage(earlier["name"], earlier["usage"])):
-            yield from session.emit_usage(earlier["model"], usage)
+            yield from session.emit_usage(earlier["model"], usage | self._new_cost(earlier["name"]))
         if data.get("reasoning") and not data.get("content") and not calls:
             self.uncounted = {"name": name, "model": data.get("model"), "usage": data.pop("usage", None)}
             yield from session.emit([chat.add_extra(_thought(data), extra)], actor)
@@ -142,8 +147,13 @@ class _Transcript:
         if usage := self._new_usage(name, data.pop("usage", None)):
             data["usage"] = usage
         events = [reply, *calls] if usage or data.get("content") or data.get("reasoning") or not calls else calls
+        cost = self._new_cost(name)
+        if cost and events[0] is reply:
+            data["usage"], cost = data.get("usage", {}) | cost, {}
         chat.add_extra(events[0], extra)
         yield from session.emit([chat.with_fields(event, parent_id=parent) for event in events], actor)
+        # A cost with no reply to carry it comes last, so that the line's other events keep their numbers.
+        yield from session.emit_usage(data.get("model"), cost)
         if record["message"].get("stop_reason") == "tool_use":
             session.ending = None
 
@@ -154,6 +164,11 @@ class _Transcript:
         now = self.counted[name] = (max(usage["input_tokens"], counted[0]), max(usage["output_tokens"], counted[1]))
         added = {"input_tokens": now[0] - counted[0], "output_tokens": now[1] - counted[1]}
         return None if now == counted else added if any(counted) else usage
+
+    def _new_cost(self, name: str) -> JsonObject:
+        added = self.stated_costs[name] - self.counted_costs.get(name, 0)
+        self.counted_costs[name], self.turn_cost = self.stated_costs[name], self.turn_cost + added
+        return {"cost": added} if added else {}
 
     def _user(self, record: JsonObject, extra: JsonObject, actor: str | None) -> Items:
         session, events = self.session, chat.events_of(record["message"])
@@ -194,9 +209,9 @@ class _Transcript:
         missing = {
             "input_tokens": total.get("input_tokens", 0) - sum(taken for taken, _ in counted),
             "output_tokens": total.get("output_tokens", 0) - sum(given for _, given in counted),
-            "cost": cost - self.cost if cost >= self.cost else cost,
+            "cost": round((cost - self.cost if cost >= self.cost else cost) - self.turn_cost, 12),
         }
-        self.turn, self.cost = set(), cost
+        self.turn, self.cost, self.turn_cost = set(), cost, 0.0
         yield from self.session.emit_usage_gap(missing)
         if record["is_error"] or subtype.startswith("error"):
             yield from self.session.infer_end("run.failed", error=record.get("result") or subtype)
@@ -210,7 +225,8 @@ class _Transcript:
             kept = chat.with_fields(extra, uuid=record.get("uuid"), timestamp=record.get("timestamp"))
             yield from session.defer(kept)
         elif subtype in ("api_error", "error"):
-            message = chat.as_dict(record.get("error")).get("message") or as_text(record.get("error")) or subtype
+            error = record.get("error")
+            message = chat.as_dict(error).get("message") or Excerpt(error, as_text, "error") or subtype
             yield from session.emit([chat.new_event("error", {"message": message}, extra)])
         elif kind == "result" and "is_error" in record:
             yield from session.emit_raw("claude.result", extra, subtype)

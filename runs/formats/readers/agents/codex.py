@@ -78,7 +78,7 @@ def _parent_of(meta: JsonObject) -> str | None:
 
 def _prompt_in(payload: JsonObject) -> str | None:
     text = text_of(payload.get("content")) if payload.get("role") == "user" else ""
-    return None if _INJECTED.match(text) else run_name(text)
+    return None if _INJECTED.match(text) else run_name(text and payload.get("content"))
 
 
 class _Rollout:

@@ -7,6 +7,7 @@ from os.path import commonprefix
 
 from runs.core.json import pointers
 from runs.core.json.values import JsonObject
+from runs.core.masking.excerpts import CutEdit
 from runs.formats.readers.agents.edits import Edit
 
 GAP = "⋯\n"
@@ -96,6 +97,7 @@ def _small_edit(path: str, old: str, new: str) -> JsonObject | None:
         start, cut = max(head - context, 0), max(tail - context, 0)
         found = old[start : len(old) - cut]
         if old.find(found) == old.rfind(found):
-            return {"edit": {"path": pointers.join(["files", path]), "old": found, "new": new[start : len(new) - cut]}}
+            edit = {"path": pointers.join(["files", path]), "old": found, "new": new[start : len(new) - cut]}
+            return CutEdit(edit, old, new)
         context *= 4
     return None

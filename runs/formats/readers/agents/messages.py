@@ -3,6 +3,7 @@
 from pathlib import PureWindowsPath
 
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint
+from runs.core.masking.excerpts import Excerpt
 from runs.core.problems import Problem
 from runs.formats.readers.agents.session import Items, Session, run_name
 from runs.formats.readers.generic.fields import Fields
@@ -56,7 +57,7 @@ def read(source: Source) -> Items:
             source.bad(Problem("bad_record", 'This record holds no list of messages. Put one under "messages".'))
 
 
-def name_and_digest(messages: list[Json]) -> tuple[str | None, str]:
+def name_and_digest(messages: list[Json]) -> tuple[Excerpt | None, str]:
     """A conversation's name, and a fingerprint of its start that goes past the system prompt, which many share."""
     flat = [chat.flatten(message) for message in messages[:20]]
     first = next((at for at, message in enumerate(flat) if chat.role_of(message) not in _ROLES[:2]), 0)
@@ -105,7 +106,7 @@ def _read_record(source: Source, messages: list[Json], details: JsonObject, pref
     session = Session(source, _first(details, _RUN_IDS) or f"{prefix}-{digest}", is_saved=True)
     # Anthropic's API takes the system prompt beside the messages.
     system = [{"role": "system", "content": details["system"]}] if details.get("system") else []
-    yield from session.start(f"Task {task}: {name}" if task and name else name, chat.rest(details, "system"))
+    yield from session.start(name.after(f"Task {task}: ") if task and name else name, chat.rest(details, "system"))
     for position, message in enumerate(system + messages):
         yield from _emit_message(session, f"#{position}", message)
     session.retold = True

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from runs.core.json.values import Json, JsonObject, as_text
+from runs.core.masking.excerpts import Excerpt
 from runs.core.text import clip, text_of
 from runs.formats.base import Item
 from runs.formats.readers.agents.edits import Edit, edits_of
@@ -124,9 +125,9 @@ class Session:
         return Item(event, self.run, self.source.line, self.retold)
 
 
-def run_name(content: Json) -> str | None:
+def run_name(content: Json) -> Excerpt | None:
     """A name for a run, from what it was asked to do."""
-    return clip(text_of(content).strip(), 80) or None
+    return Excerpt(content, lambda whole: clip(text_of(whole).strip(), 80), "content") or None
 
 
 def _is_turn(event: JsonObject) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint, same
+from runs.core.masking.excerpts import Excerpt
 from runs.core.text import text_of
 from runs.formats.readers.agents.edits import from_unified_diff
 from runs.formats.readers.agents.session import Items, Session
@@ -81,7 +82,8 @@ class _Run:
         events = [chat.new_event("model.responded", {"content": content}, chat.rest(step, *_REPEATED))]
         if action:
             calls = [event for event in chat.events_of(message) if event["type"] == "tool.called"]
-            call = calls[0] if calls else chat.call(f"step-{self.steps}", action.split()[0], {"command": action})
+            tool = Excerpt(action, lambda whole: whole.split()[0], "")
+            call = calls[0] if calls else chat.call(f"step-{self.steps}", tool, {"command": action})
             result = chat.result(call["correlation_id"], output, ok=not _FAILED.match(as_text(output)))
             if seconds := chat.count(step.get("execution_time")):
                 result["data"]["duration_ms"] = round(seconds * 1000, 3)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from runs.core.json import changes
 from runs.core.json.values import Json, JsonObject
+from runs.core.masking.excerpts import Excerpt
 from runs.core.problems import Problem
 from runs.formats.files.any_case import normalise_key
 from runs.formats.readers.generic.fields import Fields, is_given, is_scalar
@@ -149,7 +150,8 @@ class Converter:
 
     def _message(self, kind: str, fields: Fields) -> Converted:
         role = fields.take("role", is_scalar) or (None if kind == "message" else kind)
-        role = _ROLES.get(role.lower(), role.lower()) if isinstance(role, str) else role
+        if isinstance(role, str):  # It may be a speaker's name, which a rule would miss once its case has changed.
+            role = _ROLES.get(role.lower()) or (role if role.islower() else Excerpt(role, str.lower, ""))
         content = fields.take("content")
         if content is None:
             content = fields.take("prompt" if role == "user" else "result")

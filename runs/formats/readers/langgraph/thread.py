@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from runs.core.json.diff import Change, as_patch, diff_on_append
 from runs.core.json.values import Json, JsonObject, as_text, same
+from runs.core.masking.excerpts import Excerpt
 from runs.core.text import brief
 from runs.formats.readers.langgraph import writes
 from runs.formats.readers.langgraph.checkpoints import Checkpoint
@@ -54,7 +55,7 @@ class Thread:
 
     def pause(self, at: Position, interrupts: Json, task: Task | None = None) -> Events:
         found = [chat.as_dict(item) or {"value": item} for item in map(restore, interrupts or ())]
-        reason = "; ".join(_interrupt_reason(item.get("value")) for item in found) or "Stopped at a breakpoint"
+        reason = Excerpt(found, _pause_reason, "interrupts")
         yield self.set_phase("run.interrupted", at, {"reason": reason, "interrupts": found}, task)
 
     def finish(self, task: Task, at: Position, written: Json, error: Json = None, interrupts: Json = None) -> Events:
@@ -165,6 +166,10 @@ def _label(checkpoint: Checkpoint, is_jump: bool) -> str:
         not checkpoint.next and "end of the graph",
     )
     return ", ".join(word for word in words if word)
+
+
+def _pause_reason(interrupts: list[JsonObject]) -> str:
+    return "; ".join(_interrupt_reason(item.get("value")) for item in interrupts) or "Stopped at a breakpoint"
 
 
 def _interrupt_reason(value: Json) -> str:
