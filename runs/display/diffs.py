@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from html import escape
-from itertools import islice
+from itertools import groupby
+from operator import attrgetter
 from urllib.parse import quote
 
 from runs.core.json import pointers
@@ -14,7 +15,9 @@ from runs.display.text import RenderBudget
 _LAST_CHANGES = 3
 _LAST_LINES = 8
 _MAX_PIECES = 40
+_NUMBER_WIDTH = 8
 _SIGNS = {"-": ("del", "−"), "+": ("ins", "+"), " ": ("same", "")}
+_PARTIAL = "Some changed lines are hidden. Each place is marked below."
 _OP_LABELS = {"add": "added", "remove": "removed", "replace": "changed"}
 
 
@@ -25,9 +28,12 @@ def render(changes: Sequence[Change], budget: RenderBudget, *, root: str = "", l
     hidden = len(indexes[first:-_LAST_CHANGES])
     del indexes[first:-_LAST_CHANGES]
     budget.rows -= 2 * len(indexes)
+    hidden_before = budget.hidden
     rendered = [_change(changes[at], budget, f"/{at}", root, link) for at in indexes]
     if hidden:
         rendered.insert(-_LAST_CHANGES, f'<div class="gap">{budget.omission(text.count(hidden, "more change"))}</div>')
+    if budget.hidden > hidden_before:
+        rendered.insert(0, f'<div class="gap partial" role="note">{_PARTIAL}</div>')
     return f'<div class="diff">{"".join(rendered)}</div>'
 
 
@@ -64,20 +70,48 @@ def one_line(change: Change, budget: RenderBudget) -> str:
 
 
 def _lines(before: str | None, after: str | None, budget: RenderBudget, part: str) -> str:
-    rows = hunks.diff_lines(before, after)
-    first = list(islice(rows, max(budget.rows * 2 // 3, 2)))
-    rest = list(rows)
-    kept = _LAST_LINES if budget.rows > 0 else 2
-    if hidden := sum(row.repeats for row in rest[:-kept]):
-        first.append(hunks.DiffLine("…", 0, (), hidden))
-    return "".join(_line(row, budget, part) for row in first + rest[-kept:])
+    """A text's diff. Where it does not fit, the unchanged lines go first, and then the changed ones in the middle."""
+    rows = list(hunks.diff_lines(before, after))
+    room, kept = max(budget.rows * 2 // 3, 2), _LAST_LINES if budget.rows > 0 else 2
+    if len(rows) > room + kept:
+        rows = _without_context(rows)
+    first, middle, last = rows[:room], rows[room:-kept], rows[room:][-kept:]
+    start, end = ("".join(_line(row, budget, part) for row in each) for each in (first, last))
+    return start + _hidden_lines(middle, budget, part) + end
+
+
+def _without_context(rows: list[hunks.DiffLine]) -> list[hunks.DiffLine]:
+    kept = []
+    for is_changed, group in groupby(rows, key=attrgetter("is_changed")):
+        alike = list(group)
+        kept += alike if is_changed else [hunks.DiffLine("=", 0, (), sum(row.repeats for row in alike))]
+    return kept
+
+
+def _hidden_lines(rows: list[hunks.DiffLine], budget: RenderBudget, part: str) -> str:
+    """Rows for which there is no room: in a fold as plain text, or if they are too many for that, as a link."""
+    changed = [row for row in rows if row.is_changed]
+    if not changed:
+        return "".join(_line(row, budget, part) for row in rows)
+    what = text.count(sum(row.repeats for row in changed), "changed line")
+    size = sum(_NUMBER_WIDTH + sum(len(piece) for piece, _ in row.pieces) for row in changed)
+    if size > budget.folded or any(row.sign == "…" for row in changed):
+        return f'<div class="gap">{budget.omission(what, part)}</div>'
+    budget.folded -= size
+    lines = "\n".join(map(_as_text, changed))
+    return f'<div class="gap">{budget.fold(what, f"<pre>{text.visible(lines, budget)}</pre>")}</div>'
+
+
+def _as_text(row: hunks.DiffLine) -> str:
+    content = f"({text.count(row.repeats, 'blank line')})" if row.repeats > 1 else ""
+    return f"{row.number:>5} {_SIGNS[row.sign][1]} {content}{''.join(piece for piece, _ in row.pieces)}"
 
 
 def _line(row: hunks.DiffLine, budget: RenderBudget, part: str) -> str:
     if row.sign == "=":
         return f'<div class="gap">{text.count(row.repeats, "unchanged line")}</div>'
     if row.sign == "…":
-        return f'<div class="gap">{budget.omission(text.count(row.repeats, "more line"), part)}</div>'
+        return f'<div class="gap">{budget.omission(text.count(row.repeats, "changed line"), part)}</div>'
     kind, sign = _SIGNS[row.sign]
     pieces = row.pieces
     if len(pieces) > _MAX_PIECES or (budget.rows <= 0 and len(pieces) > 3):
@@ -86,6 +120,9 @@ def _line(row: hunks.DiffLine, budget: RenderBudget, part: str) -> str:
     body = budget.marker(text.count(row.repeats, "blank line")) if row.repeats > 1 else ""
     for piece, differs in pieces:
         is_context = row.sign == " " or (len(pieces) > 1 and not differs)
+        hidden_before = budget.hidden
         shown = text.folded(piece, budget, 240 if is_context or budget.rows <= 0 else 1200, part)
+        if is_context:  # Only what changed counts as hidden.
+            budget.hidden = hidden_before
         body += f"<mark>{shown}</mark>" if differs else shown
     return f'<div class="side {kind}" data-line="{row.number}"><b>{sign}</b><div>{body}</div></div>'

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import compress, count, groupby
+from itertools import chain, compress, count, groupby
 from operator import ne
 from typing import NamedTuple
 
 from runs.core.masking.masker import MASK
+from runs.display.line_alignment import Shared, shared_lines
 
 _CONTEXT = 3
-# difflib's time grows with the items and with the pairs of equal ones. Past these limits, a range counts as replaced.
+# difflib's time grows with the words and with the pairs of equal ones. Past these limits, a range counts as replaced.
 _MAX_ITEMS = 4000
 _MAX_EQUAL_PAIRS = 20_000
 _MAX_LINES_AT_EACH_END = 20_000
@@ -24,30 +25,51 @@ _Opcode = tuple[str, int, int, int, int]
 
 
 class DiffLine(NamedTuple):
-    sign: str  # "-", "+" or " "; for lines that are left out, "=" if they are unchanged and else "…".
+    sign: str  # "-", "+" or " "; for lines that are left out, "=" if they are unchanged and "…" if they changed.
     number: int
     pieces: Sequence[Piece] = ()
     repeats: int = 1  # How many lines it stands for: a run of blank ones is one row.
+
+    @property
+    def is_changed(self) -> bool:
+        return self.sign not in " ="
 
 
 def _common_prefix_length(left: Sequence[str], right: Sequence[str]) -> int:
     return next(compress(count(), map(ne, left, right)), min(len(left), len(right)))
 
 
-def _opcodes(left: list[str], right: list[str]) -> list[_Opcode]:
+def _opcodes(
+    left: list[str], right: list[str], align: Callable[[list[str], list[str]], Iterable[Shared]]
+) -> list[_Opcode]:
     head = _common_prefix_length(left, right)
     tail = _common_prefix_length(left[head:][::-1], right[head:][::-1])
     old_end, new_end = len(left) - tail, len(right) - tail
     old, new = left[head:old_end], right[head:new_end]
-    middle: list[_Opcode] = [("replace", head, old_end, head, new_end)]
-    if len(old) + len(new) <= _MAX_ITEMS:
-        counts = Counter(new)
-        common = {item for item, times in Counter(old).items() if times * counts[item] > _MAX_EQUAL_PAIRS // 20}
-        if sum(counts[item] for item in old if item not in common) <= _MAX_EQUAL_PAIRS:
-            found = SequenceMatcher(common.__contains__, old, new, False).get_opcodes()
-            middle = [(tag, a + head, b + head, c + head, d + head) for tag, a, b, c, d in found]
-    whole = [("equal", 0, head, 0, head), *middle, ("equal", old_end, len(left), new_end, len(right))]
-    return [code for code in whole if code[1] < code[2] or code[3] < code[4]]
+    middle = ((a + head, c + head, length) for a, c, length in (align(old, new) if old and new else ()))
+    codes: list[_Opcode] = []
+    b = d = 0
+    for a, c, length in chain([(0, 0, head)], middle, [(old_end, new_end, tail)]):
+        if (a, c) != (b, d):
+            codes.append(("replace", b, a, d, c))
+        b, d = a + length, c + length
+        if length and codes and codes[-1][0] == "equal":
+            _, a, _, c, _ = codes.pop()
+        if length:
+            codes.append(("equal", a, b, c, d))
+    return codes
+
+
+def _shared_words(old: list[str], new: list[str]) -> list[Shared]:
+    if len(old) + len(new) > _MAX_ITEMS:
+        return []
+    counts = Counter(new)
+    common = {item for item, times in Counter(old).items() if times * counts[item] > _MAX_EQUAL_PAIRS // 20}
+    if sum(counts[item] for item in old if item not in common) > _MAX_EQUAL_PAIRS:
+        return []
+    return [
+        Shared(*block) for block in SequenceMatcher(common.__contains__, old, new, False).get_matching_blocks()[:-1]
+    ]
 
 
 def diff_words(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
@@ -58,7 +80,7 @@ def diff_words(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
         left, right = ([s[:head], s[head : len(s) - tail], s[len(s) - tail :]] for s in (before, after))
     else:
         left, right = ([found[0] for found in _WORD.finditer(side)] for side in (before, after))
-    codes = _opcodes(left, right)
+    codes = _opcodes(left, right, _shared_words)
     old = [("".join(left[a:b]), tag != "equal") for tag, a, b, _, _ in codes]
     new = [("".join(right[c:d]), tag != "equal") for tag, _, _, c, d in codes]
     if sum(len(piece) for piece, differs in old if not differs) * 3 < min(len(before), len(after)):
@@ -78,7 +100,12 @@ def _merge_pieces(pieces: list[Piece]) -> list[Piece]:
 def _unmarked(sign: str, lines: list[str], start: int, end: int) -> Iterator[DiffLine]:
     if end - start > 2 * _MAX_LINES_AT_EACH_END:
         yield from _unmarked(sign, lines, start, start + _MAX_LINES_AT_EACH_END)
-        yield DiffLine("…", start + _MAX_LINES_AT_EACH_END + 1, (), end - start - 2 * _MAX_LINES_AT_EACH_END)
+        yield DiffLine(
+            "=" if sign == " " else "…",
+            start + _MAX_LINES_AT_EACH_END + 1,
+            (),
+            end - start - 2 * _MAX_LINES_AT_EACH_END,
+        )
         yield from _unmarked(sign, lines, end - _MAX_LINES_AT_EACH_END, end)
         return
     for is_blank, group in groupby(range(start, end), key=lambda at: not lines[at].strip(" \t\r")):
@@ -99,7 +126,7 @@ def diff_lines(before: str | None, after: str | None) -> Iterator[DiffLine]:
         before, after = before[:-1], after[:-1]
     old, new = before.split("\n"), after.split("\n")
     word_diffs = _MAX_WORD_DIFFS
-    for tag, a, b, c, d in _opcodes(old, new):
+    for tag, a, b, c, d in _opcodes(old, new, shared_lines):
         if tag == "equal":
             head, tail = _CONTEXT * (a + c > 0), _CONTEXT * (b < len(old) or d < len(new))
             if d - c > head + tail + 1:

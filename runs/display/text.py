@@ -32,12 +32,18 @@ class RenderBudget:
     rows: int = 200
     markers: int = 100
     folded: int = 60_000  # Characters allowed inside closed folds; more than that is left to `full`.
+    hidden: int = 0  # How many parts have been folded away or left out.
+
+    def fold(self, what: str, content: str) -> str:
+        self.hidden += 1
+        return f'<details class="fold"><summary>Show {what}</summary>{content}</details>'
 
     def marker(self, label: str, kind: str = "marker") -> str:
         self.markers -= 1
         return f'<span class="{kind}">{label}</span>' if self.markers >= 0 else f"⟦{label}⟧"
 
     def omission(self, what: str, part: str = "") -> str:
+        self.hidden += 1
         if not self.full:
             return f'<span class="cut">{what} not shown</span>'
         url = f"{self.full}{'&' if '?' in self.full else '?'}part={quote(part[:1000])}" if part else self.full
@@ -138,7 +144,7 @@ def folded(text: str, budget: RenderBudget, width: int = 1200, part: str = "") -
     start, what = visible(head, budget), count(len(middle), "character")
     if len(middle) <= budget.folded:
         budget.folded -= len(middle)
-        fold = f'<details class="fold"><summary>Show {what} more</summary>{visible(middle, budget)}</details>'
+        fold = budget.fold(f"{what} more", visible(middle, budget))
     else:
         fold = budget.omission(what, part)
     return start + fold + visible(tail, budget)
@@ -149,6 +155,7 @@ def line(text: str, budget: RenderBudget, width: int = 300) -> str:
     if len(text) <= width and _is_ordinary(text):
         return escape(text)
     head, middle, tail = split_to_fit(text, width)
+    budget.hidden += bool(middle)
     gap = f'<span class="cut">{count(len(middle), "character")} not shown</span>' if middle else ""
     return (visible(head, budget) + gap + visible(tail, budget)).replace("\n", "↵")
 

@@ -92,4 +92,4 @@ def _members(value: Json, budget: RenderBudget, part: str, depth: int) -> str:
         return start + (f"<div>{budget.omission(what, part)}</div>" if hidden else "") + end
     budget.rows -= hidden
     middle = "".join(map(row, islice(names, len(first), len(first) + hidden)))
-    return f'{start}<details class="fold"><summary>Show {what}</summary>{middle}</details>{end}'
+    return start + budget.fold(what, middle) + end

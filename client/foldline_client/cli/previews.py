@@ -1,8 +1,12 @@
-"""Previews a coding agent's file edit as `{before, after}`, which the console shows as a diff."""
+"""Previews a coding agent's file edit as `{before, after}`, which the console shows as a diff.
+
+Where the edit changes lines that the preview lacks, its `hidden` says so, and the card shows that above the diff.
+"""
 
 from __future__ import annotations
 
 import re
+from itertools import chain, count
 from pathlib import Path
 
 from ..values import Json
@@ -18,7 +22,9 @@ def preview_of(tool: str, args: Json, cwd: Path) -> Json | None:
             return _patch(args.get("command") or args["input"], cwd)
         if tool in ("Write", "write_file"):
             before = _read(cwd / args["file_path"])
-            return None if before is None else {"before": before, "after": args["content"]}
+            if before is None:
+                return {"after": args["content"], "hidden": _unreadable(args["file_path"])}
+            return {"before": before, "after": args["content"]}
         if tool in ("Edit", "MultiEdit", "replace"):
             return _edits(_read(cwd / args["file_path"]), args.get("edits") or [args])
     except (AttributeError, LookupError, TypeError, ValueError):
@@ -36,38 +42,68 @@ def _read(path: Path) -> str | None:
         return None
 
 
+def _unreadable(name: str) -> str:
+    return f"Some changed lines are hidden: what {name} holds now is lost, and is too large or not readable as text."
+
+
 def _edits(before: str | None, edits: list[Json]) -> Json:
     after = before
     for edit in edits:
         old, new = edit["old_string"], edit["new_string"]
         if after is None or old not in after or (after and not old):
-            # The host matches more loosely than we do, so show the pieces and do not guess their place.
-            return {side: "\n…\n".join(each[f"{name}_string"] for each in edits) for side, name in _SIDES}
-        every = edit.get("replace_all") or edit.get("allow_multiple") or edit.get("expected_replacements", 1) > 1
-        after = after.replace(old, new, -1 if every else 1)
+            return _pieces(edits)
+        after = after.replace(old, new, -1 if _is_for_all(edit) else 1)
     return {"before": before, "after": after}
 
 
-_SIDES = (("before", "old"), ("after", "new"))
+def _is_for_all(edit: Json) -> bool:
+    return bool(edit.get("replace_all") or edit.get("allow_multiple") or edit.get("expected_replacements", 1) > 1)
+
+
+def _pieces(edits: list[Json]) -> Json:
+    """The edits by themselves. The host matches more loosely than we do, so we do not guess their place."""
+    sides = (("before", "old_string"), ("after", "new_string"))
+    preview = {side: "\n…\n".join(edit[key] for edit in edits) for side, key in sides}
+    if any(map(_is_for_all, edits)):
+        preview["hidden"] = "Some changed lines may be hidden: every occurrence is replaced, and only one is shown."
+    return preview
 
 
 def _patch(patch: str, cwd: Path) -> Json | None:
     """Preview a patch in Codex's format. Each file shows the lines that its hunks name."""
     before: dict[str, str] = {}
     after: dict[str, str] = {}
-    old = new = ""
+    hidden = []
+
+    def unused(name: str) -> str:
+        """A patch may name a file twice, and the second time must not take the place of the first."""
+        names = chain([name], (f"{name} ({number})" for number in count(2)))
+        return next(each for each in names if each not in before and each not in after)
+
+    def lost(name: str) -> str:
+        if (text := _read(cwd / name)) is None:
+            hidden.append(_unreadable(name))
+        return text or ""
+
+    action = old = new = ""
     for line in patch.split("\n"):
-        if header := PATCH_FILE.fullmatch(line.strip()):
-            action, old = header.groups()
+        # Inside an update, an indented header is a line of the file.
+        if header := PATCH_FILE.fullmatch(line.rstrip() if action == "Update" else line.strip()):
+            action, old = header[1], unused(header[2])
             new = old
-            before[old] = "" if action == "Update" else _read(cwd / old) or ""
+            before[old] = "" if action == "Update" else lost(header[2])
             if action != "Delete":
                 after[new] = ""
-        elif line.startswith("*** Move to: ") and old:
-            new = line.removeprefix("*** Move to: ").strip()
-            after[new] = after.pop(old)
+        elif line.startswith("*** Move to: ") and new in after:
+            target, text = line.removeprefix("*** Move to: ").strip(), after.pop(new)
+            new = unused(target)
+            after[new] = text
+            if target != old and (overwritten := lost(target)):
+                before[new] = overwritten
         elif new in after and not line.startswith("***"):
             text = "…\n" if line.startswith("@@") else f"{line[1:]}\n"
             before[old] += "" if line.startswith("+") or not line else text
             after[new] += "" if line.startswith("-") or not line else text
-    return {"before": before, "after": after} if before else None
+    if not before:
+        return None
+    return {"before": before, "after": after, **({"hidden": " ".join(hidden)} if hidden else {})}
