@@ -42,7 +42,7 @@ Candidate = tuple[int, int, str]
 
 
 def terms_of(text: str) -> list[str]:
-    return tokenise.of_text(text)[:_MOST_TERMS]
+    return tokenise.of_text(tokenise.with_letters(text))[:_MOST_TERMS]
 
 
 def find(project: Project, text: str, most: int, *, run: Run | None = None) -> list[Record]:
@@ -69,7 +69,7 @@ def candidates(chosen: Iterable[Block], terms: list[str]) -> AbstractContextMana
 
 
 def holds(line: str, terms: list[str]) -> bool:
-    text = tokenise.plain(line)
+    text = tokenise.plain(tokenise.with_letters(line))
     if not all(term in text for term in terms):
         return False
     found = tokenise.of_json(dumps(content_of(records.decode(line))))
@@ -99,22 +99,25 @@ def _indexed(project: Project, terms: list[str], run: Run | None) -> _Source:
 def _reading(source: _Source, terms: list[str]) -> Iterator[Iterator[Candidate]]:
     """Stream the blocks' records that may hold the terms.
 
-    The database leaves out the ASCII lines that lack a term. It cannot ignore the case and accents of the others.
+    The database leaves out the ASCII lines that lack a term. It cannot ignore the case and accents of the others,
+    or read the letters that JSON inside a string spells as escapes.
     """
     if database.is_sqlite():
         has_term, size = "line LIKE '%%' || %s || '%%'", "length(CAST(line AS blob))"
+        has_escape = "instr(line, %s) > 0"
         reading = "CROSS JOIN runs_record record ON {} WHERE"
     else:
         has_term, size = 'strpos(lower(line COLLATE "C"), %s) > 0', "octet_length(line)"
+        has_escape = "strpos(line, %s) > 0"
         # The OFFSET holds the planner to reading block by block, whatever its statistics say.
         reading = "CROSS JOIN LATERAL (SELECT seq, line FROM runs_record record WHERE {} OFFSET 0) record WHERE"
     in_block = "record.run_id = block.run_id AND record.seq BETWEEN block.first_seq AND block.last_seq"
     sql = f"""SELECT block.id, block.run_id, block.first_seq, record.seq,
             CASE WHEN length(line) <= {_LONGEST_HELD} THEN line END
         FROM {source.tables} {reading.format(in_block)} {source.condition}
-            AND ({" AND ".join([has_term] * len(terms))} OR {size} > length(line))
+            AND ({" AND ".join([has_term] * len(terms))} OR {size} > length(line) OR {has_escape})
         ORDER BY {source.id} DESC"""
-    with stream(sql, [*source.parameters, *terms]) as rows:
+    with stream(sql, [*source.parameters, *terms, r"\\u"]) as rows:
         yield _newest_first(rows)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from runs.core import escapes
 from runs.core.json.values import Json, as_text
 from runs.core.search import tokenise
 
@@ -57,8 +58,17 @@ def _parts(value: Json, key: str = "") -> Iterator[str]:
             yield from _parts(item, key)
     else:
         text = f"{key}: {as_text(value)}" if key not in ("", "content", "text") else as_text(value)
-        for start in range(0, len(text), _STRIDE):
-            yield "…" * bool(start) + text[max(0, start - _WIDTH) : start + _STRIDE + _WIDTH]
+        for reading in _readings(text):
+            for start in range(0, len(reading), _STRIDE):
+                yield "…" * bool(start) + reading[max(0, start - _WIDTH) : start + _STRIDE + _WIDTH]
+
+
+def _readings(text: str) -> list[str]:
+    """The index takes a backslash both as itself and as an escape of JSON inside the string. The likelier is first."""
+    if "\\" not in text:
+        return [text]
+    readings = [tokenise.with_letters(text), escapes.unescape(text)[0]]
+    return readings[::-1] if '"' in text else readings
 
 
 def _matches(text: str, terms: Sequence[str]) -> Iterator[tuple[int, int, str]]:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from runs.core import escapes
+
 _LONGEST = 40
 _WORD_BYTES = bytes(byte if byte > 127 or byte == 10 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 _ESCAPE = re.compile(rb"\\(?:[nrtbf]|u00[01][0-9a-f])")
@@ -16,6 +18,16 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 def plain(text: str) -> str:
     """The text without case or accents."""
     return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+
+
+def with_letters(text: str) -> str:
+    """The text with the letters that JSON inside it spells as escapes: `M\\u00fcller` is Müller."""
+    return escapes.UNICODE_ESCAPE.sub(_letter, text) if "\\u" in text else text
+
+
+def _letter(escape: re.Match[str]) -> str:
+    character = escapes.character_of(escape[0])
+    return character if character.isalnum() or not character.isascii() else " "
 
 
 def of_text(text: str) -> list[str]:
@@ -31,6 +43,8 @@ def places(text: str) -> Iterator[tuple[int, int, str]]:
 def of_json(encoded: bytes) -> set[str]:
     """The distinct words in JSON. Give large input as JSON Lines, which is quicker: it is split a line at a time."""
     if b"\\" in encoded:
+        if b"\\\\u" in encoded:
+            encoded = with_letters(encoded.decode()).encode()
         # In C:\\new the n is a letter; in JSON inside a string it is a newline. Take both.
         readings = [encoded, encoded.replace(b"\\\\", b" ")] if b"\\\\" in encoded else [encoded]
         encoded = _ESCAPE.sub(b" ", b" ".join(readings))

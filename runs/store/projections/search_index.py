@@ -33,7 +33,7 @@ def words_in(block: list[Record]) -> set[str]:
 class SearchIndex(Projection):
     """A block also ends with its transaction, so `verify` checks words and not rows."""
 
-    NAME, VERSION, MODEL, SEQ = "search", 1, SearchBlock, "first_seq"
+    NAME, VERSION, MODEL, SEQ = "search", 2, SearchBlock, "first_seq"
     USES_FOLD = False
 
     def start(self) -> None:
