@@ -13,12 +13,14 @@ from approvals.core.model import Approval
 from approvals.core.policy import RISKS
 from approvals.models import ApprovalRow
 from approvals.selectors import approvals_of
+from runs.core import times
 from runs.core.problems import Problem
 from runs.core.text import label
 from runs.web.paging import page_of
 
 CARDS_A_PAGE = 20
 ROWS_A_PAGE = 50
+DECIDED = ("approved", "rejected")
 _CURSOR = re.compile(r"([0-9])-([0-9]{1,18})")
 
 
@@ -27,14 +29,19 @@ class InboxFilters(NamedTuple):
     risk: str = ""
     tool: str = ""  # Any part of its name.
     run: str = ""  # Any part of its id or name.
-    status: str = ""  # In the history.
+    status: str = ""  # In the history. "decided" is approved or rejected.
     by: str = ""  # In the history: "people" or "policy".
     only_run: str = ""  # One run, by its whole id.
     cursor: str = ""
+    # The overview's links use these to list exactly what it counted.
+    only_tool: str = ""  # One tool, by its whole name.
+    since: int | None = None  # When it was asked.
+    until: int | None = None
+    after: int | None = None  # Only rows that are newer than this one.
 
     @property
     def narrows(self) -> bool:
-        return any((self.risk, self.tool, self.run, self.status, self.by, self.only_run))
+        return self._replace(view="", cursor="") != InboxFilters()
 
 
 class InboxPage(NamedTuple):
@@ -63,6 +70,14 @@ def _narrowed(rows: QuerySet[ApprovalRow], filters: InboxFilters) -> QuerySet[Ap
         rows = rows.filter(Q(run__slug__icontains=run) | Q(run__name__icontains=run))
     if slug := label(filters.only_run):
         rows = rows.filter(run__slug=slug)
+    if tool := label(filters.only_tool):
+        rows = rows.filter(tool=tool)
+    if filters.since is not None:
+        rows = rows.filter(requested_at__gte=times.from_micros(filters.since))
+    if filters.until is not None:
+        rows = rows.filter(requested_at__lt=times.from_micros(filters.until))
+    if filters.after is not None:
+        rows = rows.filter(pk__gt=filters.after)
     return rows.select_related("run")
 
 
@@ -101,7 +116,11 @@ def newest_awaiting(who: Principal) -> list[ApprovalRow]:
 
 def history(who: Principal, filters: InboxFilters) -> InboxPage:
     """A page of closed requests, the latest first."""
-    rows = _narrowed(approvals_of(who.project, filters.status).exclude(status="pending"), filters)
+    if filters.status == "decided":
+        closed = approvals_of(who.project).filter(status__in=DECIDED)
+    else:
+        closed = approvals_of(who.project, filters.status).exclude(status="pending")
+    rows = _narrowed(closed, filters)
     if filters.by:
         rows = rows.filter(decided_by__startswith="user:" if filters.by == "people" else "policy:")
     return InboxPage(*page_of(rows, filters.cursor, ROWS_A_PAGE))

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from accounts.models import Project
+from approvals.inbox import DECIDED
 from approvals.models import ApprovalRow
 from runs.core import times
+from runs.core.run_filters import RunFilters
 from runs.models import PROJECT_LOG, Entry, Run
+from runs.selectors import run_list
 
 MOST_RUNS = 5000
 MOST_APPROVALS = 2000
@@ -26,6 +29,17 @@ class Asked(NamedTuple):
     tool: str | None
     status: str
     wait: int | None  # Until a person decided.
+
+
+class Runs(NamedTuple):
+    started: list[Started]  # Newest first.
+    is_cut: bool
+
+
+class Requests(NamedTuple):
+    asked: list[Asked]
+    after: int | None  # The row at which reading stopped, if it did.
+    is_cut: bool  # Whether that left out some of the period.
 
 
 class Rejections(NamedTuple):
@@ -46,24 +60,31 @@ def percentile(ascending: Sequence[int], percent: int) -> int:
     return ascending[-(-len(ascending) * percent // 100) - 1]
 
 
-def started(project: Project, since: int | None, until: int) -> list[Started]:
-    """The start time and status of the runs in a period, newest first."""
+def started(project: Project, since: int | None, until: int) -> Runs:
+    """The runs in a period. Where they are too many, it begins later, so that a list can show exactly these."""
     runs = Run.objects.filter(Q() if since is None else Q(first_time__gte=since), project=project, first_time__lt=until)
     newest = runs.exclude(slug=PROJECT_LOG).order_by("-first_time").values_list("first_time", "status")
-    return [Started(*run) for run in newest[:MOST_RUNS]]
+    found = [Started(*run) for run in newest[: MOST_RUNS + 1]]
+    if len(found) <= MOST_RUNS:
+        return Runs(found, is_cut=False)
+    # A cut must not part runs that started at one time.
+    later = [run for run in found if run.time > found[-1].time]
+    return Runs(later or [Started(*run) for run in newest.filter(first_time=found[0].time)], is_cut=True)
 
 
-def asked(project: Project, since: int | None) -> list[Asked]:
+def asked(project: Project, since: int | None, until: int) -> Requests:
     rows = ApprovalRow.objects.filter(project=project).order_by("-pk")
-    columns = rows.values_list("tool", "status", "requested_at", "closed_at", "decided_by")
-    found = []
-    for tool, status, opened, closed, by in columns[:MOST_APPROVALS]:
-        if since is None or times.micros(opened) >= since:
-            by_person = status in ("approved", "rejected") and (by or "").startswith("user:")
+    columns = rows.values_list("pk", "tool", "status", "requested_at", "closed_at", "decided_by")
+    newest, found = list(columns[: MOST_APPROVALS + 1]), []
+    for _, tool, status, opened, closed, by in newest[:MOST_APPROVALS]:
+        if (since or 0) <= times.micros(opened) < until:
+            by_person = status in DECIDED and (by or "").startswith("user:")
             found.append(
                 Asked(tool, status, times.micros(closed) - times.micros(opened) if closed and by_person else None)
             )
-    return found
+    if len(newest) <= MOST_APPROVALS:
+        return Requests(found, None, is_cut=False)
+    return Requests(found, newest[-1][0], is_cut=times.micros(newest[-1][3]) >= (since or 0))
 
 
 def most_rejected(requests: Sequence[Asked]) -> list[Rejections]:
@@ -93,3 +114,8 @@ def slowest(project: Project, since: int | None) -> list[Slowness]:
         durations[tool or ""].append(duration or 0)
     tools = [Slowness(tool, percentile(each, 50), percentile(each, 95), len(each)) for tool, each in durations.items()]
     return sorted(tools, key=lambda tool: -tool.median)[:_TOOLS]
+
+
+def runs_with(project: Project, tool: str, since: int | None, now: int) -> int:
+    """How many runs the list has for a tool in a period, up to one more than `MOST_RUNS`."""
+    return run_list.count_with_tool(project, RunFilters(now, tool=tool, active_since=since), MOST_RUNS + 1)

@@ -51,7 +51,8 @@ def by_outcome(runs: Iterable[tuple[int, str]], since: int, until: int) -> Colum
     highest = max(column.total() for column in counts.values())
     highest += highest % 2  # So that the middle line is a whole number too.
     columns = [
-        Column(max(at * width, since), (at + 1) * width, _stack(column, highest)) for at, column in counts.items()
+        Column(max(at * width, since), min((at + 1) * width, until), _stack(column, highest))
+        for at, column in counts.items()
     ]
     return Columns(columns, width, highest)
 

@@ -14,21 +14,28 @@ from approvals.core.model import STATUSES
 from approvals.core.policy import RISKS
 from approvals.inbox import InboxFilters
 from approvals.views.decisions import Draft
+from runs.core import times
+from runs.core.periods import parse_bound
 from runs.display import text
-from runs.web.parameters import choice
+from runs.web.parameters import choice, number
 from runs.web.replies import reply
 
-_CLOSED = tuple(status for status in STATUSES if status != "pending")
+_CLOSED = (*(status for status in STATUSES if status != "pending"), "decided")
 _HELD = re.compile(r"([0-9]{1,18})-([0-9a-f]+)")
 _MAX_HELD = 200
 
 
 def _filters(query: QueryDict) -> InboxFilters:
+    now = times.micros(timezone.now())
     return InboxFilters(
         view=choice(query, "view", ("mine", "history")),
         risk=choice(query, "risk", RISKS),
         status=choice(query, "status", _CLOSED),
         by=choice(query, "by", ("people", "policy")),
+        only_tool=query.get("only_tool", ""),
+        since=parse_bound("since", query.get("since", "").strip(), now),
+        until=parse_bound("until", query.get("until", "").strip(), now),
+        after=number(query, "after"),
         **{name: query.get(name, "").strip() for name in ("tool", "run", "only_run", "cursor")},
     )
 

@@ -27,9 +27,11 @@ class Wanted(Schema):
     tool: str = ""
     tag: str = ""
     finding: str = Field("", description="A kind of finding, or any.")
+    errors: str = Field("", description="any for the runs with an error at any step, however they ended, or none.")
     origin: str = Field("", description="The forks and child runs of this run.")
     since: str = Field("", description=f"Started then or later. {_TIME}")
     until: str = Field("", description=f"Started before then. {_TIME}")
+    active_since: str = Field("", description=f"With an event then or later. {_TIME}")
 
     def parsed(self) -> run_filters.RunFilters:
         return run_filters.parse(self.model_dump(), times.micros(timezone.now()))

@@ -18,6 +18,7 @@ REACH = 2000
 MOST_CHOICES = 200
 NEWEST = 2**62
 _MOST_WORDS = 12
+_SILENT = ("quiet", "unfinished")  # Both are running. An unfinished run is a quiet one that was imported.
 
 
 class RunPage(NamedTuple):
@@ -49,11 +50,17 @@ def full_page(project: Project, filters: RunFilters, before: int, limit: int) ->
 def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
     """The runs that pass every filter but `q`. Narrow it to a bounded set before reading it."""
     runs = Run.objects.filter(_started(filters), project=project).exclude(slug=PROJECT_LOG)
-    if filters.status == "quiet":
+    if filters.status in _SILENT:
         long_ago = filters.now - QUIET_AFTER
         runs = runs.filter(Q(updated__lt=long_ago) | Q(via__isnull=False, last_time__lt=long_ago), status="running")
+        if filters.status == "unfinished":
+            runs = runs.exclude(via=None)
     elif filters.status:
         runs = runs.filter(status=filters.status)
+    if filters.errors:
+        runs = runs.filter(errors__gt=0) if filters.errors == "any" else runs.filter(errors=0)
+    if filters.active_since is not None:
+        runs = runs.filter(last_time__gte=filters.active_since)
     for kind in FACETS:
         if value := getattr(filters, kind):
             runs = runs.filter(Exists(Facet.objects.filter(run=OuterRef("pk"), kind=kind, value=value)))
@@ -62,6 +69,12 @@ def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
     if filters.origin:
         runs = runs.filter(Q(parent=filters.origin) | Q(forked_from=filters.origin))
     return runs
+
+
+def count_with_tool(project: Project, filters: RunFilters, most: int) -> int:
+    """How many runs pass filters that name a tool, up to `most`. Only that tool's runs are read."""
+    having = Facet.objects.filter(project=project, kind="tool", value=filters.tool).values("run_id")
+    return matching(project, filters).filter(pk__in=having)[:most].count()
 
 
 def last_activity(run: Run) -> int:
@@ -114,5 +127,5 @@ def _narrowest(project: Project, filters: RunFilters, above: int, before: int) -
     for kind in FACETS:
         if value := getattr(filters, kind):
             return ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id").order_by("-run_id")
-    status = "running" if filters.status == "quiet" else filters.status
+    status = "running" if filters.status in _SILENT else filters.status
     return ids(runs.filter(status=status) if status else runs, "id").order_by("-id")

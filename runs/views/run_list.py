@@ -104,6 +104,7 @@ def _menus(project: Project, chosen: RunFilters, query: dict[str, str]) -> list[
     ages = _AGES | ({since: f"Since {since}"} if since and since not in _AGES else {})
     return [
         Menu("status", "Status", {status: status.capitalize() for status in run_filters.STATUS_CHOICES}, chosen.status),
+        Menu("errors", "Errors", run_filters.ERROR_CHOICES, chosen.errors),
         Menu("finding", "Finding", {"any": "Any finding", **KINDS}, chosen.finding),
         *map(facet, ("agent", "tool", "tag")),
         Menu("since", "Started", ages, since),
@@ -114,6 +115,6 @@ def _chips(kept: dict[str, str]) -> list[Context]:
     """The filters that links set and that have no menu, each with the URL that drops it."""
     return [
         {"name": name, "text": kept[name], "without": "?" + urlencode({k: v for k, v in kept.items() if k != name})}
-        for name in ("until", "origin")
+        for name in ("until", "active_since", "origin")
         if name in kept
     ]

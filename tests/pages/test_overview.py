@@ -1,11 +1,15 @@
 import html
 import re
 from datetime import timedelta
+from urllib.parse import urljoin
 
+import pytest
 from django.db.models import F
+from django.utils import timezone
 
-from approvals import overview
+from approvals import inbox, overview
 from approvals.models import ApprovalRow
+from runs.views import run_list
 from tests.support.logs import call, result, say
 from tests.support.markup import links, words
 
@@ -66,5 +70,81 @@ def test_the_slowest_tools_are_ranked_by_their_median(runtime, viewer):
 
     panel = panels(viewer)["slowest"]
 
-    assert text(panel).endswith("slow ×1 500 ms · 500 ms spiky ×3 20 ms · 9.0 s")
-    assert links(panel, "spiky") == ["/p/default/runs/?tool=spiky&since=1h"]
+    assert text(panel).endswith("slow 1 run 500 ms · 500 ms spiky 1 run 20 ms · 9.0 s")
+    assert re.findall(r'title="From (\d+) timed call', panel) == ["1", "3"]
+
+
+def listed(person, url):
+    """How many runs or requests a list holds, over all its pages."""
+    page = person.pages.get(url)
+    assert page.status_code == 200, url
+    rows = page.text.count('<tr id="run-') + len(page.context.get("cards") or ())
+    following = links(page.text, "Older runs") + links(page.text, "Next page")
+    return rows + (listed(person, urljoin(url, following[0])) if following else 0)
+
+
+def counts_and_links(person, window):
+    """Each link in the overview's panels, with the count that the page gives for it."""
+    for name, panel in panels(person, f"?window={window}").items():
+        for url, inside in re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', panel, re.DOTALL):
+            if "Median" in inside or "percentile" in inside:
+                count = re.search(r"(\d+) decided by people", panel)
+            elif "<small>over" in inside:
+                continue
+            else:
+                count = re.search(r"<small>(\d+) run" if name == "slowest" else r"<(?:b|title)>(\d+)", inside)
+            yield name, int(count[1]), html.unescape(url)
+
+
+@pytest.fixture
+def busy(runtime, approver):
+    """Runs and requests inside and outside each period, with tools whose names contain each other."""
+    now = timezone.now()
+    for number, hours in enumerate((0.1, 0.1, 0.1, 0.2, 5, 5, 100, 2000, -0.001, -50)):
+        began = {"type": "run.started", "time": (now - timedelta(hours=hours)).isoformat()}
+        ending = {"type": "run.failed" if number % 3 else "run.completed"}
+        runtime.append(f"r{number}", began, *[call("c", "fetch"), result("c", duration_ms=5)] * 2, ending)
+    for number, hours in enumerate((2000, 100, 5, 0, 0)):
+        for tool, decision in (("drop", "reject"), ("drop_all", "reject"), ("mail", "approve"), ("mail", "expire")):
+            asked = runtime.ask("asking", f"{number}-{tool}-{decision}", tool=tool)
+            row = ApprovalRow.objects.filter(slug=asked["id"])
+            if decision == "expire":
+                row.update(status="expired")
+            else:
+                assert approver.decide(asked, decision, reason="because").status_code == 200
+            row.update(requested_at=F("requested_at") - timedelta(hours=hours))
+    approver.decide(runtime.ask("asking", "withdrawn", tool="mail"))
+    runtime.append("asking", {"type": "approval.cancelled", "approval": "withdrawn"})
+
+
+@pytest.mark.parametrize("limits", [{}, {"MOST_RUNS": 6, "MOST_APPROVALS": 7}], ids=["whole", "cut"])
+def test_every_count_equals_the_list_that_it_links_to(busy, viewer, monkeypatch, limits):
+    monkeypatch.setattr(run_list, "ROWS", 4)
+    monkeypatch.setattr(inbox, "ROWS_A_PAGE", 4)
+    for name, limit in limits.items():
+        monkeypatch.setattr(overview, name, limit)
+
+    for window in ("1h", "24h", "all"):
+        found = list(counts_and_links(viewer, window))
+        assert {name for name, *_ in found} == {"outcomes", "waits", "rejected", *([] if limits else ["slowest"])}
+        assert [(name, listed(viewer, url), url) for name, _, url in found] == found
+
+
+def test_a_cut_does_not_part_runs_that_started_together(runtime, viewer, monkeypatch):
+    monkeypatch.setattr(overview, "MOST_RUNS", 2)
+    for run in "abc":
+        runtime.append(run, say("hi", time="2020-01-01T00:00:00Z"))
+
+    for expected in ("3", "1"):
+        figure = re.search(r'href="([^"]*)"><b>(\d+)', panels(viewer, "?window=all")["outcomes"])
+        assert figure[2] == str(listed(viewer, html.unescape(figure[1]))) == expected
+        runtime.append("later", say("hi"))
+
+
+def test_the_period_of_a_link_does_not_hide_newer_pending_requests(runtime, approver):
+    approver.decide(runtime.ask("r", "old", tool="drop"), "reject", reason="because")
+    history = approver.pages.get(links(panels(approver)["rejected"], "drop")[0]).text
+    runtime.ask("r", "new", tool="drop")
+
+    assert "Only requests for drop from" in text(history)
+    assert listed(approver, links(history, "Pending")[0]) == 1

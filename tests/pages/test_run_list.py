@@ -1,6 +1,7 @@
 """The run list, the search across runs, and their routes in the API."""
 
 import html
+import json
 import re
 from urllib.parse import urljoin
 
@@ -68,6 +69,10 @@ def test_the_page_and_the_api_filter_alike(three, listed, runtime):
         ({"finding": "change_failed"}, ["broken"]),
         ({"finding": "any", "agent": "clerk"}, ["broken"]),
         ({"finding": "loop"}, []),
+        ({"errors": "any"}, ["broken"]),
+        ({"errors": "none"}, ["child", "old"]),
+        ({"active_since": "24h", "tag": "finance"}, ["old"]),
+        ({"active_since": "2999-01-01"}, []),
         ({"origin": "old"}, ["child"]),
         ({"since": "24h"}, ["child", "broken"]),
         ({"since": "2020-03-01", "until": "2020-03-01T09:00:01Z"}, ["old"]),
@@ -101,6 +106,48 @@ def test_a_silent_run_has_gone_quiet_and_an_old_log_with_no_ending_is_unfinished
 
     assert ["quiet" in rows["silent"], "running" in rows["busy"], "unfinished" in rows["log"]] == [True] * 3
     assert listed(status="quiet").runs == ["log", "silent"]
+    assert listed(status="unfinished").runs == found_by(runtime, status="unfinished") == ["log"]
+    assert '<option value="unfinished">Unfinished' in listed().html
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        [call("c"), result("c", error="timeout")],
+        [{"type": "error", "message": "overloaded"}],
+        [{"type": "run.failed", "error": "crashed"}, {"type": "run.started"}],
+        [BAD_PATCH],
+    ],
+)
+def test_a_run_with_errors_is_found_although_it_ended_well(listed, runtime, mishap):
+    runtime.append("rough", *mishap, say("Done.", "assistant"), {"type": "run.completed"})
+    runtime.append("smooth", call("c"), result("c"), say("Done.", "assistant"), {"type": "run.completed"})
+
+    page = listed(errors="any", status="completed")
+
+    assert page.runs == found_by(runtime, errors="any") == ["rough"]
+    assert {hit["run"] for hit in runtime.read("search", q="done", errors="any")["hits"]} == {"rough"}
+    assert links(page.html, "1 error") == [f"{LIST}rough/?errors=1"]
+    assert refusal(runtime.get("runs", errors="some")) == (422, "bad_parameter")
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+@pytest.mark.parametrize(
+    ("query", "marked"),
+    [("Москва", ["Москва"]), ("моск", ["Москва"]), ("muller Müller", ["Müller"]), ("𠮷", ["𠮷"]), ("next", ["next"])],
+)
+def test_json_inside_a_string_is_searched_as_it_reads(listed, runtime, viewer, levels, query, marked):
+    text = {"city": "to\nМосква", "name": "😀Müller", "rare": "𠮷", "note": "line\nnext"}
+    for _ in range(levels):
+        text = json.dumps(text)
+    runtime.append("r", call("c"), result("c", text), result("d", r"half a pair \ud83d in C:\users"))
+
+    page = listed(q=query)
+
+    assert (page.hits, page.marked) == ([("r", 2)], marked)
+    assert marked[0] in runtime.read("search", q=query, run="r")["hits"][0]["snippet"]
+    assert listed(q=r"M\u00fcller").hits == [("r", 2)]
+    assert listed(q="users").hits == [("r", 3)]
 
 
 def test_paging_skips_and_repeats_nothing_while_runs_arrive(listed, runtime, monkeypatch):
