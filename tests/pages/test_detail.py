@@ -126,7 +126,8 @@ def test_five_megabytes_are_cut_and_open_in_full(runtime, show, query):
 
 
 def test_a_long_diff_opens_in_full_as_a_diff(runtime, show):
-    runtime.append("r", *(write({"doc": "".join(f"line {n} {word}\n" for n in range(500))}) for word in ("old", "new")))
+    texts = ("".join(f"line {n} {word}{', and so on' * 10}\n" for n in range(500)) for word in ("old", "new"))
+    runtime.append("r", *(write({"doc": text}) for text in texts))
     step = show("?at=2")
     assert "line 250 new" not in step.detail
     assert "+line 250 new" in words(step.click("open in full").html)

@@ -18,6 +18,7 @@ from runs.store.projections import registry
 from runs.store.projections.entries import Entries
 from runs.store.projections.facets import Facets
 from runs.store.projections.findings import Findings
+from runs.store.projections.search_index import SearchIndex
 from tests.audit.helpers import body, foldline, notes, overwrite, rows, set_policy, sql
 from tests.support.api import refusal
 from tests.support.logs import call, result, write
@@ -236,7 +237,7 @@ def test_an_older_server_leaves_a_newer_ones_runs_alone_until_they_are_rebuilt(r
 
 
 def test_a_new_projection_is_filled_in_for_old_runs(runtime):
-    Run.objects.update(versions=registry.versions().replace(" search=1", ""))
+    Run.objects.update(versions=registry.versions().replace(f" search={SearchIndex.VERSION}", ""))
     SearchBlock.objects.all().delete()
     assert runtime.read("search", q="note") == {"hits": [], "next": None, "catching_up": 2}
 
