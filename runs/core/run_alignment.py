@@ -6,15 +6,20 @@ from typing import NamedTuple
 
 from runs.core.events.event import Event
 from runs.core.events.types import REPORTED
-from runs.core.json.values import JsonObject, fingerprint
+from runs.core.json.values import Json, JsonObject, fingerprint, same
 
 # These differ between any two runs, however alike they went.
 _INCIDENTAL = frozenset(
     {
         *("span", "extra", "preceded_by", "seen_in", "linked_run", "run_name", "duration_ms", "usage"),
         *("id", "idempotency_key", "approval", "digest", "claimant", "expires_at", "checkpoint_id"),
+        *("response_id", "message_id", "parent_checkpoint_id"),
     }
 )
+# So do these keys of a chat message, wherever a framework keeps it, and the ids of the items of these lists.
+_OF_A_MESSAGE = frozenset({"id", "tool_call_id", "response_metadata", "usage_metadata"})
+_ROLES = ("user", "human", "assistant", "ai", "system", "tool")
+_LISTS_WITH_IDS = ("tool_calls", "interrupts")
 _LABELS = frozenset({"model", "name", "ok"})
 _LABELS_OF_A_RUN = ("name", "tags", "metadata", "parent_run")
 
@@ -36,7 +41,24 @@ def comparable_content(event: Event) -> JsonObject:
     name = event.type.removeprefix(REPORTED)
     left_out = _INCIDENTAL.union(_LABELS_OF_A_RUN) if name == "run.started" else _INCIDENTAL
     data = {key: value for key, value in event.data.items() if key not in left_out}
-    return {"type": name, "actor": event.actor, "data": data, "change": event.change}
+    return {"type": name, "actor": event.actor, "data": _without_ids(data), "change": _without_ids(event.change)}
+
+
+def _without_ids(value: Json, holder: str = "") -> Json:
+    """A value without the ids that providers and frameworks make up. Any other id, such as an order's, is content."""
+    if isinstance(value, list):
+        return [_without_ids(item, holder) for item in value]
+    if not isinstance(value, dict) or holder == "args":
+        return value
+    is_message = "content" in value and (value.get("role") or value.get("type")) in _ROLES
+    left_out = _OF_A_MESSAGE if is_message else {"id"} if holder in _LISTS_WITH_IDS else {}
+    return {key: _without_ids(item, key) for key, item in value.items() if key not in left_out}
+
+
+def are_alike(a: Event, b: Event) -> bool:
+    """Whether two records have the same `comparable_content`. Most that do are equal as they stand, which is quick."""
+    is_equal = same([a.type, a.actor, a.data, a.change], [b.type, b.actor, b.data, b.change])
+    return is_equal or same(comparable_content(a), comparable_content(b))
 
 
 def record_key(event: Event, name: str | None) -> RecordKey:

@@ -1,12 +1,13 @@
 """Compares two runs, a bounded number of records at a time."""
 
-from itertools import groupby
+from collections import deque
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from runs.core import run_alignment
 from runs.core.events import records
 from runs.models import Entry, Run
-from runs.store import entries, record_lines
+from runs.store import record_lines
 
 WINDOW = 1200  # Records of each run that one page aligns.
 ROWS = 100
@@ -44,13 +45,21 @@ class Stretch(NamedTuple):
     next: SeqPair | None
 
 
-def opening(a: Run, b: Run) -> SeqPair:
-    """Where to start so that the first difference is on the page, however deep in the runs it lies."""
-    shorter = min(a.last_seq, b.last_seq)
-    if shorter <= WINDOW:
-        return SeqPair(0, 0)
-    seq = max(0, (entries.first_difference(a, b) or shorter) - LOOK_BACK)
-    return SeqPair(seq, seq)
+class Opening(NamedTuple):
+    start: SeqPair  # Where to start so that the first difference is on the page, however deep in the runs it lies.
+    is_same: bool  # No record differs, and neither run has more.
+
+
+def opening(a: Run, b: Run) -> Opening:
+    """Read both runs as far as their first difference."""
+    shared, sizes = 0, deque[int](maxlen=WINDOW if min(a.last_seq, b.last_seq) <= WINDOW else LOOK_BACK)
+    for left, right in zip(record_lines.after(a), record_lines.after(b), strict=False):
+        if not run_alignment.are_alike(records.decode(left), records.decode(right)):
+            break
+        shared += 1
+        sizes.appendleft(max(len(left), len(right)))
+    seq = shared - sum(size <= _MOST_BYTES for size in accumulate(list(sizes)[: WINDOW - 1]))
+    return Opening(SeqPair(seq, seq), shared == a.last_seq == b.last_seq)
 
 
 def stretch(a: Run, b: Run, start: SeqPair, *, expand: bool = False) -> Stretch:
@@ -58,7 +67,11 @@ def stretch(a: Run, b: Run, start: SeqPair, *, expand: bool = False) -> Stretch:
     (entries_a, keys_a), (entries_b, keys_b) = _window(a, start.a), _window(b, start.b)
     pairs = run_alignment.align(keys_a, keys_b)
     if start.a + len(keys_a) < a.last_seq or start.b + len(keys_b) < b.last_seq:
-        pairs = _up_to_last_match(pairs)
+        matched = _up_to_last_match(pairs)
+        # Once one run has ended, nothing that follows in the other can find a match.
+        seen_a, seen_b = sum(pair.a is not None for pair in matched), sum(pair.b is not None for pair in matched)
+        if start.a + seen_a < a.last_seq and start.b + seen_b < b.last_seq:
+            pairs = matched
     found, at = [], start
     for pair in pairs:
         left, right = None if pair.a is None else entries_a[pair.a], None if pair.b is None else entries_b[pair.b]

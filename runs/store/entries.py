@@ -6,7 +6,7 @@ from itertools import starmap
 from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 
-from runs.core.events.types import OPENERS, REPORTED
+from runs.core.events.types import OPENERS
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
 from runs.store.cursors import planner_hint
@@ -14,15 +14,6 @@ from runs.store.database import among, fetch
 from runs.store.record_lines import IF_SHORT
 
 _COLUMNS = ", ".join(f'"{name}"' for name in EntryRow.__struct_fields__)
-# Compares what the timeline says of each record, which costs far less than reading the records.
-_FIRST_UNLIKE = """
-    SELECT a.seq FROM runs_entry a CROSS JOIN runs_entry b
-    WHERE a.run_id = %s AND b.run_id = %s AND b.seq = a.seq AND (
-        REPLACE(a.type, %s, '') <> REPLACE(b.type, %s, '') OR (a.title <> b.title AND a.type <> 'run.started')
-        OR COALESCE(a.name, '') <> COALESCE(b.name, '') OR COALESCE(a.actor, '') <> COALESCE(b.actor, '')
-        OR COALESCE(a.summary, '') <> COALESCE(b.summary, ''))
-    ORDER BY a.seq LIMIT 1
-"""
 # For a query of entries through the ORM: the record's line, or NULL if it is long.
 LINE_IF_SHORT = RawSQL(
     f"SELECT {IF_SHORT} FROM runs_record own WHERE own.run_id = runs_entry.run_id AND own.seq = runs_entry.seq",
@@ -75,8 +66,3 @@ def ended_calls(run: Run, at: int, upto: int, most: int) -> list[EntryRow]:
 def _newest(run: Run, condition: str, upto: int, most: int) -> list[EntryRow]:
     with planner_hint("sort"):
         return where(run, f"{condition} AND seq <= %s ORDER BY seq DESC LIMIT %s", upto, most)
-
-
-def first_difference(a: Run, b: Run) -> int | None:
-    """The first seq at which two runs' timeline rows differ."""
-    return next((seq for (seq,) in fetch(_FIRST_UNLIKE, [a.pk, b.pk, REPORTED, REPORTED])), None)

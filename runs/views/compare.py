@@ -68,7 +68,7 @@ def _seq_pair(query: QueryDict, name: str, a: Run, b: Run) -> SeqPair | None:
 
 def _aligned_records(a: Run, b: Run, query: QueryDict) -> Context:
     asked = _seq_pair(query, "from", a, b)
-    start = asked or comparison.opening(a, b)
+    start, is_same = (asked, False) if asked else comparison.opening(a, b)
     found = comparison.stretch(a, b, start, expand=asked is not None and "unfold" in query)
     first: Line | None = None if asked else next((line for line in found.lines if not line.is_same), None)
     kept = {name: query[name] for name in ("a", "b", "from", "unfold") if name in query}
@@ -77,6 +77,7 @@ def _aligned_records(a: Run, b: Run, query: QueryDict) -> Context:
         "next": found.next,
         "start": start,
         "first": first,
+        "is_same": is_same,
         "is_opening": asked is None,
         "page_url": "?" + urlencode(kept),
     }

@@ -123,6 +123,47 @@ def test_long_runs_open_at_their_divergence_and_page_to_their_ends(runtime, comp
     assert (differing, page.pairs[-1]) == (["200.201", "200.202"], "300.302")
 
 
+def test_the_first_divergence_is_found_deep_in_one_value_of_long_runs(runtime, compared):
+    for run, ending in (("a", "!"), ("b", "?"), ("c", "!")):
+        events = []
+        for number in range(700):
+            found = "x" * 300 + ending * (number == 400)
+            events += [call(f"{run}{number}"), result(f"{run}{number}", found, duration_ms=ord(run))]
+        runtime.append(run, {"type": "run.started", "name": run}, *events)
+
+    page = compared()
+
+    assert ("They part at step 803" in page.text, page.differing) == (True, ["803.803"])
+    assert "Every step is the same" in compared("?a=a&b=c").text
+
+
+def test_the_first_divergence_is_on_the_page_however_large_the_steps_before_it(runtime, compared, monkeypatch):
+    monkeypatch.setattr(comparison, "_MOST_BYTES", 5000)
+    for run in "ab":
+        runtime.append(run, *(say("x" * 1000 + str(number)) for number in range(20)), say(run), say("end"))
+    assert "They part at step 21" in compared().text
+
+
+@pytest.mark.parametrize("query", ["?a=a&b=b", "?a=b&b=a"])
+def test_a_run_parts_from_a_much_longer_one_where_it_ends(runtime, compared, monkeypatch, query):
+    monkeypatch.setattr(comparison, "WINDOW", 10)
+    said = [say(f"line {number}") for number in range(30)]
+    runtime.append("a", *said[:10])
+    runtime.append("b", *said)
+    assert "They part at step 11" in compared(query).text
+
+
+def test_ids_that_a_provider_or_framework_made_up_are_no_difference_but_an_orders_is(runtime, compared):
+    for run, order in (("a", 1), ("b", 1), ("c", 2)):
+        calls = [{"id": run, "name": "refund", "args": {"id": order}}]
+        reply = {"type": "model.responded", "response_id": run, "message_id": run, "tool_calls": calls}
+        kept = write({"messages": [{"type": "tool", "id": run, "tool_call_id": run, "content": "done"}]})
+        runtime.append(run, reply, kept, write({"order": {"id": order, "content": "tea"}}))
+
+    assert "Every step is the same" in compared().text
+    assert compared("?a=a&b=c").differing == ["1.1", "3.3"]
+
+
 def test_a_page_stays_small_when_every_step_differs(runtime, compared):
     for run in "ab":
         runtime.append(run, *(write({f"k{number}": run}) for number in range(400)))
