@@ -12,6 +12,10 @@ from runs.web.replies import reply
 
 router = Router(tags=["runs"])
 
+# Clients ask for the next page of blame with the same `path`, which at an earlier seq may name another item.
+# So for a value that has moved, `next` holds two seqs: the one at which `path` is read, times this, and the page's.
+_TWO_SEQS = 10**8
+
 
 @router.get("/runs/{run}")
 def read_run(request: ApiRequest, run: str) -> HttpResponse:
@@ -55,9 +59,17 @@ def read_blame(
 ) -> HttpResponse:
     """The steps that wrote a value, newest first. `next` is the `at` from which older ones follow."""
     stored = get_run(request.auth.project, run)
-    writes = blame.writes(stored, path, check_seq(stored, at), limit + 1)
-    following = writes[limit].entry.seq if len(writes) > limit else None
-    return reply({"writes": [write.as_json() for write in writes[:limit]], "next": following})
+    anchor, upto = divmod(at or 0, _TWO_SEQS)
+    if not 0 < upto <= anchor <= stored.last_seq:
+        anchor = upto = check_seq(stored, at)
+    found = blame.writes(stored, path, anchor, limit + 1, upto)
+    blame.fill_in_actors(stored, found)
+    writes, following = [each for each in found if not each.is_move], None
+    if len(writes) > limit:
+        beyond = writes.pop()
+        following = beyond.entry.seq + (0 if beyond.path == path else anchor * _TWO_SEQS)
+    moves = [each.as_json() for each in found if each.is_move]
+    return reply({"writes": [write.as_json() for write in writes], "moves": moves, "next": following})
 
 
 @router.get("/runs/{run}/findings")

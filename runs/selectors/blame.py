@@ -1,51 +1,93 @@
-"""Blame: the records that wrote a value. One query finds them, however many they are, and one reads their entries."""
+"""Blame: the records that wrote a value, wherever it stood at the time."""
 
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import count
 from typing import NamedTuple
 
 from runs.core.events import records
+from runs.core.events.records import Record
 from runs.core.fold import view
 from runs.core.json import changes, pointers
 from runs.core.json.changes import State
+from runs.core.json.following import Keys, follow
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import Json, JsonObject, same
 from runs.core.problems import Problem
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
+from runs.selectors.senders import Sender, senders_of
 from runs.store import blame_query, entries, states
 
-# A seq, and the value before and after it.
-Transition = tuple[int, Json, Json]
-Transitions = Generator[Transition, None, None]
+_MOST_HELD = 64  # States, at each level of a replay that is read backwards.
+_MOST_QUERIES = 4  # That look for one pointer. A value that moves more often is looked for in every change.
 
-_MOST_HELD = 256
+
+class Visit(NamedTuple):
+    """What one record did to the value."""
+
+    seq: int
+    before: Json  # MISSING where the value did not exist.
+    after: Json
+    path: str = ""  # Where it stood, if that need not be where it was asked for.
+    source: str = ""  # Where a patch moved or copied it from.
+    onward: Keys | None = None  # Where its trail goes on, if it does,
+    resume: int = 0  # and from which seq.
+
+    @property
+    def is_listed(self) -> bool:
+        return not same(self.before, self.after) or (bool(self.source) and self.after is not MISSING)
+
+
+Visits = Generator[Visit, None, None]
+_Change = tuple[str, Record]  # With its entry's paths.
+_Applied = tuple[str, Record, State, State]  # And with the states before and after it.
 
 
 class Write(NamedTuple):
     entry: EntryRow
-    before: Json  # MISSING where the value did not exist.
+    sender: Sender
+    before: Json
     after: Json
+    path: str
+    source: str
+
+    @property
+    def is_move(self) -> bool:
+        """Whether the record only took the value, unchanged, to another key or another list."""
+        return bool(self.source) and same(self.before, self.after)
 
     def as_json(self) -> JsonObject:
+        who = {"seq": self.entry.seq, "actor": self.entry.actor, "by": self.sender.by}
+        where = {"path": self.path} | ({"from": self.source} if self.source else {})
+        if self.is_move:
+            return who | where
         sides = {"before": self.before, "after": self.after}
         return {
-            "seq": self.entry.seq,
-            "actor": self.entry.actor,
-            "by": self.entry.by,
+            **who,
             "op": "add" if self.before is MISSING else "remove" if self.after is MISSING else "replace",
             **{name: None if side is MISSING else side for name, side in sides.items()},
+            **where,
         }
 
 
-def writes(run: Run, path: str, at: int, limit: int) -> list[Write]:
-    """The last records up to `at` after which the view held another value at `path`, newest first."""
-    with closing(_transitions(run, path, at)) as transitions:
-        found = list(islice((each for each in transitions if not same(each[1], each[2])), limit))
-    by_seq = entries.at(run, (seq for seq, _, _ in found))
-    return [Write(by_seq[seq], before, after) for seq, before, after in found]
+def writes(run: Run, path: str, at: int, limit: int, upto: int | None = None) -> list[Write]:
+    """The last writes up to `upto` of the value at `path` after `at`, and its moves among them, newest first."""
+    upto = at if upto is None else upto
+    found = []
+    with closing(_visits(run, path, at, upto)) as visits:
+        for visit in visits:
+            if visit.seq <= upto and visit.is_listed:
+                found.append(visit)
+                limit -= not same(visit.before, visit.after)
+                if not limit:
+                    break
+    seqs = [visit.seq for visit in found]
+    by_seq, senders = entries.at(run, seqs), senders_of(run, seqs)
+    return [
+        Write(by_seq[each.seq], senders[each.seq], each.before, each.after, each.path or path, each.source)
+        for each in found
+    ]
 
 
 def fill_in_actors(run: Run, found: list[Write]) -> None:
@@ -56,61 +98,103 @@ def fill_in_actors(run: Run, found: list[Write]) -> None:
             write.entry.actor = write.entry.actor or call.actor
 
 
-def _transitions(run: Run, path: str, at: int) -> Transitions:
+def _visits(run: Run, path: str, at: int, upto: int) -> Visits:
     """Every record that changed the value, newest first, and perhaps some that did not."""
     part, *keys = pointers.split(path) or [""]
     if part == "state":
-        return _of_state(run, keys, at)
+        return trail(run, keys, at, backwards=True)
     if part in ("messages", "calls"):
-        return _of_list(run, part.removesuffix("s"), keys, at)
+        return _of_list(run, part.removesuffix("s"), keys, upto)
     if part in ("status", "usage"):
-        return _of_totals(run, path, at)
+        return _of_totals(run, path, upto)
     raise Problem("bad_pointer", "path must point into the view: /state/…, /status, /messages/…, /calls/… or /usage.")
 
 
-def _of_state(run: Run, keys: list[str], at: int) -> Transitions:
-    with blame_query.stretches(run, pointers.join(keys), at) as stretches:
-        for stretch in stretches:
-            yield from _backwards(keys, stretch, at)
+def trail(run: Run, keys: Keys, at: int, *, backwards: bool, only_moves: bool = False) -> Visits:
+    """Follow the value under `keys` in the state after `at`, to the records that may have written or moved it."""
+    marks = blame_query.marks_of(pointers.join(keys), only_moves=only_moves)
+    for query in count():
+        sought, is_wide = marks, query >= _MOST_QUERIES
+        with blame_query.stretches(
+            run, blame_query.marks_of("") if is_wide else marks, at, backwards=backwards
+        ) as rows:
+            for first, at_first, at_last, lines in rows:
+                if not any(mark in lines for mark in marks):
+                    continue
+                for paths, record, before, after in _replay(first, at_first, at_last, lines, backwards):
+                    if (record.seq <= at) == backwards and any(mark in paths for mark in marks):
+                        visit = _visit(record, before.value, after.value, keys, backwards)
+                        yield visit
+                        if visit.onward is None:
+                            return
+                        if visit.onward != keys:
+                            marks = blame_query.marks_of(pointers.join(visit.onward), only_moves=only_moves)
+                        keys, at = visit.onward, visit.resume
+                if marks != sought and not is_wide:
+                    at = min(at, first) if backwards else at
+                    break
+            else:
+                return
 
 
-def _backwards(keys: list[str], stretch: blame_query.Stretch, upto: int) -> Iterator[Transition]:
-    """A stretch's writes, newest first.
-
-    Each may hold its own copy of a long list, so one replay keeps only the last ones, and another gives the rest.
-    """
-    most = _MOST_HELD
-    while True:
-        held = deque[Transition](maxlen=most)
-        for seq, before, after in _replay(keys, *stretch):
-            if seq > upto:
-                break
-            if before is not after:
-                held.append((seq, before, after))
-        yield from reversed(held)
-        if len(held) < most:
-            return
-        upto, most = held[0][0] - 1, 2 * most
+def _visit(record: Record, before: Json, after: Json, keys: Keys, backwards: bool) -> Visit:
+    change = record.change or {}
+    place = follow(before, after, change, keys, backwards=backwards)
+    onward, how = place or (None, "")
+    old, new = (onward, keys) if backwards else (keys, onward)
+    resume = record.seq - backwards
+    if backwards and place is None and "revert_to" in change:  # It brought the item back, with its history.
+        onward, resume = keys, change["revert_to"]
+    return Visit(
+        record.seq,
+        MISSING if old is None or how == "copy" else pointers.descend(before, old),
+        MISSING if new is None else pointers.descend(after, new),
+        pointers.join(["state", *(keys if new is None else new)]),
+        pointers.join(["state", *old]) if how and old is not None else "",
+        onward,
+        resume,
+    )
 
 
 def _replay(
-    keys: list[str], first: int, at_first: bytes | None, at_last: bytes | None, lines: str
-) -> Iterator[Transition]:
-    def reverted(_: int) -> State:
-        assert at_last  # A revert always leaves a snapshot, so it ends its stretch.
-        return states.unpack(at_last)
-
-    state = states.unpack(at_first) if at_first else changes.EMPTY
-    for record in sorted(map(records.decode, lines.split("\n")), key=lambda record: record.seq):
-        if record.seq == first and at_first:
-            continue
+    first: int, at_first: bytes | None, at_last: bytes | None, lines: str, backwards: bool
+) -> Iterator[_Applied]:
+    def apply(state: State, record: Record) -> State:
         assert record.change is not None
-        before, state = state, changes.apply(state, record.change, reverted)
-        if record.seq > first:
-            yield record.seq, pointers.descend(before.value, keys), pointers.descend(state.value, keys)
+        # A revert always leaves a snapshot, so it ends its stretch.
+        return changes.apply(state, record.change, lambda _: states.unpack(at_last or b""))
+
+    parted = (each.rpartition("\n") for each in lines.split("\t"))
+    steps = sorted(((f"{paths}\n", records.decode(line)) for paths, _, line in parted), key=lambda step: step[1].seq)
+    state = states.unpack(at_first) if at_first else changes.EMPTY
+    if first:
+        _, start = steps.pop(0)
+        state = state if at_first else apply(state, start)
+    return (_backwards if backwards else _forwards)(state, steps, apply)
 
 
-def _of_list(run: Run, column: str, keys: list[str], at: int) -> Transitions:
+def _forwards(state: State, steps: list[_Change], apply: Callable[[State, Record], State]) -> Iterator[_Applied]:
+    for paths, record in steps:
+        before, state = state, apply(state, record)
+        yield paths, record, before, state
+
+
+def _backwards(state: State, steps: list[_Change], apply: Callable[[State, Record], State]) -> Iterator[_Applied]:
+    """Each state may hold its own copy of a long list, so only a few are kept, and those between are made again."""
+    if len(steps) <= _MOST_HELD:
+        yield from reversed(list(_forwards(state, steps, apply)))
+        return
+    size = max(_MOST_HELD, -(-len(steps) // _MOST_HELD))
+    parts = [(state, steps[:size])]
+    for start in range(size, len(steps), size):
+        for _, record in parts[-1][1]:
+            state = apply(state, record)
+        parts.append((state, steps[start : start + size]))
+    while parts:
+        yield from _backwards(*parts.pop(), apply)
+
+
+def _of_list(run: Run, column: str, keys: list[str], at: int) -> Visits:
     """The writes to messages or calls. It builds the list, or the item that `keys` names, then undoes each record."""
     index = pointers.index_of(keys[0]) if keys else None
     if keys and index is None:
@@ -132,14 +216,14 @@ def _of_list(run: Run, column: str, keys: list[str], at: int) -> Transitions:
             del items[position]
         else:
             items[position] = earlier
-        yield seq, value(position), after
+        yield Visit(seq, value(position), after)
 
 
-def _of_totals(run: Run, path: str, at: int) -> Transitions:
+def _of_totals(run: Run, path: str, at: int) -> Visits:
     def value(status: str | None, input_tokens: int, output_tokens: int) -> Json:
         totals = view.Totals(status, 0, 0, input_tokens, output_tokens) if status else view.Totals()
         return pointers.resolve({"status": totals.status, "usage": totals.usage}, path)
 
     with blame_query.totals(run, path, at) as rows:
         for seq, *totals in rows:
-            yield seq, value(*totals[:3]), value(*totals[3:])
+            yield Visit(seq, value(*totals[:3]), value(*totals[3:]))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from runs.core.timeline.entries import EntryRow
 from runs.core.timeline.filters import TimelineFilters
 from runs.models import Finding, Run
+from runs.selectors import pins
 from runs.store import entries, facets, runs, search_query, timeline_query
 
 ROWS = 110
@@ -28,7 +29,10 @@ def window(run: Run, filters: TimelineFilters, near: EntryRow | None) -> Window:
     hits = None
     if filters.q:
         hits = [record.seq for record in search_query.find(run.project, filters.q, MOST_MATCHES, run=run)]
-    earlier, later = timeline_query.around(run, filters, hits, near, ROWS + 1)
+    pinned = None
+    if filters.pin:
+        pinned = pins.condition(run, filters.pin, run.last_seq if filters.pin_at is None else filters.pin_at)
+    earlier, later = timeline_query.around(run, filters, hits, pinned, near, ROWS + 1)
     before = min(len(earlier), max(ROWS // 2, ROWS - len(later)))
     shown = earlier[:before][::-1] + later[: ROWS - before]
     has_earlier, has_later = len(earlier) > before, len(later) > ROWS - before

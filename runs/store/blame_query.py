@@ -1,8 +1,8 @@
 """The SQL for blame. Each query streams its rows, so a reader that stops early pays only for what it took."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from runs.core.json import pointers
 from runs.core.timeline.entries import path_key
@@ -10,39 +10,79 @@ from runs.models import Run
 from runs.store import database
 from runs.store.cursors import stream
 
-# The records between two snapshots: the first seq, the snapshots there and at the last, and the lines of the changes.
+Condition = tuple[str, Sequence[object]]  # SQL, and its parameters.
+# The records between two snapshots: the first seq, the snapshots there and at the last, and the changes.
+# Tabs part the changes, and each is its entry's `paths` and then its line.
 Stretch = tuple[int, bytes | None, bytes | None, str]
 # The columns of an entry that hold the small parts of the view.
 _TOTALS = {"/status": "status", "/usage/input_tokens": "input_tokens", "/usage/output_tokens": "output_tokens"}
 
 
-def touching(pointer: str) -> tuple[str, list[str]]:
-    """SQL and its parameters for the entries that may have written a pointer into the state: at, above or below it."""
+class Stay(NamedTuple):
+    """A value stood at this pointer into the state for the records that follow `after`, up to `last`."""
+
+    pointer: str
+    after: int
+    last: int
+
+
+def marks_of(pointer: str, *, only_moves: bool = False) -> list[str]:
+    """Texts of which `paths` holds one if its record may have written or moved the value at a state's pointer."""
     key = path_key(pointer)
-    parts = [f"\n{key}/", *(f"\n{outer}\n" for outer in pointers.ancestors(key))]
+    own, *outer = (f"\n{each}\n" for each in pointers.ancestors(key))
+    if not only_moves:
+        return [f"\n{key}/", own, *outer]
+    may_be_an_item = key != pointer or key.rpartition("/")[2].isdigit()
+    return [own, *outer] if may_be_an_item else outer
+
+
+def _holding(marks: list[str]) -> str:
     holds = f"{'instr' if database.is_sqlite() else 'strpos'}(paths, %s) > 0"
-    return f"paths IS NOT NULL AND ({' OR '.join([holds] * len(parts))})", parts
+    return f"({' OR '.join([holds] * len(marks)) or 'FALSE'})"
 
 
-def stretches(run: Run, pointer: str, at: int) -> AbstractContextManager[Iterator[Stretch]]:
-    """Going back from `at`, each stretch from a snapshot to the last record before the next that touches `pointer`."""
-    touches, parts = touching(pointer)
+def pinned(seqs: Iterable[int], stays: Iterable[Stay]) -> Condition:
+    """The entries at `seqs`, and those that wrote a value during one of its stays and cannot have moved it."""
+    clauses, parameters = [f"seq IN {database.among(seqs)}"], []
+    for pointer, after, last in stays:
+        writes, moves = marks_of(pointer)[:2], marks_of(pointer, only_moves=True)
+        clauses.append(f"seq > {after:d} AND seq <= {last:d} AND {_holding(writes)} AND NOT {_holding(moves)}")
+        parameters += writes + moves
+    return f"paths IS NOT NULL AND ({' OR '.join(clauses)})", parameters
+
+
+def stretches(run: Run, marks: list[str], at: int, *, backwards: bool) -> AbstractContextManager[Iterator[Stretch]]:
+    """Going on or back from `at`, each stretch from a snapshot to the last marked record up to the next snapshot."""
     of_run = f"run_id = {run.pk:d}"
-    last = f"SELECT MAX(seq) FROM runs_entry WHERE {of_run} AND {touches} AND seq <="
+    marked = f"FROM runs_entry WHERE {of_run} AND paths IS NOT NULL AND {_holding(marks)}"
     first = f"(SELECT COALESCE(MAX(seq), 0) FROM runs_snapshot WHERE {of_run} AND seq < stretch.last_seq)"
+
+    def last_after(seq: str) -> str:
+        following = f"(SELECT MIN(seq) {marked} AND seq > {seq})"
+        end = f"SELECT COALESCE(MIN(seq), {run.last_seq:d}) FROM runs_snapshot WHERE {of_run} AND seq >= {following}"
+        return f"SELECT MAX(seq) {marked} AND seq > {seq} AND seq <= ({end})"
+
+    if backwards:
+        nearest, further = (f"SELECT MAX(seq) {marked} AND seq <= {seq}" for seq in (f"{at:d}", first))
+    else:
+        nearest, further = last_after(f"{at:d}"), last_after("stretch.last_seq")
     joined = "group_concat" if database.is_sqlite() else "string_agg"
     sql = f"""
         WITH RECURSIVE stretch(last_seq) AS (
-            SELECT ({last} %s)
+            SELECT ({nearest})
             UNION ALL
-            SELECT ({last} {first}) FROM stretch WHERE last_seq IS NOT NULL)
+            SELECT ({further}) FROM stretch WHERE last_seq IS NOT NULL)
         SELECT {first},
             (SELECT state FROM runs_snapshot WHERE {of_run} AND seq = {first}),
             (SELECT state FROM runs_snapshot WHERE {of_run} AND seq = last_seq),
-            (SELECT {joined}((SELECT line FROM runs_record WHERE {of_run} AND seq = step.seq), '\n')
+            (SELECT {joined}(paths || (SELECT line FROM runs_record WHERE {of_run} AND seq = step.seq), '\t')
              FROM runs_entry step WHERE {of_run} AND paths IS NOT NULL AND seq BETWEEN {first} AND last_seq)
         FROM stretch WHERE last_seq IS NOT NULL"""
-    return stream(sql, [*parts, at, *parts])
+    return stream(sql, marks * (2 if backwards else 4))
+
+
+def lines(run: Run, seqs: Iterable[int]) -> AbstractContextManager[Iterator[tuple[str]]]:
+    return stream(f"SELECT line FROM runs_record WHERE run_id = %s AND seq IN {database.among(seqs)}", [run.pk])
 
 
 def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[tuple[int, str]]]:

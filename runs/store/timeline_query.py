@@ -1,6 +1,6 @@
 """The SQL for a page of the timeline. It reads along the index, so its cost does not grow with the run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from runs.core.events.types import FAMILIES, REPORTED, TYPES
 from runs.core.text import label
@@ -8,11 +8,9 @@ from runs.core.timeline.entries import EntryRow
 from runs.core.timeline.filters import TimelineFilters
 from runs.models import Run
 from runs.store import entries
-from runs.store.blame_query import touching
+from runs.store.blame_query import Condition
 from runs.store.cursors import planner_hint
 from runs.store.database import among
-
-Condition = tuple[str, Sequence[object]]  # SQL, and its parameters.
 
 # A result shares its call's row. A rejection ends a call too, but has a row of its own: see `EntryRow.row_seq`.
 _HAS_ROW = "duplicate_of IS NULL AND (begin_seq IS NULL OR type LIKE '%%approval.%%')"
@@ -20,10 +18,15 @@ _CHANGE_FAILED = "paths IS NULL AND summary IS NOT NULL"
 
 
 def around(
-    run: Run, filters: TimelineFilters, hits: list[int] | None, near: EntryRow | None, most: int
+    run: Run,
+    filters: TimelineFilters,
+    hits: list[int] | None,
+    pinned: Condition | None,
+    near: EntryRow | None,
+    most: int,
 ) -> tuple[list[EntryRow], list[EntryRow]]:
     """Up to `most` rows before `near` or the run's end, and as many from `near` on. Each list starts nearest."""
-    wanted = list(_conditions(run, filters, hits))
+    wanted = list(_conditions(run, filters, hits, pinned))
     with planner_hint("sort"):
         if near is None:
             return _rows(run, wanted, "DESC", most), []
@@ -38,7 +41,9 @@ def _rows(run: Run, wanted: list[Condition], direction: str, most: int) -> list[
     return entries.where(run, f"{condition} ORDER BY sort_time {direction}, seq {direction} LIMIT {most}", *parameters)
 
 
-def _conditions(run: Run, filters: TimelineFilters, hits: list[int] | None) -> Iterator[Condition]:
+def _conditions(
+    run: Run, filters: TimelineFilters, hits: list[int] | None, pinned: Condition | None
+) -> Iterator[Condition]:
     """The conditions for these filters. The narrowest come first, since SQLite tries them in order."""
     if filters.errors:
         yield f"outcome IN ('failed', 'rejected') OR {_CHANGE_FAILED}", ()
@@ -49,7 +54,7 @@ def _conditions(run: Run, filters: TimelineFilters, hits: list[int] | None) -> I
     if filters.kind:
         yield _of_filter(filters.kind) + " OR message IS NOT NULL" * (filters.kind == "message"), ()
     if filters.lists_writes:
-        yield touching(filters.pin.removeprefix("/state")) if filters.pin else ("paths IS NOT NULL", ())
+        yield pinned or ("paths IS NOT NULL", ())
         if hits is not None:
             yield f"seq IN {among(hits)}", ()
     elif hits is not None:

@@ -37,6 +37,7 @@ class RunQuery:
             changed=parameters.choice(query, "changed", ("0", "1")) == "1",
             q=_search(query.get("q", "").strip()),
             pin=state_pointer(query, "pin"),
+            pin_at=parameters.seq(query, "pin_at", run) if query.get("pin") else None,
         )
         at, start, upto, near = (parameters.seq(query, name, run) for name in ("at", "from", "upto", "near"))
         tab = parameters.choice(query, "tab", TABS)

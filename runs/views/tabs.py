@@ -87,6 +87,8 @@ def _state(selected: SelectedRecord) -> Context:
     changed = [f"/state{path}" for path in entry.paths[1:-1].split("\n")] if entry and entry.paths else []
     tree = Tree(query.prefix("path", at=selected.at, tab="state"), changed, query.path)
     context: Context = {"tree": SafeString(tree.render(state, "/state")), "is_empty": state == {}}
+    # The next record makes this an old state, and an empty one names the run's last change.
+    context["may_change"] = selected.at == selected.run.last_seq or state == {}
     if query.path:
         context |= _history(selected, pointers.resolve({"state": state}, query.path))
     return context
@@ -94,21 +96,45 @@ def _state(selected: SelectedRecord) -> Context:
 
 def _history(selected: SelectedRecord, value: Json) -> Context:
     path = selected.query.path
-    plotted = blame.writes(selected.run, path, selected.upto, _PLOTTED)
-    writes, earlier = plotted[:_WRITES], plotted[_WRITES].entry.seq if len(plotted) > _WRITES else None
+    found = blame.writes(selected.run, path, selected.at, _PLOTTED, selected.upto)
+    writes, earlier = found[:_WRITES], found[_WRITES].entry.seq if len(found) > _WRITES else None
     blame.fill_in_actors(selected.run, writes)
+    last = 0 if selected.query.upto else next((write.entry.seq for write in found if not write.is_move), 0)
     budget = RenderBudget()
     return {
-        "path_name": SafeString(values.path(path.removeprefix("/state"), budget) or "state"),
+        "path_name": _name_of(path, budget),
         "value": value,
         "exists": value is not MISSING,
-        "writes": [{"entry": write.entry, **_describe(write, budget)} for write in writes],
-        "plot": charts.plot([(write.entry.seq, write.after) for write in reversed(plotted)]),
+        "writes": [
+            {
+                "entry": write.entry,
+                "sender": write.sender,
+                "heading": _heading(write.entry.seq, last),
+                "place": write.path != path and _name_of(write.path, budget),
+                "source": write.source and _name_of(write.source, budget),
+                "is_copy": write.before is MISSING,
+                **_describe(write, budget),
+            }
+            for write in writes
+        ],
+        "plot": charts.plot([(write.entry.seq, write.after) for write in reversed(found) if not write.is_move]),
         "earlier": earlier,
     }
 
 
+def _name_of(path: str, budget: RenderBudget) -> SafeString:
+    return SafeString(values.path(path.removeprefix("/state"), budget) or "state")
+
+
+def _heading(seq: int, last_write: int) -> str:
+    if not last_write or seq < last_write:
+        return "Before that"
+    return "Last written by" if seq == last_write else "Moved here by"
+
+
 def _describe(write: blame.Write, budget: RenderBudget) -> Context:
+    if write.is_move:
+        return {}
     if isinstance(write.before, dict | list) and type(write.before) is type(write.after):
         return {"summary": describe(diff(write.before, write.after))}
     return {"sides": SafeString(diffs.one_line(Change("", write.before, write.after), budget))}
@@ -126,14 +152,17 @@ def _messages(selected: SelectedRecord) -> Context:
         ],
         "earlier": earlier,
         "rows": _VALUE_ROWS // max(structured, len(turns) // 2, 2),
+        "may_change": any(turn.entry.outcome == "pending" for turn in turns),
     }
 
 
 def _calls(selected: SelectedRecord) -> Context:
     ended, earlier = steps.ended_calls(selected.run, selected.at, selected.upto)
     results = steps.results_of(selected.run, ended, selected.at)
+    still_open = steps.open_operations(selected.run, selected.at)
     return {
-        "open_operations": steps.open_operations(selected.run, selected.at),
+        "open_operations": still_open,
+        "may_change": any(entry.outcome == "pending" for entry in still_open),
         "ended": [(call, results.get(call.seq)) for call in ended],
         "earlier": earlier,
     }

@@ -1,11 +1,16 @@
 """The right pane of the run page, and the pages behind it."""
 
 import json
+import re
 
 import pytest
 
+from runs import forks
+from runs.formats.source import Source
+from runs.importing.services import import_file
+from runs.models import Run
 from runs.views.run_query import TABS
-from tests.support.logs import call, result, say, write
+from tests.support.logs import call, patch, result, say, write
 from tests.support.markup import elements, links, words
 
 PAGE = "/p/default/runs/r/"
@@ -49,6 +54,34 @@ def test_blame_counts_a_write_to_the_parent_and_names_its_actor(order, show):
     assert "Its last 2 values, between 0 and 120" in history.html
     assert "order.total120 → 0" in history.click("Step 4").detail
     assert history.click("Pin").seqs == [1, 4]
+
+
+def test_a_history_and_its_pin_follow_an_item_that_moves(runtime, show):
+    runtime.append("r", write({"cart": [{"price": 4}, {"price": 9}], "saved": []}))
+    runtime.append("r", *(patch(("replace", "/cart/1/price", price), actor="pricer") for price in range(10, 55)))
+    runtime.append("r", patch(("remove", "/cart/0")), patch(("move", "/saved/0", "/cart/0"), actor="saver"))
+
+    history = show("?path=/state/saved/0/price")
+    assert re.search(
+        r"Moved here by Step 48 [^·]*· saver moved from cart\[0\].price Last written by Step 46 ", history.detail
+    )
+    assert "pricer 53 → 54 was at cart[1].price Before that Step 45" in history.detail
+    assert "pricer 9 → 10" in history.click("Earlier writes").detail
+
+    pinned = history.click("Pin")
+    runtime.append("r", patch(("add", "/saved/0", {"price": 1})), patch(("replace", "/saved/1/price", 2)))
+    assert pinned.click_row(2).seqs == [*range(1, 47), 48, 50]
+
+
+def test_a_history_never_names_who_imported_or_forked_the_log(project, runtime, show):
+    log = Source(json.dumps(write({"n": 1})).encode(), "log.jsonl")
+    import_file(project, log, by="user:importer", format="native", run="r")
+    runtime.append("r", write({"n": 2}))
+    forks.fork(Run.objects.get(slug="r"), at=2, slug="f", change=None, by="user:forker")
+
+    for run in "rf":
+        writers = re.findall(r"· ([a-z:, ]*) [+1]", show("?path=/state/n", run=run).detail)
+        assert writers == ["key:runtime", "writer unknown, imported"]
 
 
 def test_a_long_history_and_a_long_conversation_are_paged(runtime, show):

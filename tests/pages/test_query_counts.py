@@ -1,12 +1,15 @@
 """Search and blame make the same queries whatever they find. The run list's and the inbox's tests hold the same."""
 
+from unittest.mock import ANY, Mock
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from runs.core.json import changes
 from runs.selectors import search
 from runs.store import states
-from tests.support.logs import call, result, say, write
+from tests.support.logs import call, patch, result, say, write
 
 
 def counted(read, *arguments, **query):
@@ -96,3 +99,24 @@ def test_blame_looks_past_any_number_of_steps_that_only_came_near(runtime):
     found = runtime.read("runs/r/blame", path="/state/list/0", limit=1)
 
     assert ([each["seq"] for each in found["writes"]], found["next"]) == ([1], None)
+
+
+def test_blame_of_an_item_that_keeps_moving_makes_a_bounded_number_of_queries(runtime):
+    def blamed(run, shifts):
+        lists = ({"list": [*range(n, 0, -1), "last"]} for n in range(shifts + 1))
+        runtime.append(run, *({"type": "x", "change": {"snapshot": state}} for state in lists))
+        found, queries = counted(runtime.read, f"runs/{run}/blame", path=f"/state/list/{shifts}")
+        return [each["seq"] for each in found["writes"]], queries
+
+    runtime.append("first", say("A key's first use is noted."))
+    assert blamed("short", 10) == blamed("long", 100) == ([1], ANY)
+
+
+def test_blame_and_pin_replay_no_appends_to_an_items_list(runtime, viewer, monkeypatch):
+    monkeypatch.setattr(states, "LEAST_CREDIT", 500)
+    runtime.append("r", write({"list": ["first"]}), *(patch(("add", f"/list/{n}", n)) for n in range(1, 300)))
+    monkeypatch.setattr(changes, "apply", applied := Mock(wraps=changes.apply))
+
+    assert [each["seq"] for each in runtime.read("runs/r/blame", path="/state/list/0")["writes"]] == [1]
+    assert viewer.pages.get("/p/default/runs/r/?pin=/state/list/0&tab=event").text.count('id="row-') == 1
+    assert applied.call_count == 2

@@ -19,6 +19,8 @@ from tests.support.api import refusal
 from tests.support.folding import Replay, patched
 
 numbers = itertools.count()
+# A value in a list does not keep its place: `test_blame_model.py` follows those.
+places = st.lists(st.sampled_from(["a", "a", "b", "-", "a/b"]), max_size=3).map(pointers.join)
 
 
 @pytest.fixture
@@ -56,10 +58,14 @@ def test_views_diffs_blame_and_findings_equal_the_plain_fold(runtime, eager, bat
         changes = runtime.read(f"runs/{run}/diff", **{"from": start, "to": end})["changes"]
         assert same(patched(views[start], changes), views[end])
     parts = ("/state", "/status", "/usage", "/calls/0/status", "/calls", "/messages/0", "/messages")
-    for path in ("/state" + data.draw(strategies.paths), *parts):
+    for path in ("/state" + data.draw(places), *parts):
         values = [pointers.resolve(view, path) for view in views]
         writes = [(seq, values[seq]) for seq in range(len(views) - 1, 0, -1) if not same(values[seq - 1], values[seq])]
-        blamed = runtime.read(f"runs/{run}/blame", path=path)["writes"]
+        blamed = runtime.read(f"runs/{run}/blame", path=path)
+        moves = [each["seq"] for each in blamed["moves"] + blamed["writes"] if "from" in each]
+        # Before a move or a copy, the value stood elsewhere.
+        writes = [(seq, value) for seq, value in writes if seq > max(moves, default=0)]
+        blamed = [each for each in blamed["writes"] if each["seq"] > max(moves, default=0)]
         assert same([[w["seq"], w["after"]] for w in blamed], [[s, None if v is MISSING else v] for s, v in writes])
     assert {(found["seq"], found["kind"]) for found in runtime.read(f"runs/{run}/findings")["findings"]} == set(
         findings

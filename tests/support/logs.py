@@ -15,3 +15,12 @@ def say(content, role="user", **fields):
 
 def write(values, **fields):
     return {"type": "state.changed", "change": {"merge": values}, **fields}
+
+
+def patch(*operations, **fields):
+    """Each operation is its name, its path, and then its value or where it takes one from."""
+    spelled = [
+        {"op": name, "path": path, **{"from" if name in ("move", "copy") else "value": each for each in operand}}
+        for name, path, *operand in operations
+    ]
+    return {"type": "state.changed", "change": {"patch": spelled}, **fields}

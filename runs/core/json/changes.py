@@ -121,29 +121,29 @@ def _edit(root: Json, edit: JsonObject) -> Json:
         raise DoesNotApply(f"the old text does not occur in {_name(path)}")
     if text.find(old, start + 1) >= 0:
         raise DoesNotApply(f"the old text occurs more than once in {_name(path)}")
-    return _write(root, path, "replace", text[:start] + edit["new"] + text[start + len(old) :], {})
+    return write(root, path, "replace", text[:start] + edit["new"] + text[start + len(old) :], {})
 
 
 # The size and depth of containers by identity. Each entry holds its container, so no id is reused.
 _Measured = dict[int, tuple[Json, int, int]]
 # The copies that one patch has made, by identity. Nothing else shares them, so it writes to them in place.
-_Owned = dict[int, Json]
+Owned = dict[int, Json]
 
 
 def _patch(state: State, operations: list[JsonObject]) -> State:
     root, size = state
     measured: _Measured = {}
-    owned: _Owned = {}
+    owned: Owned = {}
     for operation in operations:
         name, path = operation["op"], operation["path"]
         if name == "test":
             if not same(_read(root, path), operation["value"]):
                 raise DoesNotApply(f"the test of {_name(path)} failed")
         elif name == "remove":
-            root = _write(root, path, "remove", None, owned)
+            root = write(root, path, "remove", None, owned)
         elif name in ("add", "replace"):
             _check_nesting(path, depth(operation["value"]))
-            root = _write(root, path, name, operation["value"], owned)
+            root = write(root, path, name, operation["value"], owned)
         else:
             owned.clear()  # What is measured, or stands in two places, must stay as it is.
             source = operation["from"]
@@ -151,11 +151,11 @@ def _patch(state: State, operations: list[JsonObject]) -> State:
             value_size, value_depth = _measure(value, measured)
             _check_nesting(path, value_depth)
             if name == "copy":
-                root, size = _write(root, path, "add", value, owned), size + value_size
+                root, size = write(root, path, "add", value, owned), size + value_size
             elif path != source:
                 if pointers.within(path, source):
                     raise DoesNotApply(f"{_name(source)} cannot move into itself")
-                root = _write(_write(root, source, "remove", None, owned), path, "add", value, owned)
+                root = write(write(root, source, "remove", None, owned), path, "add", value, owned)
     return _within_limit(State(root, size), measured)
 
 
@@ -196,7 +196,7 @@ def _read(root: Json, path: str) -> Json:
     return value
 
 
-def _write(root: Json, path: str, name: str, value: Json, owned: _Owned) -> Json:
+def write(root: Json, path: str, name: str, value: Json, owned: Owned) -> Json:
     """A copy of `root` after one `add`, `replace` or `remove`."""
     keys = pointers.split(path)
     if not keys:

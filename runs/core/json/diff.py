@@ -19,6 +19,8 @@ class Change(msgspec.Struct, frozen=True, gc=False):
     before: Json  # MISSING for an add.
     after: Json  # MISSING for a remove.
     is_last: bool = False  # Added at the end of a list, where it moves no other item.
+    # The lists and objects in which values changed places, which the paths alone may not show. Blame looks there.
+    rearranged: tuple[str, ...] = ()
 
     @property
     def op(self) -> str:
@@ -48,7 +50,27 @@ def diff(before: Json, after: Json, path: str = "") -> list[Change]:
 
 def diff_on_append(before: Json, after: Json, change: JsonObject | None = None) -> list[Change]:
     """What `diff` gives, without DeepDiff, for storing records. It looks only where `change` writes."""
-    return _compare("", before, after, _scope_of(changes.touched(change)) if change else None, _members, [])
+    found = _compare("", before, after, _scope_of(changes.touched(change)) if change else None, _members, [])
+    if found and change and (holders := _rearranged_by(change.get("patch", ()), found)):
+        _note_rearranged(found, holders)
+    return found
+
+
+def _rearranged_by(patch: Iterable[JsonObject], found: list[Change]) -> list[str]:
+    """The holders of what a patch moves, copies, inserts or removes. An append rearranges nothing."""
+    appended = {change.path for change in found if change.is_last}
+    paths = []
+    for operation in patch:
+        name, path = operation["op"], operation["path"]
+        if name in ("move", "copy"):
+            paths += [path, operation["from"]] if name == "move" else [path]
+        elif (name == "remove" or (name == "add" and path not in appended)) and path.rpartition("/")[2].isdigit():
+            paths.append(path)
+    return [path.rpartition("/")[0] for path in paths]
+
+
+def _note_rearranged(found: list[Change], holders: list[str]) -> None:
+    found[-1] = msgspec.structs.replace(found[-1], rearranged=(*found[-1].rearranged, *holders))
 
 
 def as_patch(found: Iterable[Change]) -> list[JsonObject]:
@@ -82,12 +104,15 @@ def _compare(
         if scope == {"-": None}:
             found += [Change(f"{path}/{index}", MISSING, after[index], True) for index in range(length, len(after))]
             return found
-        for index, old, new in list_alignment.differing(before, after):
+        differences = list(list_alignment.differing(before, after))
+        for index, old, new in differences:
             if index == length:
                 found.append(Change(f"{path}/{index}", old, new, True))
             else:
                 _compare(f"{path}/{index}", old, new, None, members, found)
             length += (old is MISSING) - (new is MISSING)
+        if list_alignment.has_moves([(old, new) for _, old, new in differences]):
+            _note_rearranged(found, [path])
     elif not same(before, after):
         found.append(Change(path, before, after))
     return found

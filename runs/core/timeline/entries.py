@@ -149,6 +149,7 @@ def path_key(path: str) -> str:
 
 def _paths(changes: Sequence[Change]) -> str:
     paths = dict.fromkeys(map(_affected_path, changes))
+    paths.update((path_key(holder), None) for change in changes for holder in change.rearranged)
     while len(paths) > _MOST_PATHS:
         levels = max(path.count("/") for path in paths)
         paths = dict.fromkeys(path.rpartition("/")[0] if path.count("/") == levels else path for path in paths)

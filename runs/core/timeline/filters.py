@@ -12,6 +12,7 @@ class TimelineFilters:
     changed: bool = False
     q: str = ""
     pin: str = ""  # A pointer into the view, under /state.
+    pin_at: int | None = None  # The seq at which the pinned value stood there. None is the run's end.
 
     def __bool__(self) -> bool:
         return self != TimelineFilters()
