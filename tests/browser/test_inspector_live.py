@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.logs import call, result, say
+from tests.support.logs import call, result, say, write
 
 
 def talk(server, run, first, last):
@@ -68,6 +68,53 @@ def test_scrolling_back_stops_following(server, visit):
     talk(server, "scrolled", 81, 90)
     expect(page.locator("#row-90")).to_be_attached()
     expect(page.locator("#row-90")).not_to_be_in_viewport()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("ending", "title"), [("checkpoint", "Current state"), ("run.completed", "Final state")])
+def test_a_pane_that_stays_put_stops_calling_its_state_the_last(server, visit, ending, title):
+    run = f"stayed-{ending}"
+    server.api().append(run, write({"total": 120}), {"type": ending})
+    page = watch(server, visit, run)
+    heading = page.locator(".state h2")
+    heading.click()
+    expect(page.locator("#follow")).to_have_text("Follow the end")
+    expect(heading).to_have_text(title)
+
+    server.api().append(run, {"type": "run.started"}, write({"total": 0}))
+
+    expect(heading).to_have_text("State after step 2")
+    expect(page.locator(".tree")).to_contain_text("120")
+
+    server.api().append(run, {"type": "x", "change": {"revert_to": 99}})
+
+    expect(page.get_by_role("link", name="Findings")).to_have_text("Findings 1")
+
+
+@pytest.mark.once
+def test_records_that_arrive_as_following_stops_outdate_the_pane_too(server, visit):
+    server.api().append("raced", write({"total": 120}))
+    page = watch(server, visit, "raced")
+    page.route("**/runs/raced/", lambda route: None)  # The load that follows the end never returns.
+    with page.expect_request("**/runs/raced/"):
+        server.api().append("raced", write({"total": 0}))
+
+    page.locator(".state h2").click()
+
+    expect(page.locator("#summary")).to_contain_text("2 events")
+    expect(page.locator(".state h2")).to_have_text("State after step 1")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("tab", ["calls", "messages"])
+def test_a_pane_that_stays_put_stops_calling_an_ended_call_pending(server, visit, tab):
+    server.api().append(f"open-{tab}", call("1"))
+    page = watch(server, visit, f"open-{tab}", f"?at=1&tab={tab}")
+    expect(page.locator("#detail .call .badge")).to_have_text("pending")
+
+    server.api().append(f"open-{tab}", result("1"))
+
+    expect(page.locator("#detail .call .badge")).to_have_text("open until 2")
 
 
 def test_a_result_joins_the_call_that_is_being_read(server, visit):

@@ -8,7 +8,7 @@ export const chosenRow = () => document.querySelector(".entry[aria-current]");
 export const isFollowing = () => !new URLSearchParams(location.search).has("at");
 const offsetOf = (row) => row.getBoundingClientRect().top - byId("timeline").getBoundingClientRect().top;
 const NEAR_EDGE_PX = 300;
-const FILTERS = ["q", "kind", "actor", "tool", "errors", "changed", "pin"];
+const FILTERS = ["q", "kind", "actor", "tool", "errors", "changed", "pin", "pin_at"];
 
 // The server ignored an invalid query. Drop it, so that later requests do not send it.
 if (byId("query-error")) history.replaceState(null, "", location.pathname);
@@ -43,6 +43,9 @@ async function load({ near, keepDetail, noToast }, onShown) {
   const ctx = await mine;
   if (succeeded(ctx)) {
     afterMorph(ctx.before);
+    // A load that kept the right pane may have brought records that outdate it.
+    const { mayChange } = byId("detail").dataset;
+    if (mayChange && mayChange !== byId("position").max) isStale = true;
     onShown?.(ctx.before);
     document.dispatchEvent(new CustomEvent("inspector:shown"));
   }
@@ -66,6 +69,7 @@ function afterMorph({ anchor, offset }) {
   const at = byId("scrubber").dataset.chosen;
   if (!byId("position").matches(":active")) byId("position").value = at;
   for (const field of document.querySelectorAll("input[data-at]:not(dialog[open] *)")) field.value = at;
+  for (const field of document.querySelectorAll("form.range input")) field.max = byId("position").max;
   for (const label of document.querySelectorAll("span[data-at]")) label.textContent = at;
 }
 
