@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate
 
+from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
+from django.contrib.messages.storage.base import Message
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.utils.cache import patch_vary_headers
@@ -15,6 +17,8 @@ from django_htmx.middleware import HtmxDetails
 from accounts import access
 from accounts.access import Principal
 from accounts.models import Role
+
+_NOT_RECORDED = "Your sign-in had ended, so what you sent was not recorded. Sign in and send it again."
 
 
 class HtmxHttpRequest(HttpRequest):
@@ -47,10 +51,26 @@ def page(role: str = Role.VIEWER, methods: tuple[str, ...] = ("GET", "HEAD")) ->
     return decorate
 
 
+def idempotent(view: View) -> View:
+    """Mark a view that does no work twice by itself. It is spared the two writes that a form's token costs."""
+    vars(view)["is_idempotent"] = True
+    return view
+
+
+def _page_that_was_open(request: HtmxHttpRequest) -> str:
+    """Where signing in leads back to: not the fragment that htmx asked for, nor the URL that a form posts to."""
+    if request.htmx:
+        return request.htmx.current_url_abs_path or ""
+    referer, origin = request.headers.get("Referer", ""), f"{request.scheme}://{request.get_host()}"
+    if request.method == "POST" and referer.startswith(f"{origin}/"):
+        return referer.removeprefix(origin)
+    return request.get_full_path()
+
+
 def _redirect_to_login(request: HtmxHttpRequest) -> HttpResponseBase:
-    """Signing in leads back to the page that was open, not to the fragment that htmx asked for."""
-    back = (request.htmx.current_url_abs_path or "") if request.htmx else request.get_full_path()
-    redirect = redirect_to_login(back)
+    if request.method == "POST" and Message(messages.WARNING, _NOT_RECORDED) not in messages.get_messages(request):
+        messages.warning(request, _NOT_RECORDED)
+    redirect = redirect_to_login(_page_that_was_open(request))
     response = HttpResponseClientRedirect(redirect.url) if request.htmx else redirect
     patch_vary_headers(response, ["HX-Request"])
     return response

@@ -84,3 +84,18 @@ class SecretCheck(models.Model):
     """A single row with a hash of the secret that this database's servers use."""
 
     fingerprint = models.CharField(max_length=64)
+
+
+class SentForm(models.Model):
+    """A form that has been sent, so that a repeat of it does no work."""
+
+    id = models.CharField(max_length=64, primary_key=True)  # A keyed hash of its token, URL and content.
+    sent_at = models.DateTimeField(default=timezone.now, db_index=True)
+    is_answered = models.BooleanField(default=False)
+    outcome = models.TextField(null=True)  # The response, encrypted. It is erased after some minutes.
+
+
+class ServerAddress(models.Model):
+    """A single row with the URL of the server that started last, for the links that commands print."""
+
+    url = models.TextField()

@@ -1,5 +1,8 @@
-"""Detects a process whose secret differs from the one that the database's servers use."""
+"""Keys that derive from the server's secret, and a check that it is the one which the database's servers use."""
 
+import base64
+
+from cryptography.fernet import Fernet
 from django.utils.crypto import salted_hmac
 
 from accounts.models import SecretCheck
@@ -11,8 +14,16 @@ DIFFERS = (
 )
 
 
+def digest(salt: str, value: str = "") -> bytes:
+    return salted_hmac(salt, value, algorithm="sha256").digest()
+
+
+def cipher(salt: str, value: str = "") -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(digest(salt, value)))
+
+
 def _fingerprint() -> str:
-    return salted_hmac("foldline.fingerprint", "", algorithm="sha256").hexdigest()
+    return digest("foldline.fingerprint").hex()
 
 
 def differs() -> bool:

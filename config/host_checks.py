@@ -48,7 +48,8 @@ def _check_proxy(request: HttpRequest) -> None:
 def csrf_problem(request: HttpRequest, reason: str) -> Problem:
     if reason.startswith("Origin"):
         return bad_origin(request.headers["Origin"])
-    detail = "This form has expired, or its cookie did not come with it. Go back, reload the page and try again."
+    detail = "This form has expired, or its cookie did not come with it, so nothing was recorded. "
+    detail += "Go back, reload the page and try again."
     if settings.CSRF_COOKIE_NAME not in request.COOKIES:
         detail += " Cookies are only sent to the host in FOLDLINE_URL, so check that it is the one you opened."
     return forbidden("csrf", detail)

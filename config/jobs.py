@@ -10,6 +10,7 @@ from django.db import close_old_connections
 from accounts import cleanup
 from approvals import services
 from approvals.notifications import outbox
+from config.forms import submissions
 from runs.live import hub
 from runs.store import refold
 from runs.upkeep import retention
@@ -23,6 +24,7 @@ JOBS: dict[Job, float] = {
     outbox.dispatch: 0.5,
     services.note_listeners: 4,
     refold.catch_up_in_background: 5,
+    submissions.forget_old: 60,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
 }

@@ -45,6 +45,7 @@ MIDDLEWARE = [
     "config.middleware.HostCheck",
     "django.middleware.security.SecurityMiddleware",
     "config.middleware.Problems",
+    "config.forms.middleware.Once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -61,6 +62,7 @@ TEMPLATES = [
         "DIRS": [BASE_DIR / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["config.forms.tags"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

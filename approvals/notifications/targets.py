@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
-from django.utils.crypto import salted_hmac
 
 from accounts.access import Principal
+from accounts.secret import cipher
 from approvals.models import Target
 from approvals.notifications import sender_process
 from runs import project_log
@@ -24,7 +24,7 @@ LONGEST_JOB = 60
 
 
 def _cipher() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(salted_hmac("foldline.targets", "", algorithm="sha256").digest()))
+    return cipher("foldline.targets")
 
 
 def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str]) -> str:

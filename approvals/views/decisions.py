@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from django.views.decorators.vary import vary_on_headers
 
 from accounts.access import Principal
-from accounts.decorators import HtmxHttpRequest, page
+from accounts.decorators import HtmxHttpRequest, idempotent, page
 from accounts.models import Role
 from approvals import edits, services
 from approvals.cards import Card, cards_of, records_of
@@ -18,7 +18,7 @@ from approvals.core.model import Approval
 from approvals.selectors import get_row
 from runs.core.json import pointers
 from runs.core.json.pointers import MISSING
-from runs.core.json.values import pretty
+from runs.core.json.values import Json, pretty, same
 from runs.core.problems import Problem, forbidden, not_found
 from runs.display import text
 from runs.web import parameters
@@ -64,6 +64,7 @@ def _render_page(request: HttpRequest, card: Card, draft: Draft | None = None) -
     return render(request, "approvals/approval.html", context, status=status)
 
 
+@idempotent
 @page(role=Role.APPROVER, methods=("POST",))
 @vary_on_headers("HX-Request")
 def answer(request: HtmxHttpRequest, who: Principal, run: str, id: str) -> HttpResponse:
@@ -91,17 +92,42 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
         if action == "review" or form.get("reviewed") != edits.token_of(digest, args):
             draft.review = edits.review(who, approval, digest, args)
             return
-    answered = services.decide(
-        *(who, approval.run, approval.id),
-        approves=action == "approve",
-        digest=digest,
-        reason=draft.reason.strip(),
-        args=args,
-        halt=action == "halt",
+    approves, halt = action == "approve", action == "halt"
+    answered = _decide(
+        who, approval, approves=approves, digest=digest, reason=draft.reason.strip(), args=args, halt=halt
     )
     draft.reason, draft.args, draft.decided_digest = "", None, answered.digest
 
 
+def _decide(
+    who: Principal,
+    approval: Approval,
+    *,
+    approves: bool,
+    digest: str,
+    reason: str,
+    args: Json = None,
+    halt: bool = False,
+) -> Approval:
+    """Decide. A repeat of the person's own decision, as after a lost reply, succeeds as the first did."""
+    try:
+        return services.decide(
+            who, approval.run, approval.id, approves=approves, digest=digest, reason=reason, args=args, halt=halt
+        )
+    except Problem as error:
+        if error.code != "already_decided":
+            raise
+        row = get_row(who.project, approval.run, approval.id)
+        logged = row.approval
+        is_theirs = (logged.decided_by, logged.reason or "") == (who.by, reason)
+        is_same_verdict = logged.status == ("approved" if approves else "rejected")
+        is_same_request = logged.digest == digest if args is None else same(logged.args, args)
+        if is_theirs and is_same_verdict and is_same_request and (not halt or row.run.control == "halt"):
+            return logged
+        raise
+
+
+@idempotent
 @page(role=Role.APPROVER, methods=("POST",))
 @vary_on_headers("HX-Request")
 def answer_batch(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
@@ -110,9 +136,11 @@ def answer_batch(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
     chosen = [card.split("/") for card in dict.fromkeys(request.POST.getlist("card"))]
     if not 0 < len(chosen) <= _MAX_BATCH or any(len(parts) != 3 for parts in chosen):
         raise Problem("bad_parameter", f"Select between 1 and {_MAX_BATCH} cards.")
-    approvals = [(get_row(who.project, run, id).approval, digest) for run, id, digest in chosen]
-    reason = text_field(request.POST, "reason").strip()
-    drafts = [_decide_in_batch(who, approval, digest, approves, reason) for approval, digest in approvals]
+    approvals = [
+        (get_row(who.project, run, id).approval, digest, _reason_in_batch(request.POST, f"{run}/{id}/{digest}"))
+        for run, id, digest in chosen
+    ]
+    drafts = [_decide_in_batch(who, approval, digest, approves, reason) for approval, digest, reason in approvals]
     errors = [draft.error.detail for draft in drafts if draft.error]
     done = f"Your {'approval' if approves else 'rejection'} is logged on {len(drafts) - len(errors)} of {len(drafts)}."
     report = " ".join([done, *dict.fromkeys(errors)])
@@ -123,12 +151,18 @@ def answer_batch(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
     return render(request, "approvals/answers.html", {"answers": zip(cards, drafts, strict=True), "report": report})
 
 
+def _reason_in_batch(form: QueryDict, card: str) -> str:
+    """What was typed on the card, and then what was typed for all of them."""
+    reasons = (text_field(form, name).strip() for name in (f"reason:{card}", "reason"))
+    return "\n".join(dict.fromkeys(filter(None, reasons)))
+
+
 def _decide_in_batch(who: Principal, approval: Approval, digest: str, approves: bool, reason: str) -> Draft:
     # This check cannot race with an edit: only an edit changes the risk, and it changes the digest too.
     if approval.terms.risk == "high":
         return Draft(error=forbidden("high_risk", "A high-risk request is decided by itself, never with others."))
     try:
-        answered = services.decide(who, approval.run, approval.id, approves=approves, digest=digest, reason=reason)
+        answered = _decide(who, approval, approves=approves, digest=digest, reason=reason)
     except Problem as error:
         return Draft(error=error)
     return Draft(decided_digest=answered.digest)

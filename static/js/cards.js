@@ -1,6 +1,7 @@
 // Keeps approval cards up to date under three rules: nothing moves under the pointer, nothing typed is lost,
 // and a form holds only a digest that the user has seen.
 
+import { draftOf } from "./drafts.js";
 import { toast } from "./page.js";
 import { morph } from "./requests.js";
 
@@ -83,6 +84,27 @@ function showOwnAnswer(form, fresh) {
   if (hadFocus) form.scrollIntoView({ block: "nearest" });
 }
 
+function showBatchAnswer(card, fresh) {
+  showReply(card, fresh, ["error"]);
+  if (fresh.dataset.decidedDigest) card.querySelector("[name=reason]").value = "";
+}
+
+// After an ended sign-in, says that the decision was not recorded, and opens the editor again with what it held.
+function restoreDraft(form) {
+  const { fields, wasSent } = draftOf(form) ?? {};
+  const [error, edit] = [form.querySelector("[data-reply=error]"), form.querySelector("[value=edit]")];
+  const sayNotRecorded = () => wasSent && error.replaceChildren(Object.assign(document.createElement("p"), {
+    className: "notice error", textContent: "Not recorded. Your sign-in had ended before you sent your decision.",
+  }));
+  sayNotRecorded();
+  if (!fields?.args || !edit) return;
+  form.addEventListener("htmx:finally:request", () => {
+    if (form.elements.args) form.elements.args.value = fields.args;
+    sayNotRecorded();
+  }, { once: true });
+  edit.click();
+}
+
 function withoutScrollJump(change) {
   const inView = [...list.children].find((card) => card.getBoundingClientRect().bottom > 0);
   const wanted = [".answer-row:hover", ".card:hover", ".answer :focus", ".card:focus-within"];
@@ -159,6 +181,12 @@ function countSelected() {
 }
 
 batch?.addEventListener("reset", () => batch.classList.remove("in-use"));
+batch?.addEventListener("formdata", ({ formData }) => {
+  for (const box of list.querySelectorAll("[name=card]:checked")) {
+    const { value } = box.closest(".card").querySelector("[name=reason]");
+    if (value) formData.set(`reason:${box.value}`, value);
+  }
+});
 
 // Not in htmx:config:request, which fires before a request queues: the cards may change while it waits.
 feed.addEventListener("htmx:before:request", ({ detail: { ctx } }) => {
@@ -174,7 +202,7 @@ document.addEventListener("htmx:before:swap", ({ detail: { ctx, tasks } }) => {
   if (source === feed) withoutScrollJump(() => applyUpdates(reply));
   else if (cards.length) {
     if (source === batch) {
-      for (const fresh of cards) showReply(document.getElementById(fresh.id), fresh, ["error"]);
+      for (const fresh of cards) showBatchAnswer(document.getElementById(fresh.id), fresh);
       batch.reset();
       toast(reply.querySelector("[data-report]").textContent);
     } else showOwnAnswer(source, cards[0]);
@@ -224,3 +252,5 @@ arrivals?.addEventListener("click", () => {
 setInterval(() => {
   if (!document.hidden && list.querySelector("[data-status=pending]")) htmx.trigger(feed, "live:cards");
 }, PRESENCE_MS);
+
+setTimeout(() => list.querySelectorAll("form.answer").forEach(restoreDraft)); // After htmx has attached its listeners.

@@ -6,6 +6,8 @@ document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => ctx.o
 
 export const succeeded = (ctx) => ctx.status === "swapped" && ctx.response.raw.ok;
 
+export const isSignIn = ({ hx }) => Boolean(hx?.redirect?.includes("/accounts/login/"));
+
 export function errorText({ response, text, hx }) {
   if (text === undefined) return "The server cannot be reached.";
   if (hx?.redirect) return "You are signed out. Reload the page to sign in.";

@@ -112,3 +112,23 @@ def test_both_recover_by_themselves_when_the_database_restarts(pair, database):
         for kind in ("after", "and after that"):
             one.api().append("restart", {"type": kind})
             assert json.loads(socket.recv(GUARD))["type"] == kind
+
+
+def test_a_form_that_reaches_both_at_once_does_its_work_once(pair):
+    csrf = "c" * 32
+    cookies = f"foldline_session={pair[0].site.sessions['admin']}; foldline_csrf={csrf}"
+    form = {"name": "omar", "role": "viewer", "once": "t", "csrfmiddlewaretoken": csrf}
+
+    def send(server):
+        return httpx.post(
+            f"{server.url}/p/default/settings/members/",
+            data=form,
+            headers={"Cookie": cookies},
+            timeout=GUARD,
+            trust_env=False,
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        [link] = {re.search(r"/accounts/link/[^<]+", response.text)[0] for response in pool.map(send, pair * 4)}
+
+    assert pair[1].http.get(link).status_code == 200

@@ -1,0 +1,24 @@
+"""Replaces Django's `{% csrf_token %}`, so that every form that posts, allauth's too, also has a one-time token."""
+
+import re
+import secrets
+
+from django import template
+from django.template.defaulttags import CsrfTokenNode
+from django.utils.html import format_html
+
+FIELD = "once"
+_VALUE = re.compile(rb'(?<=<input type="hidden" name="once" value=")[0-9a-f]+')
+
+register = template.Library()
+
+
+@register.simple_tag(takes_context=True)
+def csrf_token(context: template.Context) -> str:
+    field = '{}<input type="hidden" name="{}" value="{}">'
+    return format_html(field, CsrfTokenNode().render(context), FIELD, secrets.token_hex(16))
+
+
+def with_new_tokens(page: bytes) -> bytes:
+    """For a page that is shown again, whose forms may have been sent since it was rendered."""
+    return _VALUE.sub(lambda _: secrets.token_hex(16).encode(), page)
