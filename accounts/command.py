@@ -9,12 +9,12 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from accounts import secret
 from accounts.models import Project, User
-from accounts.services import DEFAULT_PROJECT, find_user
+from accounts.services import DEFAULT_PROJECT, ensure_project, find_user, log_change
 
 BY = "cli"
 _MIGRATION_LOCK = 0x466F6C64
@@ -63,6 +63,19 @@ class Command(BaseCommand):
             raise CommandError(str(error)) from None
         except self.user_errors as error:
             raise CommandError(str(error)) from None
+
+    @contextmanager
+    def project_to_change(self, name: str) -> Iterator[Project]:
+        """The project, made if it is new. Its name may be a slip, so that is said, and undone if the block fails."""
+        if found := Project.objects.filter(name=name).first():
+            yield found
+            return
+        others = ", ".join(Project.objects.values_list("name", flat=True))
+        with transaction.atomic():
+            project = ensure_project(name)
+            log_change(project, BY, "created")
+            yield project
+        self.remark(f"Made a new project, {name}. If you meant one that was there, use: {others}.")
 
     def say(self, text: str) -> None:
         self.stdout.write(text)

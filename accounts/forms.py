@@ -75,7 +75,12 @@ class RoleForm(forms.Form):
     groups = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "finance, on-call"}))
 
     def clean_groups(self) -> list[str]:
-        return str(self.cleaned_data["groups"]).replace(",", " ").split()
+        groups = [group.strip() for group in self.cleaned_data["groups"].split(",") if group.strip()]
+        for group in groups:
+            if len(words := group[:70].split()) > 1:
+                hint = f"Write {'-'.join(words)} for one group, or put commas between several."
+                raise forms.ValidationError(f"A group's name has no spaces. {hint}")
+        return groups
 
 
 class MemberForm(NameForm, RoleForm):

@@ -22,6 +22,8 @@ from accounts.models import User
 
 logger = logging.getLogger("foldline")
 
+Claims = dict[str, Any]
+
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
@@ -29,7 +31,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         sociallogin.state["process"] = "login"
         if sociallogin.is_existing:
             return
-        user = _user_from_claims(sociallogin.account.get_provider_account().get_user_data())
+        user = _user_from_claims(_claims_of(sociallogin.account))
         if SocialAccount.objects.filter(user=user).exists():
             raise PermissionDenied(
                 f"{user.username} belongs to another account at your provider. "
@@ -46,12 +48,29 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         raise ImmediateHttpResponse(_failed(request, 401))
 
 
-def _user_from_claims(claims: dict[str, Any]) -> User:
+def _claims_of(account: SocialAccount) -> list[Claims]:
+    """What userinfo and the ID token say of this person. allauth has checked the token, but reads only userinfo."""
+    sources = (account.extra_data.get(name) or {} for name in ("userinfo", "id_token"))
+    return [claims for claims in sources if str(claims.get("sub")) == account.uid]
+
+
+def _is_verified(email: str, sources: list[Claims]) -> bool:
+    """Whether the provider vouches for this very address. Entra ID says so with `xms_edov`, in the ID token only."""
+    about = [claims for claims in sources if str(claims.get("email")).lower() == email.lower()]
+    said = [claims.get("email_verified", claims.get("xms_edov")) for claims in about]
+    return next((word for word in said if word is not None), False) in (True, "true")
+
+
+def _user_from_claims(sources: list[Claims]) -> User:
     claim = settings.FOLDLINE_OIDC_CLAIM
-    if not isinstance(name := claims.get(claim), str):
+    name: str | None = next((claims[claim] for claims in sources if isinstance(claims.get(claim), str)), None)
+    if name is None:
         raise PermissionDenied(f"Your provider sent no {claim!r}. Set FOLDLINE_OIDC_CLAIM to a claim that it sends.")
-    if claim == "email" and claims.get("email_verified") not in (True, "true"):
-        raise PermissionDenied(f"Your provider has not verified {name}. Verify it there, or set FOLDLINE_OIDC_CLAIM.")
+    if claim == "email" and not _is_verified(name, sources):
+        raise PermissionDenied(
+            f"Your provider has not verified {name}. Verify it there, or set FOLDLINE_OIDC_CLAIM. "
+            "With Microsoft Entra ID, add the optional claim xms_edov to the ID token."
+        )
     user = services.find_user(name)
     if user is None:
         raise PermissionDenied(f"There is no user named {name} here. Ask an admin to add you under that name.")

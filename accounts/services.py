@@ -14,7 +14,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from accounts.access import projects_of, token_hash
-from accounts.models import Key, Membership, Project, Role, User
+from accounts.models import Key, Membership, Project, Role, Ticket, User
 
 DEFAULT_PROJECT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,63}")
@@ -53,7 +53,13 @@ def lock(project: Project) -> None:
 
 
 def ensure_project(name: str) -> Project:
-    return Project.objects.get_or_create(name=check_name(name, "project"))[0]
+    """The project, made if it is new. A name that differs from another's only in case is taken for a slip."""
+    alike = list(Project.objects.filter(name__iexact=check_name(name, "project")))
+    if alike and name not in [project.name for project in alike]:
+        raise ValidationError(
+            f"There is a project {alike[0].name}. Use that name, or one that differs by more than case."
+        )
+    return Project.objects.get_or_create(name=name)[0]
 
 
 @transaction.atomic
@@ -141,9 +147,10 @@ def set_active(*, user: User, is_active: bool, by: str) -> None:
 
 @transaction.atomic
 def set_password(*, user: User, password: str, by: str) -> None:
-    """Set the password, which ends the user's other sessions."""
+    """Set the password, which ends the user's other sessions and any link that was made for them."""
     user.set_password(password)
     user.save(update_fields=["password"])
+    Ticket.objects.filter(user=user).delete()
     log_user_change(user, by, "user.password_set")
 
 

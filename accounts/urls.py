@@ -2,11 +2,11 @@ from allauth.account import views as account
 from django.apps import apps
 from django.urls import include, path
 
-from accounts.views import links, settings
+from accounts.views import links, settings, sign_in
 
 # allauth's routes are named one by one, which leaves out sign-up and all that needs e-mail.
 urlpatterns = [
-    path("accounts/login/", account.login, name="account_login"),
+    path("accounts/login/", sign_in.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),
     path("accounts/reauthenticate/", account.reauthenticate, name="account_reauthenticate"),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from django.db import close_old_connections
 
-from accounts import cleanup
+from accounts import cleanup, second_factor
 from approvals import services
 from approvals.notifications import outbox
 from config.forms import submissions
@@ -27,6 +27,7 @@ JOBS: dict[Job, float] = {
     submissions.forget_old: 60,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
+    second_factor.encrypt_stored: 3600,
 }
 
 logger = logging.getLogger("foldline")

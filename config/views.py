@@ -6,6 +6,7 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
+from django_htmx.middleware import HtmxDetails
 
 from accounts.access import Principal, projects_of
 from accounts.decorators import page
@@ -14,7 +15,7 @@ from config import host_checks
 from config.middleware import explain
 from runs.core.problems import Problem, forbidden, not_found, unavailable
 from runs.store.database import is_outage
-from runs.web.replies import reply
+from runs.web.replies import is_api, reply
 
 
 @require_safe
@@ -23,7 +24,7 @@ def home(request: HttpRequest) -> HttpResponse:
     assert isinstance(request.user, User)
     projects = projects_of(request.user)
     if not projects:
-        raise forbidden("no_project", "You are not a member of any project. Ask an admin to add you.")
+        return render(request, "account/no_project.html", status=403)
     return redirect("runs", project=projects[0].name)
 
 
@@ -52,6 +53,9 @@ def too_many_requests(request: HttpRequest) -> HttpResponse:
 
 
 def page_not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    user = None if is_api(request) or HtmxDetails(request) else getattr(request, "user", None)
+    if isinstance(user, User) and not projects_of(user):  # Just removed, and on a page that was theirs.
+        return render(request, "account/no_project.html", status=404)
     return explain(request, not_found("There is nothing at this URL, or it is in a project that is not yours."))
 
 

@@ -1,6 +1,7 @@
 """The pages behind one-time links."""
 
 from allauth.account.utils import perform_login
+from allauth.core import ratelimit
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -44,10 +45,17 @@ def _form(request: HttpRequest, ticket: Ticket) -> HttpResponse:
         with errors_on(form):
             if ticket.user:
                 user = one_time_links.set_password(ticket, password)
+                _lift_lock_out(request, user)
             else:
                 user = one_time_links.create_first_admin(ticket, form.cleaned_data["username"], password)
             return _perform_login(request, user, reverse("home"))
     return render(request, "account/link.html", {"form": form, "owner": ticket.user})
+
+
+def _lift_lock_out(request: HttpRequest, user: User) -> None:
+    """Forget the wrong passwords and codes. The keys are those of our adapter, and of allauth 65's code form."""
+    for key in (user.username.lower(), f"mfa-auth-user-{user.pk}"):
+        ratelimit.clear(request, action="login_failed", key=key)
 
 
 def _perform_login(request: HttpRequest, user: User, url: str) -> HttpResponse:

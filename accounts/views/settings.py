@@ -70,7 +70,7 @@ def change_member(request: HttpRequest, who: Principal, name: str) -> HttpRespon
     form = RoleForm(request.POST)
     with _flash_outcome(request, f"Saved {name}."):
         if not form.is_valid():
-            raise ValidationError("Choose a role, and give groups as names with commas between them.")
+            raise ValidationError(["Nothing was saved.", *map(str, form.errors.get("groups", ["Choose a role."]))])
         services.change_member(project=who.project, name=name, by=who.by, **form.cleaned_data)
     return _redirect_after_change(who)
 

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.urls import get_resolver
 
+from accounts import server_address
 from config import host_checks, jobs
 from config.server import tuning
 from config.server.daphne_patches import Server
@@ -17,6 +18,7 @@ def serve(application: Application, host: str, port: int, on_ready: Callable[[st
     """Serve until a signal stops it. `on_ready` gets the public URL once the port is open."""
     port = _check_port(host, port)
     host_checks.allow_listening_host(host, port)
+    server_address.remember(settings.FOLDLINE_URL)
     get_resolver().check()  # Imports the views now, and not during the first request.
     tuning.tune_server()
 

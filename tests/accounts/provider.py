@@ -21,6 +21,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://localhost:{self.server_port}"
         self.key = rsa.generate_private_key(65537, 2048)
         self.claims, self.grants, self.audience, self.is_up = {}, {}, CLIENT_ID, True
+        self.token_claims = {}  # Those that only the ID token has, or has otherwise.
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -51,7 +52,8 @@ class Routes(BaseHTTPRequestHandler):
         if (form["client_secret"], proof) != (CLIENT_SECRET, asked["code_challenge"]):
             return self.answer(401, {"error": "invalid_client"})
         claims = {"iss": provider.url, "aud": provider.audience, "iat": int(time.time()), "exp": time.time() + 300}
-        claims |= provider.claims | {key: asked[key] for key in ("nonce",) if key in asked}
+        claims |= provider.claims | provider.token_claims
+        claims |= {key: asked[key] for key in ("nonce",) if key in asked}
         token = jwt.encode(claims, provider.key, "RS256", {"kid": "1"})
         return self.answer(200, {"access_token": secrets.token_hex(), "token_type": "Bearer", "id_token": token})
 

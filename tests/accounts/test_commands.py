@@ -4,6 +4,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.test import Client
 
+from accounts.models import Project
 from runs.models import PROJECT_LOG, Run
 from runs.store import record_lines
 from tests.support.api import Api
@@ -59,9 +60,32 @@ def test_members_are_changed_and_removed(viewer, approver):
         ("user add ADMIN --role viewer", "already a member"),
         ("key revoke nothing", "no key 'nothing'"),
         ("key add k --days 0", "--days must be"),
+        ("key add k --project Default", "There is a project default"),
+        ("user add omar --role viewer --project DEFAULT", "There is a project default"),
         ("key list --project nowhere", "no project 'nowhere'"),
     ],
 )
 def test_an_error_names_its_cause(admin, words, cause):
     with pytest.raises(CommandError, match=cause):
         foldline(words)
+
+
+@pytest.mark.parametrize(
+    "words", ["key add k", "user add omar --role admin", "policy set approvals/starter_policy.toml"]
+)
+def test_a_command_says_when_it_makes_a_project(project, words, capsys):
+    foldline(f"{words} --project biling")
+    assert "Made a new project, biling. If you meant one that was there, use: default." in capsys.readouterr().err
+    foldline("key add another --project biling")
+    assert "new project" not in capsys.readouterr().err
+
+
+def test_a_command_that_fails_makes_no_project(viewer):
+    with pytest.raises(CommandError, match="not a member"):
+        foldline("key add k --user viewer --project biling")
+    assert [project.name for project in Project.objects.all()] == ["default"]
+
+
+def test_stored_projects_that_differ_only_in_case_both_stay_usable(project):
+    Project.objects.create(name="Default")
+    assert all(foldline(f"key add k --project {name}").startswith("fl_") for name in ("default", "Default"))

@@ -71,3 +71,13 @@ def test_links_die_with_time_and_with_their_user(client, viewer):
 
     assert "Start the server again" in client.get(old).text
     assert client.get(link).status_code == 410
+
+
+def test_a_link_dies_when_its_owner_changes_the_password(client, viewer):
+    services.set_password(user=viewer.user, password="old and forgotten", by="cli")
+    client.force_login(viewer.user)
+    link = one_time_links.for_password(viewer.user, "cli")
+
+    client.post("/accounts/password/change/", {"oldpassword": "old and forgotten", **GOOD})
+
+    assert Client().get(link).status_code == 410

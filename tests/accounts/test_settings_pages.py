@@ -113,3 +113,10 @@ def test_whoever_makes_a_project_is_its_admin_and_a_taken_name_gives_nothing(adm
         assert cause in admin.pages.post(f"{HERE}/projects/", {"name": name}).text
     held = User.objects.get(username="admin").memberships.values_list("project__name", "role")
     assert sorted(held) == [("billing", "admin"), ("default", "admin")]
+
+
+def test_a_group_with_a_space_is_refused_and_not_split(admin, approver):
+    form = {"name": "omar", "role": "viewer", "groups": "ops, customer support"}
+    for route in ("", "approver/"):
+        assert "Write customer-support" in admin.pages.post(f"{HERE}/members/{route}", form, follow=True).text
+    assert sorted(Membership.objects.values_list("groups", flat=True)) == [[], ["finance"]]

@@ -68,3 +68,19 @@ def test_a_second_factor_is_asked_for_after_a_password_and_after_a_link(client, 
 
     answer = by_link.post(one_time_links.for_password(ines, "cli"), {"password1": PASSWORD, "password2": PASSWORD})
     assert answer.url == "/accounts/2fa/authenticate/"
+
+
+def test_a_link_lifts_a_lock_out(ines):
+    for _ in range(5):
+        sign_in(Client(), "guess")
+    Client().post(one_time_links.for_password(ines, "cli"), {"password1": PASSWORD, "password2": PASSWORD})
+    assert sign_in(Client()).request["PATH_INFO"] == "/p/default/runs/"
+
+
+def test_a_removed_member_can_sign_out_or_in_as_someone_else(project, ines, viewer):
+    services.remove_member(project=project, name="viewer", by="cli")
+
+    assert all("Sign out" in viewer.pages.get(path).text for path in ("/", "/p/default/runs/"))
+    assert "Username" in viewer.pages.get("/accounts/login/").text
+    assert sign_in(viewer.pages).request["PATH_INFO"] == "/p/default/runs/"
+    assert viewer.pages.get("/accounts/login/").url == "/"

@@ -17,6 +17,7 @@ def running_provider():
 @pytest.fixture
 def provider(running_provider):
     running_provider.claims, running_provider.audience, running_provider.is_up = INES, CLIENT_ID, True
+    running_provider.token_claims = {}
     return running_provider
 
 
@@ -25,6 +26,7 @@ def server(running_provider, seeded_site, tmp_path_factory):
     """On a site that was set up without single sign-on."""
     site = Site(tmp_path_factory.mktemp("oidc"), seeded_site.cluster_url, seeded_site)
     site.run("user", "add", "ines@example.com", "--role", "approver")
+    site.run("user", "add", "omar@example.com", "--role", "viewer")
     site.env |= {
         "FOLDLINE_OIDC_ISSUER": running_provider.url,
         "FOLDLINE_OIDC_CLIENT_ID": CLIENT_ID,
@@ -42,7 +44,7 @@ def server(running_provider, seeded_site, tmp_path_factory):
 @pytest.fixture
 def sign_in(server, provider, visit):
     def attempt(**claims):
-        provider.claims = INES | claims
+        provider.claims = {name: value for name, value in (INES | claims).items() if value is not None}
         page = visit(server, "/p/default/settings/keys/", None)
         page.get_by_role("button", name="Continue with single sign-on").click()
         return page
@@ -77,3 +79,22 @@ def test_nobody_else_gets_in(sign_in, claims, cause):
 def test_a_failing_provider_names_the_settings(provider, sign_in, fault, value):
     setattr(provider, fault, value)
     expect(sign_in().locator("main")).to_contain_text("FOLDLINE_OIDC_ISSUER")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("userinfo", "token", "shown"),
+    [
+        ({}, {}, "optional claim xms_edov"),
+        ({}, {"xms_edov": False}, "has not verified"),
+        ({}, {"xms_edov": True, "email": "other@example.com"}, "has not verified"),
+        ({}, {"xms_edov": True, "sub": "someone else"}, "has not verified"),
+        ({"email_verified": False}, {"email_verified": True}, "has not verified"),
+        ({"email": None}, {"xms_edov": True, "email": "omar@example.com"}, "Signed in as omar@example.com"),
+        ({}, {"xms_edov": True}, "Signed in as omar@example.com"),
+    ],
+)
+def test_entra_id_vouches_for_an_address_in_the_id_token_only(server, provider, sign_in, userinfo, token, shown):
+    provider.token_claims = token
+    page = sign_in(**{"sub": "u-4", "email": "omar@example.com", "email_verified": None} | userinfo)
+    expect(page.locator("body")).to_contain_text(shown)

@@ -29,9 +29,9 @@ class Command(command.Command):
             raise CommandError(f"--days must be from 1 to {_MOST_DAYS}.")
         owner = None if user is None else existing_user(user)
         end = timezone.now() + timedelta(days=days) if days else None
-        self.say(
-            services.add_key(project=services.ensure_project(project), name=name, user=owner, expires_at=end, by=BY)
-        )
+        with self.project_to_change(project) as found:
+            token = services.add_key(project=found, name=name, user=owner, expires_at=end, by=BY)
+        self.say(token)
 
     def do_revoke(self, name: str, project: str, **_: Any) -> None:
         key = existing_project(project).keys.filter(name__iexact=services.check_name(name, "key")).first()

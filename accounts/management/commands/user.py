@@ -1,10 +1,9 @@
 import sys
 from typing import Any
 
-from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
-from accounts import command, one_time_links, services
+from accounts import command, one_time_links, server_address, services
 from accounts.command import BY, existing_project, existing_user
 from accounts.models import Role, User
 
@@ -36,9 +35,8 @@ class Command(command.Command):
         if password == "":
             raise CommandError("The password on standard input is empty.")
         is_new = services.find_user(name) is None
-        user = services.add_member(
-            project=services.ensure_project(project), name=name, role=role, groups=group, password=password, by=BY
-        ).user
+        with self.project_to_change(project) as found:
+            user = services.add_member(project=found, name=name, role=role, groups=group, password=password, by=BY).user
         self.say(f"Added {user.username} to {project} as {role}.")
         if not is_new:
             self.say("They had an account already, and sign in as before.")
@@ -74,5 +72,5 @@ class Command(command.Command):
         self._say_link(user)
 
     def _say_link(self, user: User) -> None:
-        base_url = settings.FOLDLINE_URL or "http://127.0.0.1:8000"
+        base_url = server_address.for_links()
         self.say(f"{user.username} sets a password here, once: {base_url}{one_time_links.for_password(user, BY)}")

@@ -5,7 +5,6 @@ from django.core.management import CommandError, CommandParser
 
 from accounts import command
 from accounts.models import Project
-from accounts.services import ensure_project
 from approvals import policies
 from approvals.core import policy_file
 from runs.management import base
@@ -27,7 +26,8 @@ class Command(base.Command):
         policy = policy_file.parse(text)
         rules = f"{len(policy.rules)} rule{'s' * (len(policy.rules) != 1)}"
         if action == "set":
-            saved = policies.save(ensure_project(project), text, by=command.BY)
+            with self.project_to_change(project) as changed:
+                saved = policies.save(changed, text, by=command.BY)
             self.say(f"Version {saved.version} of {project}'s policy is in force, with {rules}.")
         else:
             self.say(f"The policy is valid, with {rules}.")
