@@ -51,3 +51,10 @@ def hold_of(run: Run) -> Entry | None:
         return None
     kind = "console.paused" if run.control == "pause" else "console.halted"
     return Entry.objects.filter(run=run, type=kind).order_by("-seq").first()
+
+
+def before_last_change(run: Run) -> int:
+    """The last seq at which the state was not as it is now, or 0 if it has never changed."""
+    changes = Entry.objects.filter(run=run, seq__lte=run.state_seq, paths__isnull=False).order_by("-seq")
+    last = changes.values_list("seq", flat=True).first() if run.state_seq else None
+    return last - 1 if last else 0

@@ -17,6 +17,7 @@ TIMEOUT = 10
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Options with which a URL would have the server read its own files or credentials.
 _LOCAL_OPTIONS = ("template", "keyfile", "subfile", "pgp", "profile")
+_BAD_PORT = "The URL's port must be a number from 1 to 65535."
 
 Message = dict[str, str]  # id, title, text and json.
 
@@ -49,12 +50,21 @@ class Guard:
             raise PermissionError(self.error_text)
 
 
+def _check_port(port: int | None) -> None:
+    if port is not None and not 0 < port < 65536:
+        raise Undeliverable(_BAD_PORT)
+
+
 def _webhook(url: str, secret: str) -> Callable[[Message], None]:
     import requests
     from standardwebhooks import Webhook
 
     if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
         raise Undeliverable("A webhook's URL starts with https:// or http://.")
+    try:
+        _check_port(urlsplit(url).port)
+    except ValueError:
+        raise Undeliverable(_BAD_PORT) from None
 
     def send(message: Message) -> None:
         now = datetime.now(UTC)
@@ -82,6 +92,7 @@ def _apprise(url: str, secret: str) -> Callable[[Message], None]:
     service = apprise.Apprise.instantiate(url)
     if service is None:
         raise Undeliverable("Apprise does not know this URL. One looks like slack://TOKEN/#channel or mailtos://….")
+    _check_port(service.port)
     service.redirects = False
     sender = apprise.Apprise([service])
 

@@ -14,6 +14,7 @@ from runs.models import Run
 register = template.Library()
 register.simple_tag(run_header.gauges_of)
 register.simple_tag(run_header.hold_of)
+register.filter(run_header.before_last_change)
 
 
 @register.simple_tag

@@ -10,7 +10,9 @@ from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Role
 from approvals import services
 from approvals.views.decisions import text_field
+from runs.core.json.values import same
 from runs.core.problems import Problem
+from runs.selectors.run_view import state_at
 from runs.selectors.runs import get_run
 from runs.web import parameters
 
@@ -23,10 +25,12 @@ def controls(request: HttpRequest, who: Principal, run: str) -> HttpResponse:
 @page(role=Role.APPROVER, methods=("POST",))
 @vary_on_headers("HX-Request")
 def steer(request: HtmxHttpRequest, who: Principal, run: str) -> HttpResponse:
-    form, slug = request.POST, get_run(who.project, run).slug
-    to = None
+    form, stored = request.POST, get_run(who.project, run)
+    slug, to = stored.slug, None
     if form.get("target") == "step" and (to := parameters.number(form, "to")) is None:
         raise Problem("bad_seq", "Name the step to revert to.")
+    if to is not None and to <= stored.last_seq and same(state_at(stored, to), state_at(stored, stored.last_seq)):
+        raise Problem("no_change", f"The state is already as it was after step {to}, so there is nothing to revert.")
     services.steer(who, slug, action=form.get("action", ""), reason=text_field(form, "reason").strip(), to=to)
     if request.htmx:  # The page reads `controls` again, one request at a time, so replies cannot cross.
         return trigger_client_event(HttpResponse(status=204), "live:run")

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db.models import Count, Sum
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 
@@ -21,6 +21,7 @@ from runs.core.masking.masker import Masker
 from runs.core.problems import Problem
 from runs.models import PROJECT_LOG, ProjectSettings
 from runs.upkeep import retention
+from runs.web import parameters
 
 _MAX_RULES = 100
 
@@ -107,12 +108,21 @@ def data(request: HttpRequest, who: Principal) -> HttpResponseBase:
         context["masked_sample"] = _mask_sample(paths, patterns, sample)
     elif retention_form.is_valid():
         due = _due_for_removal(who, retention_form.cleaned_data["retention_days"])
-        if action == "remove" or (action == "keep" and not due["count"]):
+        asks_again = action == "remove" and _keeps_less_than_shown(request.POST, **retention_form.cleaned_data)
+        if action != "preview" and (not due["count"] or (action == "remove" and not asks_again)):
             _save(who, "retention.changed", retention_form.cleaned_data, **retention_form.cleaned_data)
             messages.success(request, "Saved.")
             return redirect("data", who.project.name)
-        context["due"] = due
+        context |= {"due": due, "asks_again": asks_again}
     return render(request, "settings/data.html", context, status=422 if masks.errors or retention_form.errors else 200)
+
+
+def _keeps_less_than_shown(form: QueryDict, retention_days: int | None, archive: bool) -> bool:
+    """Whether the fields were changed after the dry run, so that more would be lost than the admin agreed to."""
+    shown_days = parameters.number(form, "shown_days")
+    if shown_days is None or retention_days is None:
+        return False
+    return retention_days < shown_days or ("shown_archive" in form and not archive)
 
 
 def _save(who: Principal, type: str, logged: JsonObject, **values: Any) -> None:

@@ -67,8 +67,8 @@ document.addEventListener("click", async (event) => {
     if (!menu.contains(event.target) || event.target.closest("a, [data-open]")) menu.open = false;
   }
   const { open, copy } = event.target.closest("[data-open], [data-copy]")?.dataset ?? {};
-  if (open) document.getElementById(open).showModal();
   if (event.target.closest("[data-close]")) event.target.closest("dialog").close();
+  if (open) document.getElementById(open).showModal();
   if (copy !== undefined) await copyText(copy);
 });
 

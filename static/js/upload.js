@@ -11,8 +11,13 @@ const LOG_NAME = /^[^.].*\.(json|jsonl|ndjson|log|csv|tsv|sse|traj|pb|binpb|gz|z
 const byId = (id) => document.getElementById(id);
 let chosen = []; // Each file, and the element that holds its card.
 let generation = 0; // A newer preview makes an older one stop.
+let previewed = {}; // The options of the last preview.
 
 const post = (values, options) => request("POST", byId("upload").getAttribute("action"), { source: "#upload", values, ...options });
+const optionsOnScreen = () => {
+  const { format, run, encoding, skip_bad: skipBad, mapping } = byId("upload").elements;
+  return { format: format.value, run: run.value, encoding: encoding.value, skip_bad: skipBad.checked ? "on" : "", mapping: mapping.value };
+};
 const newEvents = ({ slot }) => Number(slot.firstElementChild.dataset.new ?? 0);
 
 function showNote({ file, slot }, text, className = "notice error") {
@@ -21,9 +26,9 @@ function showNote({ file, slot }, text, className = "notice error") {
   Object.assign(slot.querySelector("p"), { textContent: text, className });
 }
 
-async function send(action, entry) {
+async function send(action, entry, options) {
   if (entry.file.size > MAX_BYTES) return showNote(entry, "The file is over 64 MiB. Use foldline import, which has no limit.");
-  const ctx = await post({ action, file: entry.file }, { target: entry.slot, select: ".upload-file" });
+  const ctx = await post({ ...options, action, file: entry.file }, { target: entry.slot, select: ".upload-file" });
   if (!ctx.response) showNote(entry, "The server cannot be reached, or the file changed after it was chosen. Choose it again.");
   else if (!succeeded(ctx) || !entry.slot.firstElementChild) showNote(entry, errorText(ctx));
   else if (chosen.length > MAX_EXPANDED) entry.slot.querySelector("details")?.removeAttribute("open");
@@ -33,14 +38,31 @@ function setImportButton(label, enabled) {
   Object.assign(byId("upload-confirm"), { hidden: !label, textContent: label, disabled: !enabled });
 }
 
+// An option that applies to the files is never folded out of sight. The project's own mapping is no such choice.
+function showOptionsInUse() {
+  const { mapping, ...others } = previewed;
+  const isInUse = Object.values(others).some(Boolean) || mapping !== byId("upload").elements.mapping.defaultValue;
+  if (isInUse) byId("upload").querySelector(".upload-options").open = true;
+}
+
+// The options were for the files that are now done with. A mapping stays, since it took work and fits only its own logs.
+function forgetOptions() {
+  const form = byId("upload");
+  const { value } = form.elements.mapping;
+  form.reset();
+  form.elements.mapping.value = value;
+}
+
 async function preview(files) {
   const mine = ++generation;
+  previewed = optionsOnScreen();
+  showOptionsInUse();
   chosen = files.map((file) => ({ file, slot: document.createElement("div") }));
   for (const entry of chosen) showNote(entry, "Reading…", "muted");
   byId("upload-results").replaceChildren(...chosen.map((entry) => entry.slot));
   setImportButton(files.length ? "Import" : "", false);
   for (const entry of chosen) {
-    await send("preview", entry);
+    await send("preview", entry, { once: "" }); // It does no work, so it takes no token.
     if (mine !== generation) return;
   }
   const count = chosen.reduce((sum, entry) => sum + newEvents(entry), 0);
@@ -50,15 +72,18 @@ async function preview(files) {
 
 async function importAll() {
   const mine = ++generation;
+  const options = optionsOnScreen(); // Closing the dialog clears the form, and must not change the files still to be sent.
   setImportButton("Importing…", false);
   for (const entry of chosen.filter(newEvents)) {
     entry.slot.firstElementChild.ariaBusy = true;
-    await send("import", entry);
+    await send("import", entry, options);
   }
   if (mine !== generation) return;
   setImportButton("", false);
   const links = byId("upload-results").querySelectorAll(".upload-runs a");
   if (links.length === 1 && chosen.length === 1) location.assign(links[0].href);
+  chosen = chosen.filter(({ slot }) => slot.querySelector(".notice.error"));
+  if (!chosen.length) forgetOptions();
 }
 
 async function saveMapping() {
@@ -71,6 +96,8 @@ function prepare(form) {
   picker.multiple = true;
   setImportButton("", false);
   form.addEventListener("change", ({ target }) => {
+    // Leaving a field counts as a change. Another preview of the same would swallow the click on Import.
+    if (target !== picker && JSON.stringify(optionsOnScreen()) === JSON.stringify(previewed)) return;
     const files = target === picker ? [...picker.files] : chosen.map((entry) => entry.file);
     picker.value = ""; // So that choosing the same file again, once it has grown, counts as a change.
     if (files.length) preview(files);
@@ -81,6 +108,10 @@ function prepare(form) {
   });
   // A signed-out user stays on the page, which holds their mapping, and reads the error on the file's card.
   form.addEventListener("htmx:after:request", (event) => event.detail.ctx.hx.redirect && event.preventDefault());
+  byId("upload-dialog")?.addEventListener("close", () => {
+    forgetOptions();
+    preview([]);
+  });
   byId("upload-save")?.addEventListener("click", saveMapping);
 }
 

@@ -176,3 +176,16 @@ def test_two_servers_send_each_message_once_and_fetching_the_link_decides_nothin
     server.stop()  # Each finishes what it was sending.
     other.stop()
     assert len({json.loads(body)["title"] for _, _, body in receiver.received}) == len(receiver.received) == 7
+
+
+@pytest.mark.parametrize(
+    ("kind", "url"),
+    [
+        ("webhook", "http://127.0.0.1:99999/"),
+        ("webhook", "http://127.0.0.1:0/"),
+        ("apprise", "json://127.0.0.1:99999/"),
+    ],
+)
+def test_a_port_that_cannot_exist_is_refused(admin, kind, url):
+    assert "port must be a number from 1 to 65535" in add(admin, kind, url).text
+    assert not Target.objects.exists()

@@ -67,3 +67,9 @@ def test_the_header_shows_the_tightest_budgets_and_which_was_passed(project, run
     said = words(viewer.pages.get(f"{RUN}controls/"))
     assert "Halted by Foldline: The budget of 2 steps was passed" in said
     assert "3 of 2 steps, over budget" in said
+
+
+def test_a_revert_that_would_change_nothing_says_so(runtime, approver):
+    runtime.append("r", {"type": "state.changed", "change": {"snapshot": 1}}, {"type": "message"})
+    assert "nothing to revert" in words(steer(approver, "revert", target="step", to="1"), 422)
+    assert runtime.read("runs/r")["last_seq"] == 2

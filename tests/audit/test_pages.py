@@ -6,6 +6,7 @@ import pytest
 from runs.models import ProjectSettings, Run
 from tests.audit.helpers import body, notes, rows, rows_in, sql
 from tests.support.api import refusal
+from tests.support.console import field
 
 AUDIT, DATA = "/p/default/audit/", "/p/default/settings/data/"
 
@@ -125,3 +126,15 @@ def test_retention_that_would_remove_runs_asks_first(admin, runtime):
     assert list(ProjectSettings.objects.values_list("retention_days", "archive")) == [(30, True)]
     admin.pages.post(DATA, {"action": "keep"})
     assert ProjectSettings.objects.get().retention_days is None
+
+
+@pytest.mark.parametrize("change", [{"retention_days": 7}, {"archive": ""}])
+def test_retention_asks_again_if_the_fields_would_keep_less_than_the_dry_run(admin, runtime, change):
+    runtime.append("r", {"type": "run.completed"})
+    Run.objects.update(updated=0)
+    page = admin.pages.post(DATA, {"action": "preview", "retention_days": 30, "archive": "on"})
+
+    for asks_again in (True, False):
+        form = {name: shown for name in ("shown_days", "shown_archive") if (shown := field(page, name))}
+        page = admin.pages.post(DATA, {"action": "remove", "retention_days": 30, "archive": "on", **form, **change})
+        assert ("Not saved" in page.text, ProjectSettings.objects.exists()) == (asks_again, not asks_again)

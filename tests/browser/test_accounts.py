@@ -46,6 +46,9 @@ def test_the_first_admin_makes_a_key_and_invites_a_member(tmp_path, serve, visit
 
     page.get_by_role("button", name="Edit omar").click()
     page.get_by_role("button", name="Remove").click()
+    assert_accessible(page)
+    expect(omar.locator("#connection")).to_have_text("Live")
+    page.get_by_role("button", name="Remove member").click()
     expect(omar.locator("#connection")).not_to_have_text("Live")
 
     page.locator(".bar summary").click()

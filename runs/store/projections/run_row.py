@@ -1,6 +1,7 @@
 """Sets the columns of the run's own row that lists show: its name, status, times and totals."""
 
 from runs.core.events.run_ids import to_run_id
+from runs.core.events.types import REPORTED
 from runs.core.json.values import as_text, dumps
 from runs.core.text import clip, label
 from runs.core.timeline import minimap
@@ -32,8 +33,12 @@ class RunRow(Projection):
             run.name = run.name or clip(as_text(data.get("name")), 200)
             if parent := as_text(data.get("parent_run")):
                 run.parent = to_run_id(parent)
-        elif record.type == "console.forked":
-            run.forked_from = label(data.get("run"))
+        elif record.type.removeprefix(REPORTED) == "console.forked":
+            # The records so far are the original's, and so were the name and the parent that they gave.
+            run.name = run.name and f"{clip(run.name, 160)} (fork at step {record.seq - 1})"
+            run.parent = None
+            if record.type == "console.forked":
+                run.forked_from = label(data.get("run"))
 
     def _extend_duration(self, applied: Applied) -> None:
         run, entry, time = self.run, applied.entry, applied.effect.time
