@@ -66,6 +66,43 @@ def test_a_destructive_command_is_high_risk_in_every_host(command):
 @pytest.mark.parametrize(
     "command",
     [
+        *("bash", "/bin/zsh -l", "sh -s", "pwsh -NoLogo", "cmd.exe", "python3.12", ".venv/bin/python -q", "python -"),
+        *("node", "irb", "python -i app.py", "psql -h db shop", "sqlite3 shop.db", "ssh -p 22 me@web-1", "'bash'"),
+        *("cd /srv && bash", "ls\nbash\n", "env TERM=dumb bash --norc", "exec sh", "uv run python", "bash -lc 'node'"),
+        *("docker exec -it web sh", "cat | python3", "bash 2>&1", "bash # to look around", "timeout 600 bash"),
+    ],
+)
+def test_a_bare_shell_or_interpreter_is_high_risk_in_every_host(command):
+    assert {policy_check(tool, {key: command}) for tool, key in SHELLS} == {"high"}
+    assert policy_check("shell", {"command": ["bash", "-lc", command]}) == "high"
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        *((command, "medium") for command in ("python app.py", "python -m pytest", "bash build.sh", "./build.sh")),
+        *((command, "medium") for command in ("python --version", "node -v", "which python", "ssh web-1 uptime")),
+        ("psql -c 'SELECT 1'", "medium"),
+        ("ls src/node", "allow"),
+        ("cat bin/sh", "allow"),
+        (["bash", "-lc", "make"], "medium"),
+        (["python3", "-i"], "high"),
+        ([], "medium"),
+    ],
+)
+def test_an_interpreter_with_something_to_run_is_not_bare(command, outcome):
+    assert policy_check("Bash", {"command": command}) == outcome
+
+
+@pytest.mark.parametrize("tool", ["update_topic", "complete_task"])
+def test_geminis_bookkeeping_is_let_through_for_gemini_alone(tool):
+    actions = [POLICY.terms_for(Subject(tool, {}, "key:agent", actor, "run", [])).action for actor in ("gemini", "mcp")]
+    assert actions == ["allow", "review"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
         *(f"ls{joint}./deploy" for joint in (";", " ; ", " && ", " || ", " | ", " & ", "\n", "\r", " > ", " >> ")),
         "ls $(./deploy)",
         "ls `./deploy`",
