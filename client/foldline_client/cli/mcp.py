@@ -22,7 +22,9 @@ from ..drivers import in_thread
 from ..errors import FoldlineError
 from ..values import Json, describe, parse_strictly, present, same
 from ..waiting import Abandoned, Patience
+from . import results
 from .gate import CommandGate, needs_object
+from .mcp_tasks import Tasks
 
 PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 
@@ -35,6 +37,7 @@ class Call:
     approved: Json | None = None
     # The server's `requestState`, from when it paused this call to ask its client for input.
     request_state: Any = None
+    has_result: bool = False
 
 
 def main(options: argparse.Namespace) -> int:
@@ -48,6 +51,7 @@ def main(options: argparse.Namespace) -> int:
         code = proxy.serve()
     finally:
         server.kill()
+        proxy.close_open_calls()
         if proxy.named and not options.run:
             gate.record("run.completed", {})
         gate.close(1.5)
@@ -66,6 +70,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._calls: dict[str, Call] = {}
         self._awaiting_input: list[Call] = []
+        self._tasks = Tasks(lambda call_id, outcome: gate.record("tool.result", outcome, call_id))
 
     def serve(self) -> int:
         reading: list[Future[None]] = [in_thread(self._read_client), in_thread(self._read_server)]
@@ -81,6 +86,13 @@ class Proxy:
             return 0
         wait(reading[1:], 2)
         return code if code >= 0 else 128 - code
+
+    def close_open_calls(self) -> None:
+        with self._lock:
+            for call in [*self._calls.values(), *self._awaiting_input]:
+                if call.approved is not None and not call.has_result:
+                    self._finish(call, results.unknown("The session ended before the server gave a result."))
+            self._tasks.close()
 
     def _read_client(self) -> None:
         # Not sys.stdin: a thread still blocked on that at exit aborts the interpreter.
@@ -103,7 +115,9 @@ class Proxy:
             self._hold(message)
         else:
             if message.get("method") == "notifications/cancelled" and isinstance(message.get("params"), dict):
-                self._withdraw(json.dumps(message["params"].get("requestId")))
+                self._cancel(json.dumps(message["params"].get("requestId")))
+            with self._lock:
+                self._tasks.from_client(message)
             self._to_server.send(message)
 
     def _hold(self, message: Json) -> None:
@@ -153,12 +167,20 @@ class Proxy:
         with self._lock:
             call.approved = None if call.gone.is_set() else approval.args
         if call.approved is None:
-            self._gate.record("tool.result", {"ok": False, "error": "Cancelled before it ran."}, call.request.id)
+            self._gate.record("tool.result", results.failed("Cancelled before it ran."), call.request.id)
         else:
             self._forward(message, call)
 
     def _forward(self, message: Json, call: Call) -> None:
         self._to_server.send({**message, "params": {**message["params"], "arguments": call.approved}})
+
+    def _cancel(self, key: str) -> None:
+        self._withdraw(key)
+        with self._lock:
+            call = self._calls.get(key)
+            # The server need not stop the work, and should not answer.
+            if call is not None and call.approved is not None and not call.has_result:
+                self._finish(call, results.unknown("The client cancelled it after the server had it."))
 
     def _withdraw(self, key: str) -> None:
         with self._lock:
@@ -171,25 +193,34 @@ class Proxy:
     def _read_server(self) -> None:
         for line in cast(IO[bytes], self._server.stdout):
             with contextlib.suppress(ValueError, RecursionError):
-                self._note_reply(json.loads(line))
+                if isinstance(message := json.loads(line), dict):
+                    with self._lock:
+                        self._tasks.from_server(message)
+                        self._note_reply(message)
             self._to_client.write(line)
 
-    def _note_reply(self, message: Any) -> None:
-        if not isinstance(message, dict) or "method" in message:
+    def _note_reply(self, message: Json) -> None:
+        if "method" in message:
             return
         key = json.dumps(message.get("id"))
         if (call := self._calls.get(key)) is None or call.approved is None:
             return
         del self._calls[key]
         result = message.get("result")
-        if not isinstance(result, dict):
-            self._gate.record("tool.result", {"ok": False, "error": message.get("error")}, call.request.id)
+        if call.has_result:  # A second `tool.result` would count as another call.
+            late = present(tool=call.request.tool, result=result, error=message.get("error"))
+            self._gate.record("mcp.late_reply", late, call.request.id)
+        elif not isinstance(result, dict):
+            self._finish(call, results.failed(message.get("error")))
         elif result.get("resultType") == "input_required":
             call.request_state = result.get("requestState")
             self._awaiting_input.append(call)
-        else:
-            outcome = {"ok": False, "error": result} if result.get("isError") else {"ok": True, "result": result}
-            self._gate.record("tool.result", outcome, call.request.id)
+        elif not self._tasks.begin(call.request.id, result):
+            self._finish(call, results.of_mcp(result))
+
+    def _finish(self, call: Call, outcome: Json) -> None:
+        call.has_result = True
+        self._gate.record("tool.result", outcome, call.request.id)
 
     def _send_tool_error(self, id: Any, why: str) -> None:
         """Reply with a tool error and not a protocol error, so that the model reads the reason."""
