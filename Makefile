@@ -3,13 +3,17 @@ VENV ?= .venv
 PORT ?= 8000
 WORKERS ?= 3
 FRAMEWORKS := $(VENV)-frameworks
+HOSTS := $(VENV)-hosts
+# docs/gates.md names these versions.
+HOST_PACKAGES := @openai/codex@0.177.3 @google/gemini-cli@0.72.0
+POWERSHELL := powershell=7.6.6
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # The tests start hundreds of processes, and without bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-postgres test-install test-lowest test-frameworks lint bench environments
+.PHONY: demo test test-postgres test-install test-lowest test-frameworks test-hosts lint bench environments
 
 demo: $(VENV)/.has-server
 	$(BIN)/python manage.py demo --port $(PORT)
@@ -34,6 +38,11 @@ test-lowest: $(VENV)/.has-test
 test-frameworks: $(VENV)/.has-server $(FRAMEWORKS)/.has-frameworks
 	cd client && $(abspath $(FRAMEWORKS))/bin/mypy
 	cd client && FOLDLINE_BIN=$(abspath $(BIN))/foldline $(abspath $(FRAMEWORKS))/bin/python -m pytest $(ARGS)
+
+# The hooks on the real Codex and Gemini CLI, in a network namespace that has only loopback. Needs Linux, npm and micromamba.
+test-hosts: $(VENV)/.has-test $(HOSTS)/.has-hosts
+	FOLDLINE_HOSTS=$(abspath $(HOSTS)) unshare --map-root-user --net \
+		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/python -m pytest -m install tests/hosts $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -69,4 +78,10 @@ $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 $(FRAMEWORKS)/.has-frameworks: client/pyproject.toml client/constraints.txt
 	$(PYTHON) -m venv $(FRAMEWORKS)
 	$(FRAMEWORKS)/bin/python -m pip install --quiet --constraint client/constraints.txt --editable './client[test]'
+	@touch $@
+
+$(HOSTS)/.has-hosts: Makefile
+	rm -rf $(HOSTS)
+	npm install --prefix $(HOSTS) --no-save --no-package-lock --no-audit --no-fund --ignore-scripts $(HOST_PACKAGES)
+	micromamba create --yes --quiet --prefix $(abspath $(HOSTS))/powershell --channel conda-forge $(POWERSHELL)
 	@touch $@

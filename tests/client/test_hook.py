@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from client.tests.console import approve, edit, eventually, free_port, reject
+from foldline_client.cli import hosts
 from foldline_client.cli.previews import preview_of
 
 HOSTS = ["claude-code", "codex", "gemini"]
@@ -21,10 +22,9 @@ def payload(host, after=False, tool="Bash", args=None):
 
 def verdict(host, done):
     """What the host would do: ("allow", edited arguments) or ("deny", reason)."""
-    if host == "codex":
-        assert (done.returncode, done.stdout) in [(0, ""), (2, "")]
-        return ("deny", done.stderr) if done.returncode and done.stderr.strip() else ("allow", None)
-    assert done.returncode == 0
+    assert done.returncode == 0  # PowerShell would turn any other code into 1, which allows.
+    if host == "codex" and not done.stdout:
+        return "allow", None
     reply = json.loads(done.stdout)
     specific = reply.get("hookSpecificOutput", {})
     if host == "gemini":
@@ -49,7 +49,9 @@ def test_an_approved_call_is_allowed_and_joined_to_its_result(watched, hook, hos
     assert verdict(host, hook(host, payload(host))) == ("allow", None)
     after = hook(host, payload(host, after=True))
     assert (after.returncode, after.stdout) == (0, "")
-    assert (watched.calls(), watched.findings()) == ([("Bash", {"command": "make"}, "ok")], [])
+    ((tool, args, _),) = watched.calls()
+    assert (tool, args, watched.findings()) == ("Bash", {"command": "make"}, [])
+    assert watched.view()["calls"][0]["result"] == {"llmContent": "built"}
 
 
 @pytest.mark.parametrize("host", HOSTS)
@@ -89,10 +91,10 @@ def test_silence_bad_input_and_an_absent_server_are_all_denied(watched, hook, ho
 def test_a_hook_that_is_told_to_stop_denies(watched):
     command = ["foldline-client", "hook", "codex", "--run", watched.id]
     Path("stdin").write_text(payload("codex"))
-    with Path("stdin").open() as stdin, subprocess.Popen(command, stdin=stdin, stderr=subprocess.PIPE) as hook:
+    with Path("stdin").open() as stdin, subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as hook:
         eventually(watched.pending)
         hook.terminate()
-        assert (b"did not allow" in hook.stderr.read(), hook.wait()) == (True, 2)
+        assert (b"did not allow" in hook.stdout.read(), hook.wait()) == (True, 0)
 
 
 def test_the_example_policy_answers_without_a_person(hook):
@@ -122,7 +124,70 @@ def test_the_printed_settings_block_when_the_hook_cannot_start(watched):
     (handler,) = json.loads(printed)["hooks"]["PreToolUse"][0]["hooks"]
     uninstalled = handler["command"].replace("foldline_client", "uninstalled")
     done = subprocess.run(uninstalled, shell=True, input=payload("codex"), capture_output=True, text=True)
+    assert (done.returncode, done.stdout, "did not allow" in done.stderr) == (2, "", True)
+
+
+def test_a_module_in_the_agents_folder_does_not_replace_the_hook(watched):
+    printed = subprocess.check_output(["foldline-client", "hook", "codex", "--print-settings"])
+    (handler,) = json.loads(printed)["hooks"]["PreToolUse"][0]["hooks"]
+    Path("foldline_client.py").touch()
+    done = subprocess.run(handler["command"], shell=True, input="", capture_output=True, text=True)
     assert verdict("codex", done)[0] == "deny"
+
+
+def test_settings_are_not_printed_for_a_bad_run_id(watched):
+    done = subprocess.run(["foldline-client", "hook", "codex", "--print-settings", "--run", "a b"], capture_output=True)
+    assert (done.returncode, done.stdout, b"not a valid run id" in done.stderr) == (1, b"", True)
+
+
+def gemini_said(text, shown=""):
+    return {"llmContent": f"<untrusted_context>\n{text}\n</untrusted_context>", "returnDisplay": shown}
+
+
+SHELL, END = "run_shell_command", "\nProcess Group PGID: 7"
+
+
+@pytest.mark.parametrize(
+    ("host", "tool", "response", "outcome"),
+    [
+        ("gemini", SHELL, gemini_said(f"Output: hi{END}", "hi"), True),
+        ("gemini", SHELL, gemini_said(f"Output: hi\nExit Code: 3{END}", "hi"), False),
+        ("gemini", SHELL, gemini_said(f"Output: hi\nExit Code: 3{END}", "hi\nExit Code: 3"), True),
+        ("gemini", SHELL, gemini_said(f"Output: (empty)\nExit Code: 3\nBackground PIDs: 8, 9{END}"), False),
+        ("gemini", SHELL, gemini_said(f"Output: (empty)\nSignal: 9{END}"), False),
+        ("gemini", SHELL, gemini_said("Command was cancelled by user before it could complete."), False),
+        ("gemini", SHELL, gemini_said("Command moved to background (PID: 7). Output hidden."), "unknown"),
+        ("gemini", SHELL, gemini_said("A model's summary."), "unknown"),
+        ("gemini", SHELL, None, "unknown"),
+        ("gemini", "read_file", {"llmContent": "Exit Code: 3"}, True),
+        ("gemini", "read_file", {"error": {"message": "File not found"}}, False),
+        ("codex", "Bash", "Exit code: 0\n", "unknown"),
+        ("codex", "apply_patch", "Exit code: 0\nWall time: 0 seconds", True),
+        ("codex", "apply_patch", "Exit code: 1\nWall time: 0 seconds", False),
+        ("codex", "mcp__shop__pay", {"content": [], "isError": True}, False),
+        ("claude-code", "Bash", {"stdout": "hi"}, True),
+        ("claude-code", "Bash", {"stdout": "", "backgroundTaskId": "b1"}, "unknown"),
+    ],
+)
+def test_a_result_is_ok_only_if_the_host_says_so(host, tool, response, outcome):
+    data = hosts.HOSTS[host].outcome({"tool_name": tool, "tool_response": response})
+    assert [data[key] for key in ("ok", "outcome") if key in data] == [outcome]
+
+
+def test_the_end_of_a_codex_turn_closes_only_its_own_unreported_calls(watched, hook):
+    def send(event, turn, call=None, tool=None):
+        fields = {"hook_event_name": event, "turn_id": turn, "tool_use_id": call, "tool_name": tool}
+        assert hook("codex", json.dumps(fields | {"tool_input": {"command": "make"}})).stdout == ""
+
+    watched.answers(approve)
+    send("PreToolUse", "t1", "reported", "Read")
+    send("PostToolUse", "t1", "reported", "Read")
+    send("PreToolUse", "t1", "unreported", "Read")
+    send("PreToolUse", "t1", "still-running", "Bash")
+    send("PreToolUse", "t2", "of-a-subagent", "Read")
+    send("Stop", "t1")
+    recorded = [(each["correlation_id"], each["data"].get("outcome")) for each in watched.events("tool.result")]
+    assert recorded == [("reported", None), ("unreported", "unknown")]
 
 
 PATCH = """*** Begin Patch

@@ -50,8 +50,9 @@ class CommandGate:
         for type, data in refused_call(request.tool or "", request.args, request.id, str(refusal)):
             self.record(type, data, request.id)
 
-    def called(self, request: Request, approval: Approval, call_id: str | None) -> None:
-        self.record("tool.called", present(tool=request.tool, args=approval.args, approval=approval.id), call_id)
+    def called(self, request: Request, approval: Approval, call_id: str | None, **more: Any) -> None:
+        data = present(tool=request.tool, args=approval.args, approval=approval.id, **more)
+        self.record("tool.called", data, call_id)
         self.outbox.settle(BRIEFLY)
 
     def close(self, seconds: float = 5.0) -> None:

@@ -10,19 +10,20 @@ import argparse
 import json
 import logging
 import os
-import shlex
 import signal
 import sys
 from pathlib import Path
 
 from ..approvals import Request
-from ..connection import Connection, to_run_id
+from ..connection import Connection, checked_id, to_run_id
 from ..drivers import in_thread
 from ..errors import FoldlineError
 from ..values import Json, describe, present
 from ..waiting import Patience, log
+from . import hook_check, results, shell_command
 from .gate import CommandGate, needs_object
 from .hosts import HOSTS, Host, Reply
+from .installed_hooks import home_file
 from .previews import preview_of
 from .run_ids import run_for_session
 
@@ -37,6 +38,8 @@ def main(options: argparse.Namespace) -> int:
     host = HOSTS[options.host]
     if options.print_settings:
         return _print_settings(host, options)
+    if options.check:
+        return hook_check.main(host)
     log.setLevel(logging.ERROR)  # Hosts show stderr to the model as the reason.
     hook = _Hook(host, options)
     try:
@@ -48,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
     for text, stream in ((reply.stdout, sys.stdout), (reply.stderr, sys.stderr)):
         if text:
             print(text, file=stream, flush=True)
-    return reply.code
+    return 0
 
 
 class _Hook:
@@ -64,8 +67,10 @@ class _Hook:
         name = event.get("hook_event_name") or (self._host.after[0] if "tool_response" in event else self._host.before)
         # Gate on any host's name for the event before a tool, so that a wrong host argument lets nothing through.
         self._only_records = name not in {host.before for host in HOSTS.values()}
-        if self._only_records and name not in (*self._host.after, self._host.prompt):
+        if self._only_records and name not in self._host.recorded:
             return Reply()
+        if event.get(hook_check.TRIAL):
+            return self._host.deny(hook_check.report(self._host, self.timeout + GRACE))
         connection, title = Connection(), f"{self._options.host} in {Path(event.get('cwd') or Path.cwd()).name}"
         run = self._options.run or self._run_id(connection, str(event.get("session_id") or "session"), title)
         gate = CommandGate(connection, run, self._options.host)
@@ -75,6 +80,8 @@ class _Hook:
                 return self._before(gate, event)
             if name == self._host.prompt:
                 gate.record("message", {"role": "user", "content": event.get("prompt")})
+            elif name == self._host.turn_end:
+                _close_unreported_calls(gate, event.get("turn_id"))
             else:
                 gate.record("tool.result", self._host.outcome(event), _call_id(gate, event))
             return Reply()
@@ -116,7 +123,7 @@ class _Hook:
         approval = gate.admit(request, self._patience, vet)
         # A call with no id is joined to its result by its arguments, which are not certain after an edit.
         unnamed_edit = approval.edited and "tool_use_id" not in event
-        gate.called(request, approval, None if unnamed_edit else _call_id(gate, event))
+        gate.called(request, approval, None if unnamed_edit else _call_id(gate, event), turn=event.get("turn_id"))
         reason = f"Approved in Foldline by {approval.decided_by}."
         return self._host.allow(reason, approval.args if approval.edited else None)
 
@@ -125,13 +132,35 @@ def _call_id(gate: CommandGate, event: Json) -> str:
     return event.get("tool_use_id") or gate.connection.fingerprint(event.get("tool_name"), event.get("tool_input"))
 
 
+def _close_unreported_calls(gate: CommandGate, turn: str | None) -> None:
+    """Codex sends no event after a tool that failed. A command may outlive its turn, and is reported when it ends."""
+    if turn is None:
+        return
+    gate.outbox.flush(Patience(5))
+    unreported = set()
+    for record in gate.connection.records(gate.run):
+        data = record.get("data", {})
+        if record["type"] == "tool.called" and data.get("turn") == turn and data.get("tool") != "Bash":
+            unreported.add(record.get("correlation_id"))
+        elif record["type"] == "tool.result":
+            unreported.discard(record.get("correlation_id"))
+    for call_id in sorted(filter(None, unreported)):
+        gate.record("tool.result", results.unknown("Codex reported no result, as when a tool fails."), call_id)
+
+
 def _print_settings(host: Host, options: argparse.Namespace) -> int:
     timeout = SETTINGS_TIMEOUT if options.timeout is None else options.timeout
     # Use a full path: a command that the host cannot find is a failed hook, and the tool would run.
-    command = [sys.executable, "-m", "foldline_client", "hook", options.host, "--timeout", f"{timeout:g}"]
+    # With -P, a file in the agent's folder cannot stand in for one of our modules.
+    program = [Path(sys.executable).as_posix(), *["-P"] * (sys.version_info >= (3, 11)), "-m", "foldline_client"]
     if Path(sys.argv[0]).stem == "foldline-client":
-        command[:3] = [str(Path(sys.argv[0]).absolute())]
-    command += ["--run", options.run] if options.run else []
-    print(json.dumps(host.settings(shlex.join(command), timeout), indent=2))
-    print(f"{host.setup}, and set FOLDLINE_URL and FOLDLINE_KEY for the host.", file=sys.stderr)
+        program = [Path(sys.argv[0]).absolute().as_posix()]
+    run = ["--run", checked_id(options.run)] if options.run else []
+    command = shell_command.join([*program, "hook", host.name, "--timeout", f"{timeout:.10g}", *run])
+    print(json.dumps(host.settings(command, timeout), indent=2))
+    print(
+        f"Merge this into {home_file(host)}{host.next_step}, and set FOLDLINE_URL and FOLDLINE_KEY for the host. "
+        f"Then run: foldline-client hook {host.name} --check",
+        file=sys.stderr,
+    )
     return 0

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import Any, NamedTuple
 
 from ..adapters.desk import edit_notice
 from ..errors import NotApproved
-from ..values import Json, same
+from ..values import Json, present, same
+from . import results, shell_command
 
 # How much longer the host's time-out is than the hook's own deadline.
 MARGIN_SECONDS = 30
-# A shell fallback that denies if the hook is missing or killed. Every host blocks on exit 2 with text on stderr.
-OR_BLOCK = " || { echo 'Foldline did not allow this call.' >&2; exit 2; }"
+VARIABLES = ("FOLDLINE_URL", "FOLDLINE_KEY", "FOLDLINE_SPOOL")
 
 
 class Reply(NamedTuple):
-    code: int = 0
+    """The exit code is always 0. PowerShell would turn any other into 1, on which the hosts run the tool."""
+
     stdout: str = ""
     stderr: str = ""
 
@@ -25,11 +25,22 @@ class Reply(NamedTuple):
 class Host:
     """Claude Code's protocol, and the base class of the others."""
 
-    setup = "Merge this into .claude/settings.json"
+    name, title = "claude-code", "Claude Code"
+    file = ".claude/settings.json"
+    next_step = ""
     before = "PreToolUse"
     after: tuple[str, ...] = ("PostToolUse", "PostToolUseFailure")
     prompt = "UserPromptSubmit"
+    # The event at the end of a turn, if the host leaves some calls without an `after` event.
+    turn_end: str | None = None
     units_a_second = 1
+    default_seconds = 60.0
+    environment: Json | None = None
+
+    @property
+    def recorded(self) -> tuple[str, ...]:
+        """The events that are recorded, and decide nothing."""
+        return (*self.after, self.prompt, *filter(None, [self.turn_end]))
 
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         """Raise if the host cannot be made to run exactly `approved`."""
@@ -40,23 +51,27 @@ class Host:
     def deny(self, reason: str) -> Reply:
         return self._decision("deny", reason, {})
 
+    def reason_denied(self, stdout: str) -> str | None:
+        """The reason in a hook's output, if the host would read that output as a denial."""
+        try:
+            reply = json.loads(stdout)
+            reason = reply.get("reason") or reply["hookSpecificOutput"]["permissionDecisionReason"]
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return None
+        return str(reason) if reply == json.loads(self.deny(reason).stdout) else None
+
     def outcome(self, event: Json) -> Json:
-        if event.get("hook_event_name") == "PostToolUseFailure":
-            return {"ok": False, "error": event.get("error")}
-        return {"ok": True, "result": event.get("tool_response")}
+        return results.of_claude_code(event)
 
     def settings(self, command: str, timeout: float) -> Json:
-        def entry(command: str, seconds: float, **matcher: str) -> list[Json]:
-            handler = {"type": "command", "command": command, "timeout": round(seconds * self.units_a_second)}
-            return [{**matcher, "hooks": [handler]}]
+        def entry(event: str, command: str, seconds: float) -> list[Json]:
+            units = round(seconds * self.units_a_second)
+            handler = present(type="command", command=command, timeout=units, env=self.environment)
+            return [present(matcher=".*" if event in (self.before, *self.after) else None, hooks=[handler])]
 
-        hooks = {
-            self.before: entry(
-                command + (OR_BLOCK if os.name == "posix" else ""), timeout + MARGIN_SECONDS, matcher=".*"
-            )
-        }
-        hooks |= {name: entry(command, MARGIN_SECONDS, matcher=".*") for name in self.after}
-        return {"hooks": {**hooks, self.prompt: entry(command, MARGIN_SECONDS)}}
+        gate = entry(self.before, shell_command.or_block(command), timeout + MARGIN_SECONDS)
+        recorders = {event: entry(event, command, MARGIN_SECONDS) for event in self.recorded}
+        return {"hooks": {self.before: gate, **recorders}}
 
     def _decision(self, decision: str, reason: str, more: Json) -> Reply:
         output = {"hookEventName": self.before, "permissionDecision": decision, "permissionDecisionReason": reason}
@@ -64,8 +79,11 @@ class Host:
 
 
 class Codex(Host):
-    setup = "Merge this into .codex/hooks.json, trust it with /hooks (Codex skips it until then)"
+    name, title = "codex", "Codex"
+    file = ".codex/hooks.json"
+    next_step = ", trust it with /hooks (Codex skips it until then)"
     after = ("PostToolUse",)
+    turn_end = "Stop"
 
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         # Deny any edit: a release that does not know `updatedInput` counts the hook as failed, and runs the original.
@@ -75,16 +93,19 @@ class Codex(Host):
     def allow(self, reason: str, edited: Json | None) -> Reply:
         return Reply()
 
-    def deny(self, reason: str) -> Reply:
-        return Reply(2, stderr=reason)
+    def outcome(self, event: Json) -> Json:
+        return results.of_codex(event)
 
 
 class Gemini(Host):
-    setup = "Merge this into .gemini/settings.json"
+    name, title = "gemini", "Gemini CLI"
+    file = ".gemini/settings.json"
     before = "BeforeTool"
     after = ("AfterTool",)
     prompt = "BeforeAgent"
     units_a_second = 1000
+    # In GitHub Actions a hook inherits only a fixed list of variables. Gemini fills these in as it loads its settings.
+    environment = {name: f"${{{name}:-}}" for name in VARIABLES}
 
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         # Deny an edit that removes an argument: Gemini merges ours over the model's, so it would stay.
@@ -99,14 +120,11 @@ class Gemini(Host):
         return _json_reply({"decision": "deny", "reason": reason})
 
     def outcome(self, event: Json) -> Json:
-        response = event.get("tool_response")
-        if isinstance(response, dict) and response.get("error"):
-            return {"ok": False, "error": response["error"]}
-        return {"ok": True, "result": response}
+        return results.of_gemini(event)
 
 
 def _json_reply(document: Any) -> Reply:
     return Reply(stdout=json.dumps(document))
 
 
-HOSTS = {"claude-code": Host(), "codex": Codex(), "gemini": Gemini()}
+HOSTS = {host.name: host for host in (Host(), Codex(), Gemini())}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import logging
 import math
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,11 +14,14 @@ from ..errors import FoldlineError
 from ..outbox import Outbox
 from ..spool import Spool, spool_folder, spooled_runs
 from ..waiting import Patience, log
-from . import execute, hook, hosts, mcp, sync
+from . import execute, hook, hosts, mcp, shell_command, sync
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["hook"] and words[-1] == shell_command.STRAY_ARGUMENT:
+        words.pop()
+    options = _parser().parse_args(words)
     logging.basicConfig(format="foldline: %(message)s", level=logging.WARNING)
     try:
         code: int = options.handler(options)
@@ -52,7 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("hook", hook.main, "Gate and record a coding agent's tool calls. Reads the host's JSON on stdin.")
     sub.add_argument("host", choices=list(hosts.HOSTS))
     sub.add_argument("--run", metavar="ID", help="default: the host's name and its session id")
-    sub.add_argument("--print-settings", action="store_true", help="print the settings to paste, and exit")
+    mode = sub.add_mutually_exclusive_group()
+    mode.add_argument("--print-settings", action="store_true", help="print the settings to paste, and exit")
+    mode.add_argument("--check", action="store_true", help="say whether the gate is in place here; exits 1 if not")
 
     sub = command("sync", sync.main, "Follow a JSON Lines log, and append each decision back to it.")
     sub.add_argument("file", type=Path, metavar="FILE")
