@@ -46,7 +46,7 @@ export function toast(text) {
 
 // Whether a key press is meant for a field, a dialog or the browser, and so is no shortcut.
 export function isNotShortcut(event) {
-  const inField = event.target.closest("textarea, select, dialog, input:not([type=checkbox])");
+  const inField = event.target.closest("textarea, select, dialog, input:not([type=checkbox], [type=range])");
   return Boolean(inField || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented);
 }
 

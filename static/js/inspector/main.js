@@ -3,6 +3,7 @@
 import { copyText, isNotShortcut, toast } from "../page.js";
 import { errorText } from "../requests.js";
 import "./tree.js";
+import { revealChosen } from "./tree_place.js";
 import {
   urlWith, byId, catchUp, chosenRow, go, isFollowing, loadRowsNearEdge, rebaseLink,
   revealRow, resetReaderScroll, scrollBelow, stopFollowing, loadAdjacentRows,
@@ -45,8 +46,7 @@ document.addEventListener("click", async (event) => {
     loadAdjacentRows(link);
   } else if (link.matches(".tree a")) {
     const path = url.searchParams.get("path");
-    await go(urlWith({ at: url.searchParams.get("at"), tab: "state", path }), { holdStill: true });
-    byId("history")?.scrollIntoView({ block: "nearest" });
+    go(urlWith({ at: url.searchParams.get("at"), tab: "state", path }), { holdStill: true });
   } else if (!link.matches(".entry")) {
     go(rebaseLink(url), { replace: link.matches(".stepper a") });
   } else if (event.shiftKey) {
@@ -108,3 +108,4 @@ addEventListener("popstate", () => go(new URL(location.href), { addToHistory: fa
 new ResizeObserver(() => isFollowing() && revealRow()).observe(timeline);
 revealRow();
 resetReaderScroll();
+revealChosen();
