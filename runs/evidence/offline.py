@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from runs.evidence.seals import Seal
 from runs.formats.files.decoding import unpacked
 
 _LONGEST = 256 * limits.MIB  # The limit on a line or a seal, so that a small zip cannot fill the memory.
+_CSV_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?"?project"?[,;\t]"?run"?[,;\t]')  # Also as a spreadsheet saves it.
 # The cells that no projection adds to.
 _FROM_RECORD = (
     "project",
@@ -134,10 +136,13 @@ def _follow(log: IO[bytes], earlier: Seal | None, project: str | None = None) ->
     sealed = {head.run: head for head in earlier.heads} if earlier else {}
     found: Chains = {}
     for number, line in enumerate(_lines(log), 1):
+        if number == 1 and _CSV_HEADER.match(line):
+            detail = f"This is an audit CSV, which cannot be checked alone. Check an evidence.zip or a {LOG} instead."
+            raise Problem("not_a_log", detail)
         try:
+            record = chains.parse(line, "This")
             if line.endswith(b"\r"):
                 raise broken("The line ends were changed to CRLF, and with them every hash. Use the file as it came.")
-            record = chains.parse(line, "This")
             project = project or record.project
             if record.run not in found:
                 found[record.run] = Chain(project, record.run, sealed.get(record.run))
