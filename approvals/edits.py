@@ -57,7 +57,8 @@ def token_of(digest: str, args: Json) -> str:
 def review(who: Principal, approval: Approval, digest: str, args: Json) -> Review:
     """Try the edit against the rules and store nothing. Raises the error that approving it would."""
     policy, now = policies.in_force(who.project), timezone.now()
-    subject = Subject(approval.request.tool or "", args, approval.requested_by, approval.actor or "", approval.run, [])
+    asker = (approval.requested_by, approval.actor or "", approval.run)
+    subject = Subject(approval.request.tool or "", args, *asker, [], approval.request.decimal_args)
     answer = rules.Answer(rules.Person(who.by, who.groups), True, digest, args=args)
     verdict = rules.decide(approval, answer, now, lambda edited: policy.terms_for(subject._replace(args=edited)))
     if verdict.error:

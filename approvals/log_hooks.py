@@ -48,28 +48,39 @@ class ApprovalHooks(AppendHooks):
     def policy_check(self, approval: Approval) -> rules.PolicyCheck:
         request = approval.request
         return lambda args: self.policy.terms_for(
-            self._subject(request.tool, args, approval.requested_by, approval.actor, request.change)
+            self._subject(
+                request.tool, args, approval.requested_by, approval.actor, request.change, request.decimal_args
+            )
         )
 
-    def _subject(self, tool: Json, args: Json, by: str, actor: str | None, change: JsonObject | None) -> Subject:
+    def _decimal_args(self, call: Event) -> Json:
+        """Those of the approval that a call names, so that the two are judged alike. Else its own."""
+        approval = self.approvals.find(approval_id(call))
+        return approval.request.decimal_args if approval else call.data.get("decimal_args")
+
+    def _subject(
+        self, tool: Json, args: Json, by: str, actor: str | None, change: JsonObject | None, decimal_args: Json
+    ) -> Subject:
         paths = []
         if change is not None and self.policy.watches_paths:
             try:
                 paths = paths_of(change, self.writer.fold.try_change(change)[1])
             except DoesNotApply:
                 paths = paths_of(change, ())
-        return Subject(as_text(tool), {} if args is None else args, by, actor or "", self.writer.run.slug, paths)
+        args = {} if args is None else args
+        return Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, decimal_args)
 
     def admit(self, event: Event) -> JsonObject | None:
         by, is_call = self.writer.context.by, event.type == "tool.called"
         if event.type == "approval.requested":
             request = request_of(event)
-            subject = self._subject(request.tool, request.args, by, event.actor, request.change)
+            subject = self._subject(request.tool, request.args, by, event.actor, request.change, request.decimal_args)
             return self.policy.terms_for(subject).as_json()
         if event.type == "approval.cancelled":
             self._check_withdrawal(event)
         if self.policy.rules and (is_call or (event.change is not None and self.policy.watches_paths)):
-            subject = self._subject(event.data.get("tool"), event.data.get("args"), by, event.actor, event.change)
+            tool, args = event.data.get("tool"), event.data.get("args")
+            subject = self._subject(tool, args, by, event.actor, event.change, self._decimal_args(event))
             terms = self.policy.terms_for(subject, only_paths=not is_call)
             if terms.rule:
                 return {"version": terms.version, "rule": terms.rule, "action": terms.action}

@@ -39,7 +39,7 @@ def warnings_for(project: Project, policy: Policy) -> list[str]:
 
 def save(project: Project, text: str, *, by: str) -> PolicyVersion:
     """Put a policy in force. A broken one raises BadPolicy and replaces nothing."""
-    policy_file.parse(text)
+    policy_file.check(text)
     with log.writing(project, by) as transaction:
         writer = transaction.open(PROJECT_LOG)  # Its lock also keeps two saves from taking one version.
         stored = latest(project)

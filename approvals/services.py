@@ -56,8 +56,11 @@ def ask(who: Principal, run: str, fields: JsonObject) -> Approval:
     data = {key: value for key, value in fields.items() if key not in _ENVELOPE}
     event = normalise({"type": "approval.requested", **envelope, "data": data})
     with log.writing(who.project, who.by, run) as transaction:
-        transaction.open(check_run_id(run)).append([log.Incoming(event)])
+        writer = transaction.open(check_run_id(run))
         hooks = _hooks(transaction, run)
+        if (earlier := hooks.approvals.find(event.id)) and earlier.request.decimal_args is None:
+            event.data.pop("decimal_args", None)  # It was first asked by a client that did not send this.
+        writer.append([log.Incoming(event)])
         hooks.approvals.get(event.id)
     return hooks.approvals.get(event.id)
 

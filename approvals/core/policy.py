@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from approvals.core import decimals
 from runs.core.json import changes, pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
@@ -14,6 +15,7 @@ from runs.core.json.values import Json, JsonObject
 
 ACTIONS = ("allow", "review", "deny")  # From lax to strict.
 RISKS = ("high", "medium", "low")
+VARIABLES = ("tool", "args", "by", "actor", "run", "paths")
 
 
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,6 +50,7 @@ class Subject(NamedTuple):
     actor: str
     run: str
     paths: list[str]
+    decimal_args: Json = None  # Pointers to the arguments that are numbers, though sent as text.
 
 
 class Unevaluable(Exception):
@@ -66,6 +69,28 @@ class Rule:
             return False
         if self.condition is None:
             return True
+        found = decimals.named_by(subject.decimal_args, subject.args) if "args" in self.variables else {}
+        return self._holds_with_decimals(subject, found) if found else self._holds(subject)
+
+    def _holds_with_decimals(self, subject: Subject, found: dict[str, str]) -> bool:
+        """Read them as numbers and as the text that was sent, since a rule may have been written for either."""
+        try:
+            as_numbers = self._holds(subject._replace(args=decimals.as_numbers(subject.args, found)))
+        except Unevaluable:
+            return self._holds(subject)
+        try:
+            as_text = self._holds(subject)
+        except Unevaluable:
+            return as_numbers
+        # CEL's `==` takes values of two types for unequal, so both readings have an answer.
+        source, texts = self.condition.source, list(found.values())
+        if as_text == as_numbers or decimals.is_quoted_in(source, texts):
+            return as_text
+        if decimals.is_number_in(source, texts):
+            return as_numbers
+        raise Unevaluable("it gives one answer for a decimal as text and another for it as a number")
+
+    def _holds(self, subject: Subject) -> bool:
         try:
             verdict = self.condition.execute({name: getattr(subject, name) for name in self.variables})
         except KeyError as error:

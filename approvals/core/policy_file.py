@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from approvals.core.policy import ACTIONS, RISKS, Policy, Rule, Subject, Terms
+from approvals.core import cel_checks
+from approvals.core.policy import ACTIONS, RISKS, VARIABLES, Policy, Rule, Terms
 from runs.core.fold import budget
 from runs.core.json.values import plausible_number
 from runs.core.problems import Problem
@@ -21,6 +22,7 @@ _DURATION = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*([smhd])")
 _CEL_STRING = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'""")
 _BOUND_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)\s*,")
 _TYPE_NAMES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
+_ONLY_FOR_REVIEW = ("approvers", "group", "escalate_after")
 _RULE_HEADER = re.compile(r"\s*\[\[\s*rule\s*\]\]")
 
 
@@ -35,7 +37,17 @@ class BadPolicy(Problem):
         return "\n".join(map(str, self.errors))
 
 
+def check(text: str) -> Policy:
+    """Read a policy that is about to be put in force. New checks go here, so that a stored policy keeps working."""
+    return _read(text, 0, is_draft=True)
+
+
 def parse(text: str, version: int = 0) -> Policy:
+    """Read a stored policy."""
+    return _read(text, version, is_draft=False)
+
+
+def _read(text: str, version: int, *, is_draft: bool) -> Policy:
     text = text.removeprefix("\ufeff")
     document, lines = _load(text), text.split("\n")
     errors = [
@@ -51,6 +63,8 @@ def parse(text: str, version: int = 0) -> Policy:
     for index, table in enumerate(tables):
         locate = partial(_line_of, lines, start=headers[index] if index < len(headers) else 0)
         rule = _rule(table, locate, errors)
+        if is_draft:
+            errors += _ineffective(table, locate)
         if rule and rules.setdefault(rule.terms.rule, rule) is not rule:
             errors.append(_error(f"Two rules are named {rule.terms.rule!r}. Rename one.", locate("name")))
     limits = document.get("budget", {})
@@ -106,6 +120,21 @@ def _rule(table: dict[str, Any], locate: Callable[[str], int], errors: list[Prob
     return Rule(Terms(rule=values.pop("name"), **values), tools, condition, variables)
 
 
+def _ineffective(table: dict[str, Any], locate: Callable[[str], int]) -> Iterator[Problem]:
+    """The parts of a rule that can be read, but would not do what they say."""
+    action = table.get("action")
+    for key in _ONLY_FOR_REVIEW if action in ("allow", "deny") else ():
+        if key in table:
+            detail = f'{key} has no effect, since "{action}" asks nobody. Remove it, or write action = "review".'
+            yield _error(detail, locate(key))
+    try:
+        program, _ = _condition(table.get("when"))
+    except ValueError:
+        return  # There is none, or its error is reported already.
+    for mistake in dict.fromkeys(cel_checks.mistakes_in(program.source)):
+        yield _error(f"when {mistake}", locate("when"))
+
+
 def _name(value: Any) -> str:
     if not isinstance(value, str) or not 0 < len(value.strip()) <= 100 or not value.isprintable():
         raise ValueError("must be text in quotes, on one line, of up to 100 characters.")
@@ -154,9 +183,9 @@ def _condition(value: Any) -> tuple[Any, frozenset[str]]:
         cause = re.search(r"Syntax error: [^\n]{1,120}", str(error))
         raise ValueError(f"is not valid CEL. {cause[0] if cause else ''}".strip()) from None
     named = {name for name in program.variables() if not name.startswith("@")}
-    if unknown := named - {*Subject._fields, *_TYPE_NAMES, *_BOUND_NAME.findall(code)}:
-        raise ValueError(f"uses {min(unknown)!r}, which does not exist. It can use: {', '.join(Subject._fields)}.")
-    return program, frozenset(named.intersection(Subject._fields))
+    if unknown := named - {*VARIABLES, *_TYPE_NAMES, *_BOUND_NAME.findall(code)}:
+        raise ValueError(f"uses {min(unknown)!r}, which does not exist. It can use: {', '.join(VARIABLES)}.")
+    return program, frozenset(named.intersection(VARIABLES))
 
 
 def _nesting(code: str) -> int:

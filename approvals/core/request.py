@@ -16,6 +16,7 @@ from runs.core.problems import Problem
 class Request(msgspec.Struct, kw_only=True):
     tool: Annotated[str, msgspec.Meta(min_length=1)] | None = None
     args: Any = {}
+    decimal_args: Any = None  # A list of pointers into `args`. Older records may hold anything under this name.
     summary: str | None = None
     change: dict[str, Any] | None = None
     preview: dict[str, Any] | None = None
@@ -41,7 +42,9 @@ def request_of(event: Event) -> Request:
         changes.check(request.change)
     if request.preview is not None and not {"before", "after"} & request.preview.keys():
         raise _bad('has a "preview" with neither "before" nor "after".')
-    for pointer in request.depends_on or ():
+    if not isinstance(request.decimal_args, list | None):
+        raise _bad('has "decimal_args" that is not a list of pointers into its "args", such as ["/amount"].')
+    for pointer in (*(request.depends_on or ()), *(request.decimal_args or ())):
         pointers.split(pointer)
     return msgspec.structs.replace(request, args={}) if request.args is None else request
 

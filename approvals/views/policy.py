@@ -36,7 +36,7 @@ def editor(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
     latest = policies.latest(project)
     text_in_force, version = (latest.text, latest.version) if latest else ("", 0)
     draft = text_field(form, "text") if "text" in form else _initial_text(request, project, text_in_force)
-    context = {"draft": draft, "latest": latest, "base": version, **_check(project, draft)}
+    context = {"draft": draft, "latest": latest, "base": version, "version": version, **_check(project, draft)}
     context["changes"] = _text_diff(text_in_force, draft)
     status = 200
     if "save" in form and "text" in form:
@@ -48,6 +48,7 @@ def editor(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
             return _save(request, who, draft, version)
     elif "base" in form:
         context["base"] = parameters.number(form, "base")
+        context["is_behind"] = context["base"] != version and draft != text_in_force
     if request.htmx and status == 200:
         return render(request, "approvals/policy/check.html", context)
     versions = project.policies.defer("text").order_by("-version")[:_VERSIONS_SHOWN]
@@ -75,7 +76,7 @@ def _text_diff(before: str, after: str) -> list[Change]:
 
 def _check(project: Project, draft: str) -> dict[str, Any]:
     try:
-        policy = policy_file.parse(draft)
+        policy = policy_file.check(draft)
     except policy_file.BadPolicy as bad:
         return {"errors": bad.errors}
     comparisons = policy_dry_run.dry_run(project, policy)
@@ -83,6 +84,7 @@ def _check(project: Project, draft: str) -> dict[str, Any]:
     return {
         "rules": policy.rules,
         "warnings": policies.warnings_for(project, policy),
+        "budget": policy_dry_run.compare_budgets(project, policy),
         "differing": [each for each in comparisons if each.differs],
         "unchanged": [each for each in comparisons if not each.differs],
         "totals": [(action, now[action], drafted[action]) for action in ACTIONS],

@@ -1,10 +1,8 @@
-// The policy editor: line numbers, a jump to each mistake, and a copy of the draft that outlives the page.
+// The policy editor: line numbers, and a jump to each mistake.
 
 const field = document.getElementById("policy-text");
 const numbers = document.getElementById("line-numbers");
 const check = document.getElementById("check");
-const draftNotice = document.getElementById("kept-draft");
-const KEY = `draft:${location.pathname}`;
 
 function numberLines() {
   const wrong = new Set([...check.querySelectorAll(".mistakes [data-line]")].map((link) => Number(link.dataset.line)));
@@ -23,10 +21,7 @@ function goToLine(number) {
 }
 
 field.addEventListener("scroll", () => (numbers.scrollTop = field.scrollTop));
-field.addEventListener("input", () => {
-  localStorage.setItem(KEY, field.value);
-  numberLines();
-});
+field.addEventListener("input", numberLines);
 check.addEventListener("htmx:after:settle", numberLines);
 check.addEventListener("click", (event) => {
   const link = event.target.closest(".mistakes [data-line]");
@@ -35,15 +30,4 @@ check.addEventListener("click", (event) => {
   goToLine(Number(link.dataset.line));
 });
 
-const kept = localStorage.getItem(KEY);
-if (kept === field.value && field.form.dataset.inForce !== undefined) localStorage.removeItem(KEY);
-draftNotice.hidden = kept === null || kept === field.value;
-draftNotice.addEventListener("click", ({ target }) => {
-  if (target.value === "discard") localStorage.removeItem(KEY);
-  if (target.value === "restore") {
-    field.value = kept;
-    field.dispatchEvent(new Event("input"));
-  }
-  if (target.value) draftNotice.hidden = true;
-});
 numberLines();

@@ -2,8 +2,14 @@
 
 import re
 
+import pytest
+from django.core.management import CommandError, call_command
+
 from approvals import policies
+from approvals.core.policy_file import BadPolicy
+from approvals.models import PolicyVersion
 from approvals.views.policy import starter
+from tests.approvals.helpers import rule
 from tests.support.console import HTMX, TWO_ABOVE_500, field, words
 
 EDITOR = "/p/default/settings/policy/"
@@ -95,3 +101,56 @@ def test_only_an_admins_post_saves(project, admin, approver, outsider):
     admin.pages.get(EDITOR, {"text": ALLOW_ALL, "base": 0, "save": 1})
     admin.pages.post(EDITOR, {"base": 0, "save": 1})
     assert policies.latest(project) is None
+
+
+def preview(person, text, **form):
+    return words(person.pages.post(EDITOR, {"text": text, **form}, headers=HTMX))
+
+
+def test_a_stored_policy_with_a_newly_found_mistake_keeps_working_but_is_not_saved_again(project, runtime, admin):
+    old = rule("deny", tool="Bash", when="args.command.lowerAscii() == 'rm'") + rule("allow", approvers=2)
+    PolicyVersion.objects.create(project=project, version=1, text=old, by="cli")
+
+    assert runtime.ask("r", "a", tool="Bash", args={"command": "ls"})["status"] == "rejected"
+    assert runtime.ask("r", "b", tool="Read")["status"] == "approved"
+    assert "2 mistakes" in words(admin.pages.get(EDITOR))
+    assert save(admin, old + "\n", 1).status_code == 422
+    with pytest.raises(BadPolicy):
+        policies.save(project, old + "\n", by="cli")
+
+
+def test_the_command_finds_an_unknown_function(project, tmp_path):
+    (tmp_path / "p.toml").write_text(rule("deny", when="tool.startswith('a')"))
+    with pytest.raises(CommandError, match="Did you mean 'startsWith'"):
+        call_command("policy", "check", tmp_path / "p.toml")
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"risk": "medium"}, "review medium risk, finance looser"),
+        ({"group": "interns"}, "review high risk, interns looser"),
+        ({"risk": "low", "approvers": 2}, "review low risk, 2 people, finance looser"),
+        ({"expires_in": "2h", "escalate_after": "90s"}, "finance · expires in 2h 0m, escalates after 1m 30s review"),
+    ],
+)
+def test_the_preview_shows_every_change_to_a_review(project, runtime, admin, change, shown):
+    terms = {"risk": "high", "group": "finance"}
+    policies.save(project, rule("review", **terms), by="cli")
+    runtime.ask("r", "a", tool="refund")
+    assert shown in preview(admin, rule("review", **terms | change))
+
+
+def test_the_preview_shows_each_changed_limit_with_the_runs_that_it_would_affect(project, runtime, admin):
+    calls = [{"type": "tool.called", "data": {"tool": "read", "args": {"page": page}}} for page in range(4)]
+    runtime.append("short", calls[0])
+    runtime.append("long", *calls)
+    runtime.append("limited", {"type": "run.started", "data": {"budget": {"steps": 1}}}, *calls)
+
+    said = preview(admin, "[budget]\nsteps = 2")
+    assert "steps 1 recent run would have been halted: long no limit 2 On recent" in said
+
+    policies.save(project, "[budget]\nsteps = 2\ntokens = 5000\nrepeats = 3", by="cli")
+    said = preview(admin, "[budget]\nsteps = 10\nrepeats = 3")
+    assert "steps 1 recent run would have gone on past the limit in force: long 2 10 looser" in said
+    assert "tokens It makes no difference to the recent runs. 5,000 no limit looser On recent" in said

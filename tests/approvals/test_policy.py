@@ -1,9 +1,13 @@
 """Reading and applying a policy, with no database."""
 
+import json
+
+import cel
 import pytest
 
+from approvals.core.cel_checks import USAGE
 from approvals.core.policy import Subject
-from approvals.core.policy_file import BadPolicy, parse
+from approvals.core.policy_file import BadPolicy, check, parse
 
 POLICY = """
 [[rule]]
@@ -86,3 +90,59 @@ def test_every_mistake_is_reported_at_once():
     with pytest.raises(BadPolicy) as refused:
         parse('rules = 1\n[budget]\nsteps = -1\n[[rule]]\nname = "a"\n' + '[[rule]]\nname = "b"\naction = "deny"\n' * 2)
     assert [error.line for error in refused.value.errors] == [1, 3, 4, 10]
+
+
+def with_condition(when):
+    return f'[[rule]]\nname = "a"\nwhen = {json.dumps(when)}\naction = "deny"'
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        ("args.command.lowerAscii().contains('drop table')", r"'lowerAscii', which does not exist.*\(\?i\)"),
+        ("args.command.startswith('rm')", "Did you mean 'startsWith'"),
+        ("false && len(args.to) > 1", "Did you mean 'size'"),
+        ("args.to.exists(to, to.trim() == '')", "'trim', which does not exist"),
+        ("startsWith(args.command, 'rm')", r"Write text.startsWith\(text\)"),
+        ("args.command.startsWith('rm', 'dd')", "'startsWith' in the wrong way"),
+        ("args.amount.int() > 5", r"Write int\(value\)"),
+        ("args.to.exists('a')", r"Write list.exists\(item, test\)"),
+        ("args.command.matches('(rm')", "not valid: unclosed group"),
+        ("args.command.matches('^' + r'(?!ls)')", "not valid: look-around"),
+    ],
+)
+def test_a_call_that_can_never_work_is_a_mistake_in_a_draft_and_not_in_a_stored_policy(when, cause):
+    with pytest.raises(BadPolicy, match=cause) as refused:
+        check(with_condition(when))
+    assert [error.line for error in refused.value.errors] == [3]
+    assert len(parse(with_condition(when)).rules) == 1
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "args.a == 'lower(x)' // it's no call()\n && args.b.contains(\"a, b\")",
+        "args.a.matches(r'''^it's (a|b)\\(''') || args.a.matches(args.b + '(')",
+        "args.a.endsWith(r'\\') && tool in ('a' == tool ? ['a', 'b'] : []) && size([1, 2]) == size({'a': 1, 'b': 2})",
+    ],
+)
+def test_text_and_comments_are_not_taken_for_calls(when):
+    assert len(check(with_condition(when)).rules) == 1
+
+
+@pytest.mark.parametrize("usage", [usage for usages in USAGE.values() for usage in usages])
+def test_every_function_that_the_check_accepts_can_be_evaluated(usage):
+    values = {"args": {}, "list": [1], "text": "a", "test": True, "value": "1", "span": "1s"}
+    values |= {"date": "2026-01-01T00:00:00Z", "time": cel.evaluate("timestamp('2026-01-01T00:00:00Z')")}
+    assert cel.evaluate(usage, values) is not None
+    assert check(with_condition(f"[1].all({', [1].all('.join(values)}, {usage}{')' * len(values)}")).rules
+
+
+@pytest.mark.parametrize("action", ["allow", "deny"])
+@pytest.mark.parametrize("line", ["approvers = 2", 'group = "finance"', 'escalate_after = "1h"'])
+def test_a_rule_that_asks_nobody_cannot_say_whom_to_ask(action, line):
+    text = f'[[rule]]\nname = "a"\n{line}\naction = "{action}"'
+    with pytest.raises(BadPolicy, match="has no effect") as refused:
+        check(text)
+    assert refused.value.line == 3
+    assert terms("x", {}, text=text).action == action

@@ -23,7 +23,7 @@ class Command(base.Command):
             text = file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise CommandError(f"{file} is not UTF-8, which TOML requires.") from None
-        policy = policy_file.parse(text)
+        policy = policy_file.check(text)
         rules = f"{len(policy.rules)} rule{'s' * (len(policy.rules) != 1)}"
         if action == "set":
             with self.project_to_change(project) as changed:

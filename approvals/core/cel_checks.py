@@ -1,0 +1,92 @@
+"""Finds the calls in a CEL condition that fail whatever the request holds. The library's parser lets them through."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import NamedTuple
+
+_TIME_PARTS = (
+    *("FullYear", "Month", "Date", "DayOfMonth", "DayOfWeek", "DayOfYear"),
+    *("Hours", "Minutes", "Seconds", "Milliseconds"),
+)
+# Each way to call each function of common-expression-language 0.10. A test evaluates them all.
+USAGE: dict[str, tuple[str, ...]] = {
+    "has": ("has(args.key)",),
+    "size": ("size(list)", "list.size()"),
+    **{name: (f"text.{name}(text)",) for name in ("contains", "startsWith", "endsWith", "matches")},
+    **{name: (f"list.{name}(item, test)",) for name in ("all", "exists", "exists_one", "existsOne", "filter")},
+    "map": ("list.map(item, value)", "list.map(item, test, value)"),
+    **{name: (f"{name}(value)",) for name in ("bytes", "double", "dyn", "int", "string", "type", "uint")},
+    "duration": ("duration(span)",),
+    "timestamp": ("timestamp(date)",),
+    **{f"get{part}": (f"time.get{part}()",) for part in _TIME_PARTS},
+}
+_FOR_CASE = 'To ignore letter case, write text.matches("(?i)drop table").'
+_HINTS = dict.fromkeys(("lowerAscii", "upperAscii", "lower", "upper", "toLowerCase", "toUpperCase"), _FOR_CASE)
+_HINTS |= dict.fromkeys(("len", "length"), "Did you mean 'size'?")
+_TOKEN = re.compile(
+    r"""//[^\n]*
+    | [bB]?[rR] (?P<raw>"{3}|'{3}|["']) .*? (?P=raw)
+    | [bB]? (?P<quote>"{3}|'{3}|["']) (?:\\.|[^\\])*? (?P=quote)
+    | \w+ | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class _Call(NamedTuple):
+    name: str
+    is_method: bool
+    arguments: list[list[str]]  # The tokens of each.
+
+    @property
+    def shape(self) -> tuple[bool, int]:
+        return self.is_method, len(self.arguments)
+
+
+def mistakes_in(condition: str) -> Iterator[str]:
+    """What is wrong with a condition that parses, each as the rest of a sentence that starts with its key."""
+    for call in _calls(condition):
+        if call.name not in USAGE:
+            near = get_close_matches(call.name, USAGE, 1)
+            hint = _HINTS.get(call.name) or (f"Did you mean {near[0]!r}?" if near else "")
+            yield f"calls {call.name!r}, which does not exist. {hint}".strip()
+        elif all(call.shape != next(_calls(usage)).shape for usage in USAGE[call.name]):
+            yield f"calls {call.name!r} in the wrong way. Write {' or '.join(USAGE[call.name])}."
+        elif call.name == "matches" and (cause := _pattern_error(call.arguments[0])):
+            yield f"has a regular expression that is not valid: {cause}."
+
+
+def _calls(condition: str) -> Iterator[_Call]:
+    tokens = [found[0] for found in _TOKEN.finditer(condition) if not found[0].startswith("//")]
+    for at, name in enumerate(tokens[:-1]):
+        if name.isidentifier() and name != "in" and tokens[at + 1] == "(":
+            yield _Call(name, at > 0 and tokens[at - 1] == ".", _arguments(tokens[at + 2 :]))
+
+
+def _arguments(tokens: list[str]) -> list[list[str]]:
+    """The arguments that follow an opening bracket."""
+    arguments: list[list[str]] = [[]]
+    level = 0
+    for token in tokens:
+        level += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if level < 0:
+            break
+        if token == "," and not level:
+            arguments.append([])
+        else:
+            arguments[-1].append(token)
+    return [argument for argument in arguments if argument]
+
+
+def _pattern_error(argument: list[str]) -> str | None:
+    """Why a pattern that is written out does not compile. One that depends on the request cannot be tried."""
+    import cel
+
+    if not all(token in ("+", "(", ")") or token[-1] in "\"'" for token in argument):
+        return None
+    try:
+        cel.evaluate(f"''.matches({' '.join(argument)})")
+    except (RuntimeError, TypeError, ValueError) as error:
+        cause = re.search(r"\nerror: (.{1,120}?)\. Check function", str(error))
+        return cause[1] if cause else "it does not compile"
+    return None
