@@ -7,9 +7,11 @@ import json
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import Any
 from uuid import uuid4
 
+from . import tracing
 from .changes import replaced, value_at
 from .connection import REPLY_TIMEOUT, Connection, checked_id
 from .errors import FoldlineError, InDoubt, NoAnswer, NotApproved, Rejected, ServerError, Unavailable
@@ -67,7 +69,9 @@ class Approvals:
 
     def submit(self, request: Request, patience: Patience) -> Json:
         checked_id(request.id, "approval")
-        body = request.body()
+        tracing.flush()
+        # By this clock the server tells whether a span was under way around the request.
+        body = {"time": datetime.now(timezone.utc).isoformat(), **request.body()}
         if TOO_DEEP in json.dumps(body):
             raise NotApproved(f"{_subject(request)} was not run: it is nested too deeply to be shown whole.", "invalid")
         with _outage_as_no_answer(request):

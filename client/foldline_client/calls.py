@@ -21,7 +21,7 @@ KEY_PARAMETER = "idempotency_key"
 def refused_call(tool: str, args: Any, approval: str, why: str) -> list[tuple[str, Json]]:
     """The pair of events that shows a call as rejected."""
     return [
-        ("tool.called", present(tool=tool, args=args, approval=approval)),
+        ("tool.called", present(tool=tool, args=args, approval=approval, rejected=True)),
         ("tool.result", {"ok": False, "rejected": True, "error": why}),
     ]
 

@@ -90,6 +90,8 @@ class History:
         """Fold in a stored record. It is `ours` if this process wrote it."""
         self.last_seq = record["seq"]
         data = record.get("data") or {}
+        if isinstance(data.get("span"), dict) and "trace" in data["span"] and "change" not in record:
+            return  # A trace repeats what the program recorded. Only the server, which joins the two, counts it.
         if "change" in record and not ours:
             self._add_change(record, data)
         if record["type"] in ("run.started", RELOADED):

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 from uuid import uuid4
 
-from . import outcomes
+from . import outcomes, tracing
 from .approvals import Approval, Request
 from .budget import Budget
 from .calls import Call, tool_name
@@ -74,6 +74,7 @@ class Run:
         self.partial: str | None = None
         self._records = records
         self._start_data = {}
+        self._outer_run: str | None = None
 
     @classmethod
     def replay(cls, log: str | os.PathLike[str]) -> Run:
@@ -90,9 +91,13 @@ class Run:
 
     def __enter__(self) -> Run:
         self.journal.open(new_event("run.started", self._start_data, actor=self.journal.actor), self._records)
+        self._outer_run = tracing.run_id.get()
+        if not self.journal.replaying:
+            tracing.enter(self.id)
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        tracing.run_id.set(self._outer_run)
         journal = self.journal
         if isinstance(error, BudgetSpent):
             self.partial = str(error)
@@ -111,6 +116,7 @@ class Run:
         return self.__enter__()
 
     async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        tracing.run_id.set(self._outer_run)  # The thread below has a copy of this context.
         return await off_loop(lambda: self.__exit__(kind, error, traceback))
 
     def _end_event(self, error: BaseException | None) -> tuple[str, Json]:
@@ -134,10 +140,19 @@ class Run:
         self.event("message", {"role": role, "content": content})
 
     def model_response(
-        self, model: str, content: Any, *, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None
+        self,
+        model: str,
+        content: Any,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cost: float | None = None,
+        response_id: str | None = None,
     ) -> None:
+        """Record a model's reply. With the provider's `response_id`, a span of the same reply counts once."""
         usage = present(input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
-        self.event("model.responded", {"model": model, "content": content, "usage": usage})
+        ids = present(response_id=response_id, span_id=tracing.span_id())
+        self.event("model.responded", {"model": model, "content": content, "usage": usage, **ids})
 
     def set_state(self, state: Any) -> None:
         """Record the whole state. Only what changed is sent."""
@@ -157,7 +172,8 @@ class Run:
         async def recorded(driver: Driver, call: Call) -> Any:
             _ = self.journal.link  # Raises in a replay, which must have no side effects.
             name = uuid4().hex
-            self.event("tool.called", {"tool": tool_name(fn), "args": call.args}, correlation_id=name)
+            called = {"tool": tool_name(fn), "args": call.args, **present(span_id=tracing.span_id())}
+            self.event("tool.called", called, correlation_id=name)
             try:
                 result = await driver.call(call.prepare(call.args, name))
             except Exception as error:

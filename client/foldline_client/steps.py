@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from . import outcomes
+from . import outcomes, tracing
 from .approvals import Approval, Request
 from .calls import KEY_PARAMETER, Call, refused_call, takes_key
 from .connection import as_id
@@ -71,8 +71,12 @@ class Step:
         self._position = journal.next_position(options.get("key"))
 
     async def perform(self) -> Any:
-        await self._with_server(lambda: self._journal.ready(self._patience()))
-        recorded = self._recorded()
+        try:
+            await self._with_server(lambda: self._journal.ready(self._patience()))
+            recorded = self._recorded()
+        finally:
+            if self._gate:  # Until it logs a call of its own, a tool's span around the gate stands for no execution.
+                tracing.set_skipped(self._name, self._call_id)
         if recorded is not None and outcomes.is_settled(recorded):
             return await self._read_back(recorded)
         if self._journal.replaying:
@@ -300,7 +304,10 @@ class Step:
 
     def _record_call(self, type: str, data: Json) -> None:
         data = {**data, "position": self._position}
-        self._journal.record(type, data, correlation_id=f"call-{self._position}-{self._attempt}", **self._child_fields)
+        if type == "tool.called":
+            tracing.set_skipped(self._name, None)
+            data |= present(span_id=tracing.span_id())
+        self._journal.record(type, data, correlation_id=self._call_id, **self._child_fields)
 
     def _patience(self) -> Patience:
         return Patience(self._wait)
@@ -312,6 +319,10 @@ class Step:
     @property
     def _span(self) -> str:
         return f"step-{self._position}"
+
+    @property
+    def _call_id(self) -> str:
+        return f"call-{self._position}-{self._attempt}"
 
     @property
     def _attempt_id(self) -> str:

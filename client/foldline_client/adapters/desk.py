@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .. import tracing
 from ..approvals import STILL_OPEN, Approval, Request
 from ..calls import refused_call
-from ..errors import NotApproved
+from ..errors import NotApproved, Stopped
 from ..run import Run
 from ..values import Json, present, same, to_json
 from ..waiting import Patience
@@ -31,8 +32,11 @@ class Decision:
 
 
 class Desk:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, gate_only: bool = False) -> None:
+        """With `gate_only`, it records only the calls that are asked about, and leaves the rest to a trace."""
         self.run = run
+        self.gate_only = gate_only
+        self._unrecorded: dict[str, tuple[Json, Json]] = {}
         self._approvals = run.journal.link.approvals
         self._lock = threading.Lock()
         self._granted: list[tuple[Request, Approval]] = []
@@ -64,6 +68,9 @@ class Desk:
                 raise answer
             self.run.obey()
             self._approvals.claim(request, answer, Patience(self.run.timeout))
+        except Stopped as error:
+            self._record_rejection(request, error, tool_hears=False)
+            raise
         except NotApproved as error:
             if error.status in STILL_OPEN:
                 self.withdraw(request)
@@ -90,9 +97,29 @@ class Desk:
             self.run.event("tool.result", replaced, correlation_id=call_id)
         self._open[call_id] = (tool, args)
         data = present(tool=tool, args=args, approval=approval)
-        self.run.event("tool.called", data, correlation_id=call_id, **present(**fields))
+        if self.gate_only and approval is None:
+            self._unrecorded[call_id] = (data, present(**fields))
+        else:
+            self.run.event("tool.called", data, correlation_id=call_id, **present(**fields))
+
+    async def obey_before(self, tool: str, args: Any, call_id: str) -> None:
+        """Obey the console before a call. If that stops one which was granted, record that it did not run."""
+        try:
+            await self.run.aobey()
+        except Stopped as error:
+            if approval := self._take_grant(tool, to_json(args), call_id):
+                (_, called), (_, result) = refused_call(tool, args, approval, str(error))
+                if call_id not in self._paused:
+                    self.run.event("tool.called", called | present(span_id=tracing.span_id()), correlation_id=call_id)
+                self.run.event("tool.result", result, correlation_id=call_id)
+            else:
+                tracing.set_skipped(tool, call_id)
+            raise
 
     def returned(self, call_id: str, result: Any = None, error: str | None = None, **fields: Any) -> None:
+        if self._unrecorded.pop(call_id, None):
+            self._open.pop(call_id, None)
+            return
         data: Json = {"ok": True, "result": result} if error is None else {"ok": False, "error": error}
         if call_id in self._declined:
             self._declined.remove(call_id)
@@ -103,14 +130,27 @@ class Desk:
     def paused(self, call_id: str) -> str:
         """Mark a call as paused for approval and return its tool. It stays open, as the framework restarts it."""
         self._paused.add(call_id)
+        if unrecorded := self._unrecorded.pop(call_id, None):
+            self.run.event("tool.called", unrecorded[0], correlation_id=call_id, **unrecorded[1])
         return self._open[call_id][0]
 
-    def model_asked(self, model: str, call_id: str, **fields: Any) -> None:
-        self.run.event("model.requested", {"model": model}, correlation_id=call_id, **present(**fields))
+    def record(self, type: str, data: Json, **fields: Any) -> None:
+        """Record something that the gate does not need."""
+        if not self.gate_only:
+            self.run.event(type, data, **present(**fields))
 
-    def model_answered(self, model: str, call_id: str, content: str, usage: Json, **fields: Any) -> None:
-        data = {"model": model, "content": content, "usage": usage}
-        self.run.event("model.responded", data, correlation_id=call_id, **present(**fields))
+    def message(self, role: str, content: Any) -> None:
+        self.record("message", {"role": role, "content": content})
+
+    def model_asked(self, model: str, call_id: str, **fields: Any) -> None:
+        self.record("model.requested", {"model": model}, correlation_id=call_id, **fields)
+
+    def model_answered(
+        self, model: str, call_id: str, content: str, usage: Json, response_id: str | None = None, **fields: Any
+    ) -> None:
+        ids = present(response_id=response_id, span_id=tracing.span_id())
+        data = {"model": model, "content": content, "usage": usage, **ids}
+        self.record("model.responded", data, correlation_id=call_id, **fields)
 
     def _wait(self, request: Request, first: Json, patience: Patience) -> Approval | NotApproved:
         try:
@@ -121,7 +161,7 @@ class Desk:
         except NotApproved as error:
             return error
 
-    def _record_rejection(self, request: Request, error: NotApproved, tool_hears: bool) -> None:
+    def _record_rejection(self, request: Request, error: BaseException, tool_hears: bool) -> None:
         call_id = request.details.get("correlation_id", request.id)
         events = refused_call(request.tool or "", request.args, request.id, str(error))
         if call_id in self._paused and tool_hears:

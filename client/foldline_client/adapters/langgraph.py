@@ -24,10 +24,20 @@ Graph = Pregel[Any, Any, Any, Any]
 
 
 def invoke(
-    run: Run, graph: Graph, input: Any, config: RunnableConfig | None = None, *, answer: Answer = None, **options: Any
+    run: Run,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    answer: Answer = None,
+    gate_only: bool = False,
+    **options: Any,
 ) -> Any:
-    """Run a graph to its end. `answer` makes what a plain `interrupt()` returns: by default, True or False."""
-    turn = _Turn(run, graph, input, config, answer)
+    """Run a graph to its end. `answer` makes what a plain `interrupt()` returns: by default, True or False.
+
+    With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
+    """
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer)
     if graph.checkpointer:
         turn.take_up(graph.get_state(turn.config))
     while True:
@@ -40,9 +50,16 @@ def invoke(
 
 
 async def ainvoke(
-    run: Run, graph: Graph, input: Any, config: RunnableConfig | None = None, *, answer: Answer = None, **options: Any
+    run: Run,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    answer: Answer = None,
+    gate_only: bool = False,
+    **options: Any,
 ) -> Any:
-    turn = _Turn(run, graph, input, config, answer)
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer)
     if graph.checkpointer:
         snapshot = await graph.aget_state(turn.config)
         await off_loop(lambda: turn.take_up(snapshot))
@@ -56,8 +73,7 @@ async def ainvoke(
 
 
 class _Turn:
-    def __init__(self, run: Run, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer) -> None:
-        desk = Desk(run)
+    def __init__(self, desk: Desk, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer) -> None:
         self.input = input
         self.recorder = Recorder(desk)
         self.interrupts = Interrupts(desk, self.recorder, answer)
@@ -65,7 +81,7 @@ class _Turn:
         self._graph = graph
         self._input_hash = desk.name(input)
         ours: RunnableConfig = {"callbacks": [self.recorder], "metadata": {INPUT_MARK: self._input_hash}}
-        self.config = merge_configs({"configurable": {"thread_id": run.id}}, config, ours)
+        self.config = merge_configs({"configurable": {"thread_id": desk.run.id}}, config, ours)
 
     def take_up(self, snapshot: Any) -> None:
         """Continue a thread that stopped unfinished on this same input, since an earlier start left it so."""

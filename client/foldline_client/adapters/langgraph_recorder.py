@@ -48,7 +48,7 @@ class Recorder(BaseCallbackHandler):
         if mode == "values" and not namespace:
             self._record_state(payload)
         elif mode == "tasks" and "input" in payload:
-            self._run.event("step.started", {"name": payload["name"]}, **_task_fields(namespace, payload))
+            self._desk.record("step.started", {"name": payload["name"]}, **_task_fields(namespace, payload))
         elif mode == "tasks":
             self._finish_task(namespace, payload)
 
@@ -69,6 +69,8 @@ class Recorder(BaseCallbackHandler):
         if isinstance(values, dict) and "__interrupt__" in values:
             return
         self.values = values
+        if self._desk.gate_only:
+            return
         for message in _messages(values):
             if message.id not in self._recorded_messages and message.type in ROLES:
                 self._run.message(ROLES[message.type], message.content)
@@ -89,7 +91,7 @@ class Recorder(BaseCallbackHandler):
         if task["result"] and not namespace:
             self._writers.append(name)
         data = present(name=name, ok=not error, error=error, interrupted=bool(task["interrupts"]) or None)
-        self._run.event("step.finished", data, **_task_fields(namespace, task))
+        self._desk.record("step.finished", data, **_task_fields(namespace, task))
 
     # Callbacks
 
@@ -111,7 +113,8 @@ class Recorder(BaseCallbackHandler):
         replies = [generation for batch in response.generations for generation in batch[:1]]
         counts = [getattr(getattr(reply, "message", None), "usage_metadata", None) or {} for reply in replies]
         usage = {name: sum(count.get(name, 0) for count in counts) for name in ("input_tokens", "output_tokens")}
-        self._desk.model_answered(model, run_id.hex, "".join(reply.text for reply in replies), usage, **fields)
+        text, id = "".join(reply.text for reply in replies), _response_id(response)
+        self._desk.model_answered(model, run_id.hex, text, usage, id, **fields)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any
@@ -136,6 +139,14 @@ class Recorder(BaseCallbackHandler):
             self._desk.returned(call_id, "Handed control to the parent graph.", **fields)
         else:
             self._desk.returned(call_id, error=describe(error), **fields)
+
+
+def _response_id(response: LLMResult) -> str | None:
+    """The provider's id of a reply. A message's own `id` may be one that LangChain made up."""
+    first = next((generation for batch in response.generations for generation in batch), None)
+    metadata = getattr(getattr(first, "message", None), "response_metadata", None) or {}
+    id = metadata.get("id") or (response.llm_output or {}).get("id")
+    return id if isinstance(id, str) else None
 
 
 def _task_fields(namespace: tuple[str, ...], task: Json) -> Json:

@@ -23,16 +23,25 @@ TOOL_FAILED = "An error occurred while running the tool"
 
 
 async def run_agent(
-    run: Run, agent: Agent[Any], input: Any, *, state_file: str | os.PathLike[str] | None = None, **options: Any
+    run: Run,
+    agent: Agent[Any],
+    input: Any,
+    *,
+    state_file: str | os.PathLike[str] | None = None,
+    gate_only: bool = False,
+    **options: Any,
 ) -> RunResult:
-    """Run an agent to its end. `state_file` keeps the `RunState` of a pause, for a restart to continue from."""
-    desk, saved = Desk(run), Path(state_file) if state_file else None
+    """Run an agent to its end. `state_file` keeps the `RunState` of a pause, for a restart to continue from.
+
+    With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
+    """
+    desk, saved = Desk(run, gate_only), Path(state_file) if state_file else None
     reviews = _Reviews(desk)
     hooks = _Recorder(desk, options.pop("hooks", None) or RunHooks())
     if saved and saved.exists():
         input = await RunState.from_string(agent, saved.read_text("utf-8"), context_override=options.get("context"))
     elif not isinstance(input, RunState):
-        _record_input(run, input)
+        _record_input(desk, input)
     while True:
         if isinstance(input, RunState):
             await reviews.answer(input)
@@ -117,7 +126,7 @@ class _Recorder(RunHooks[Any]):
         await self._inner.on_agent_end(context, agent, output)
 
     async def on_handoff(self, context: RunContextWrapper[Any], from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
-        self._desk.run.event("handoff", {"from": from_agent.name, "to": to_agent.name}, actor=from_agent.name)
+        self._desk.record("handoff", {"from": from_agent.name, "to": to_agent.name}, actor=from_agent.name)
         await self._inner.on_handoff(context, from_agent, to_agent)
 
     async def on_llm_start(
@@ -131,12 +140,14 @@ class _Recorder(RunHooks[Any]):
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         text = "".join(ItemHelpers.extract_text(item) or "" for item in response.output)
         usage = {"input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
-        self._desk.model_answered(_model_name(agent), self._model_call, text, usage, actor=agent.name)
+        self._desk.model_answered(
+            _model_name(agent), self._model_call, text, usage, response.response_id, actor=agent.name
+        )
         await self._inner.on_llm_end(context, agent, response)
 
     async def on_tool_start(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool) -> None:
-        await self._desk.run.aobey()
         args = parsed_args(getattr(context, "tool_arguments", None))
+        await self._desk.obey_before(tool.name, args, _call_id(context, tool))
         self._desk.called(tool.name, args, _call_id(context, tool), actor=agent.name)
         await self._inner.on_tool_start(context, agent, tool)
 
@@ -162,10 +173,10 @@ def _model_name(agent: Agent[Any]) -> str:
     return model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
 
 
-def _record_input(run: Run, input: Any) -> None:
+def _record_input(desk: Desk, input: Any) -> None:
     for item in [{"role": "user", "content": input}] if isinstance(input, str) else to_json(input):
         if "role" in item:
-            run.message(item["role"], item.get("content"))
+            desk.message(item["role"], item.get("content"))
 
 
 def _save(path: Path, text: str) -> None:

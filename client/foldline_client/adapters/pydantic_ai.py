@@ -28,12 +28,16 @@ from .desk import Decision, Desk
 
 @dataclass
 class Foldline(AbstractCapability[Any]):
-    """Records and gates a run. Pass it as `agent.run(prompt, capabilities=[Foldline(run)])`."""
+    """Records and gates a run. Pass it as `agent.run(prompt, capabilities=[Foldline(run)])`.
+
+    With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
+    """
 
     run: Run
+    gate_only: bool = False
 
     def __post_init__(self) -> None:
-        self._desk = Desk(self.run)
+        self._desk = Desk(self.run, self.gate_only)
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -41,7 +45,7 @@ class Foldline(AbstractCapability[Any]):
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         if ctx.prompt is not None:
-            self.run.message("user", ctx.prompt)
+            self._desk.message("user", ctx.prompt)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
@@ -51,14 +55,16 @@ class Foldline(AbstractCapability[Any]):
         self._desk.model_asked(model, call_id, actor=_actor(ctx))
         response: ModelResponse = await handler(request_context)
         usage = {"input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
-        self._desk.model_answered(model, call_id, response.text or "", usage, actor=_actor(ctx))
+        self._desk.model_answered(
+            model, call_id, response.text or "", usage, response.provider_response_id, actor=_actor(ctx)
+        )
         return response
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
-        await self.run.aobey()
         call_id, actor = call.tool_call_id, _actor(ctx)
+        await self._desk.obey_before(call.tool_name, call.args_as_dict(), call_id)
         self._desk.called(call.tool_name, call.args_as_dict(), call_id, actor=actor)
         try:
             result = await handler(args)

@@ -1,0 +1,130 @@
+"""Real frameworks under real instrumentations and the gate: a ticket is one run, and nothing in it is told twice."""
+
+import json
+import os
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+
+import pytest
+
+from .console import CLIENT, approve, edit, eventually, reject
+
+SET_UPS = [
+    (framework, mode) for framework in ("pydantic_ai", "langgraph") for mode in ("full", "gate_only", "function")
+]
+LOOKUP = ("lookup", {"order": "A"}, "ok")
+
+
+def refund(amount, status):
+    return ("refund", {"order": "A", "amount": amount}, status)
+
+
+def start(module, *arguments):
+    environment = os.environ | {"OTEL_SDK_DISABLED": "false", "PYTHONPATH": str(CLIENT)}
+    return subprocess.Popen(
+        [sys.executable, "-m", f"tests.{module}", *arguments], env=environment, stdout=subprocess.PIPE
+    )
+
+
+def counted(process):
+    return json.loads(process.communicate(timeout=120)[0].splitlines()[-1])
+
+
+def run_ids(console):
+    return {run["run"] for run in console.api("/runs?limit=1000")["runs"]}
+
+
+def outcomes(watched):
+    return [each["outcome"] for each in watched.console.api("/approvals")["approvals"] if each["run"] == watched.id]
+
+
+@pytest.mark.parametrize(("framework", "mode"), SET_UPS)
+@pytest.mark.parametrize(
+    ("answer", "call", "outcome"),
+    [
+        (approve, refund(120, "ok"), "succeeded"),
+        (edit(amount=60), refund(60, "ok"), "succeeded"),
+        (reject, refund(120, "rejected"), None),
+    ],
+    ids=["approve", "edit", "reject"],
+)
+def test_a_ticket_is_one_run(watched, framework, mode, answer, call, outcome):
+    before = run_ids(watched.console)
+    watched.answers(answer)
+    own = counted(start("traced_agent", framework, watched.id, mode))
+
+    view = watched.view()
+    assert run_ids(watched.console) - before == {watched.id}
+    assert any("span" in event["data"] for event in watched.events("model.responded"))
+    assert (sorted(watched.calls()), watched.findings(), outcomes(watched)) == ([LOOKUP, call], [], [outcome])
+    assert [[tool, args] for tool, args, status in sorted(watched.calls()) if status == "ok"] == own["ran"]
+    assert (view["status"], view["usage"]) == ("completed", {"input_tokens": own["tokens"], "output_tokens": 3})
+    assert sorted(message["content"] for message in view["messages"]) == ["Done.", "Refund A."]
+    assert any("span" not in each["data"] for each in watched.events("model.responded")) == (mode == "full")
+
+
+@pytest.mark.parametrize(("framework", "mode"), SET_UPS)
+def test_a_crash_while_waiting_and_a_restart_are_one_run(watched, framework, mode):
+    before = run_ids(watched.console)
+    process = start("traced_agent", framework, watched.id, mode, "crash")
+    eventually(watched.pending)
+    Path("die").touch()
+    first = counted(process)
+    watched.answers(approve)
+    second = counted(start("traced_agent", framework, watched.id, mode))
+
+    ran = [[tool, args] for tool, args, status in watched.calls() if status == "ok"]
+    assert sorted(ran, key=str) == sorted(first["ran"] + second["ran"], key=str)
+    assert (run_ids(watched.console) - before, watched.findings()) == ({watched.id}, [])
+    assert outcomes(watched).count("succeeded") == 1
+    view = watched.view()
+    assert (view["status"], view["usage"]["input_tokens"]) == ("completed", first["tokens"] + second["tokens"])
+
+
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])
+def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, framework):
+    watched.answers(approve)
+    first, second = (counted(start("traced_agent", framework, watched.id, "function")) for _ in range(2))
+
+    assert [tool for tool, _ in first["ran"] + second["ran"]] == ["lookup", "refund", "lookup"]
+    assert (watched.findings(), outcomes(watched)) == ([], ["succeeded"])
+
+
+class Completions(BaseHTTPRequestHandler):
+    """Stands in for OpenAI: asks for a refund, then says that it is done."""
+
+    def do_POST(self):
+        turn = len(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"])
+        function = {"name": "refund", "arguments": '{"order": "A", "amount": 120}'}
+        asks = {"tool_calls": [{"id": "c1", "type": "function", "function": function}]}
+        message = {"role": "assistant", **(asks if turn == 1 else {"content": "Done."})}
+        reply = {"id": f"r{turn}", "model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
+        body = json.dumps(reply | {"choices": [{"index": 0, "finish_reason": "stop", "message": message}]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.mark.parametrize("first", ["logs", "spans"])
+def test_content_in_log_records_joins_its_span(watched, first):
+    before = run_ids(watched.console)
+    watched.answers(edit(amount=60))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as model:
+        Thread(target=model.serve_forever).start()
+        try:
+            assert start("logged_agent", watched.id, str(model.server_port), first).wait(120) == 0
+        finally:
+            model.shutdown()
+
+    view = watched.view()
+    assert [(message["role"], message["content"]) for message in view["messages"]] == [
+        ("user", "Refund A."),
+        ("assistant", "Done."),
+    ]
+    assert (watched.calls(), watched.findings()) == ([refund(60, "ok")], [])
+    assert (view["usage"]["input_tokens"], run_ids(watched.console) - before) == (20, {watched.id})
