@@ -55,10 +55,10 @@ def _give(approval: Approval) -> HttpResponse:
 
 @router.get("/approvals")
 def list_approvals(
-    request: ApiRequest, status: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
+    request: ApiRequest, status: str = "", outcome: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
 ) -> HttpResponse:
     """The project's approvals, newest first."""
-    rows, following = page_of(selectors.approvals_of(request.auth.project, status), cursor, limit)
+    rows, following = page_of(selectors.approvals_of(request.auth.project, status, outcome), cursor, limit)
     now = timezone.now()
     listing = {"approvals": [row.approval.as_json(now) for row in rows], "next": following}
     return reply(with_catching_up(request.auth.project, listing))

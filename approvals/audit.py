@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator
 
 import msgspec
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
+from approvals import selectors
 from approvals.core.model import Approval
 from approvals.models import ApprovalRow
 from runs.audit.hooks import ApprovalCells, ApprovalSource, Key
+from runs.core.timeline.titles import describe_changes
 from runs.evidence.audit_csv import as_json, cell
 
 _decode = msgspec.json.Decoder(Approval).decode
@@ -22,9 +25,16 @@ class StoredApprovals(ApprovalSource):
         for run, id, document in documents.iterator(8):
             yield (run, id), _cells(_decode(document))
 
+    def with_outcome(self, outcome: str) -> Q:
+        return _about(ApprovalRow.objects.filter(selectors.with_outcome(outcome)))
+
     def for_tool(self, tool: str) -> Q:
-        rows = ApprovalRow.objects.filter(run=OuterRef("run"), slug=OuterRef("approval"), seq__lte=OuterRef("seq"))
-        return Q(Exists(rows.filter(tool=tool)), approval__isnull=False)
+        return _about(ApprovalRow.objects.filter(tool=tool))
+
+
+def _about(rows: QuerySet[ApprovalRow]) -> Q:
+    own = rows.filter(run=OuterRef("run"), slug=OuterRef("approval"), seq__lte=OuterRef("seq"))
+    return Q(Exists(own), approval__isnull=False)
 
 
 def _cells(approval: Approval) -> ApprovalCells:
@@ -37,6 +47,10 @@ def _cells(approval: Approval) -> ApprovalCells:
         "risk": terms.risk,
         "digest": approval.digest,
         "requested_args": cell(as_json(request.args)),
-        "outcome": approval.outcome or "",
+        "outcome": approval.outcome_at(timezone.now()) or "",
+        "ran_args": cell(as_json(approval.ran_args)),
     }
-    return ApprovalCells(approval.seq, cell(request.tool or ""), cell(as_json(approval.args)), columns)
+    args, change = cell(as_json(approval.args)), cell(as_json(request.change))
+    effect = describe_changes(approval.changes)
+    ran_tool = approval.ran_tool or ""
+    return ApprovalCells(approval.seq, cell(request.tool or ""), args, change, columns, effect, ran_tool)

@@ -20,11 +20,13 @@ from runs.core.json.diff import Change, diff
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import JsonObject, same
 from runs.core.timeline.entries import EntryRow
+from runs.core.timeline.titles import describe, describe_changes
 from runs.display import labels
 from runs.models import Entry
 from runs.store import entries
 
 _STEPS = 4
+_RECORDS_READ = 4 * _STEPS  # A call and its result make one step, and some records have nothing to say.
 _EARLIER = 3
 _LONGEST_TITLE = 200
 _MOST_RECORDS = 100
@@ -40,6 +42,7 @@ class Step(NamedTuple):
 class Earlier(NamedTuple):
     row: ApprovalRow
     has_same_args: bool
+    edit: str
 
 
 @dataclass
@@ -61,13 +64,24 @@ class Card:
     @cached_property
     def version(self) -> str:
         """A hash that differs whenever the card would look different."""
-        around = [self.status, self.is_awaited, self.blocked_reason, self.row.run.control, self.row.run.name]
+        around = [
+            self.status,
+            self.outcome,
+            self.is_awaited,
+            self.blocked_reason,
+            self.row.run.control,
+            self.row.run.name,
+        ]
         earlier = [(each.row.pk, each.row.status, each.row.outcome) for each in self.earlier]
         return hashlib.sha256(f"{around}{earlier}{self.row.document}".encode()).hexdigest()[:10]
 
     @property
     def status(self) -> str:
         return self.approval.status_at(self.now)
+
+    @property
+    def outcome(self) -> str | None:
+        return self.approval.outcome_at(self.now)
 
     @property
     def is_pending(self) -> bool:
@@ -83,9 +97,28 @@ class Card:
         return 0 < len(summary.strip()) <= len(summary) <= _LONGEST_TITLE and "\n" not in summary
 
     @property
+    def is_titled_by_summary(self) -> bool:
+        return self.has_short_summary and not self.approval.has_other_args
+
+    @property
     def title(self) -> str:
+        """The runtime's summary, unless an edit has made it untrue."""
         request = self.approval.request
+        if self.approval.has_other_args:
+            return f"{request.tool or 'Arguments'}, edited: {describe(self.edit)}"
         return (request.summary if self.has_short_summary else request.tool) or "Change the state"
+
+    @property
+    def effect(self) -> str:
+        """What its change does, in a line."""
+        return describe_changes(self.approval.changes)
+
+    @cached_property
+    def deviation(self) -> list[Change]:
+        """How the arguments that ran differ from those on the card."""
+        approval = self.approval
+        is_comparable = approval.ran_args is not None and approval.ran_tool == approval.request.tool
+        return diff(approval.args, approval.ran_args) if approval.is_alarming and is_comparable else []
 
     @property
     def has_args(self) -> bool:
@@ -134,9 +167,9 @@ class Card:
         """Every value that the card may cut short, under the names that its links use."""
         request = self.approval.request
         diffs = {"changes": self.changes, "moved": self.moved, "edit": self.edit, "preview_diff": self.preview}
+        diffs["deviation"] = self.deviation
         return {
             **self.approval.as_json(self.now),
-            "requested_args": request.args,
             "change": request.change,
             "depends_on": request.depends_on,
             **{name: [change.as_json() for change in changes] for name, changes in diffs.items()},
@@ -150,21 +183,22 @@ def cards_of(who: Principal, rows: Sequence[ApprovalRow], held: Mapping[int, str
     now, decided = timezone.now(), _decided_before(rows)
     cards = [Card(row, who, now, earlier=_earlier_of(row, decided)) for row in rows]
     cards = [card for card in cards if not held or card.version != held.get(card.row.pk)]
-    # Twice as many as are shown: a call and its result make one step.
-    near = entries.within([(card.row.run_id, card.row.seq - 2 * _STEPS, card.row.seq - 1) for card in cards])
+    near = entries.within([(card.row.run_id, card.row.seq - _RECORDS_READ, card.row.seq - 1) for card in cards])
     for card in cards:
         card.steps = _steps_of(card.row, near)
     return cards
 
 
 def _steps_of(row: ApprovalRow, found: list[EntryRow]) -> list[Step]:
-    near = [each for each in found if each.run_id == row.run_id and row.seq - 2 * _STEPS <= each.seq < row.seq]
+    near = [each for each in found if each.run_id == row.run_id and row.seq - _RECORDS_READ <= each.seq < row.seq]
     answered = {each.begin_seq for each in near}
-    shown = [each for each in near if each.seq not in answered and not each.duplicate_of][-_STEPS:]
-    return [
+    near.sort(key=lambda each: (each.sort_time, each.seq))
+    steps = [
         Step(each.seq, labels.name_of(each), labels.title_of(each) or each.summary or "", each.outcome == "failed")
-        for each in shown
+        for each in near
+        if each.seq not in answered and not each.duplicate_of and each.type != "trace.source"
     ]
+    return ([step for step in steps if step.text or step.has_failed] or steps)[-_STEPS:]
 
 
 def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:
@@ -182,11 +216,15 @@ def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:
 
 def _earlier_of(row: ApprovalRow, decided: list[ApprovalRow]) -> list[Earlier]:
     return [
-        Earlier(other, bool(row.tool) and same(other.approval.args, row.approval.args))
+        Earlier(other, bool(row.tool) and same(other.approval.args, row.approval.args), _edit_of(other.approval))
         for other in decided
         if (other.run_id, other.tool) == (row.run_id, row.tool)
         and (row.closed_at is None or (other.closed_at is not None and other.closed_at < row.closed_at))
     ]
+
+
+def _edit_of(approval: Approval) -> str:
+    return describe(diff(approval.request.args, approval.args)) if approval.has_other_args else ""
 
 
 def records_of(row: ApprovalRow) -> list[Entry]:

@@ -12,7 +12,7 @@ from approvals.core import rules
 from approvals.core.model import Approval
 from approvals.core.policy import RISKS
 from approvals.models import ApprovalRow
-from approvals.selectors import approvals_of
+from approvals.selectors import approvals_of, with_outcome
 from runs.core import times
 from runs.core.problems import Problem
 from runs.core.text import label
@@ -31,6 +31,7 @@ class InboxFilters(NamedTuple):
     run: str = ""  # Any part of its id or name.
     status: str = ""  # In the history. "decided" is approved or rejected.
     by: str = ""  # In the history: "people" or "policy".
+    outcome: str = ""  # In the history.
     only_run: str = ""  # One run, by its whole id.
     cursor: str = ""
     # The overview's links use these to list exactly what it counted.
@@ -119,8 +120,11 @@ def history(who: Principal, filters: InboxFilters) -> InboxPage:
     if filters.status == "decided":
         closed = approvals_of(who.project).filter(status__in=DECIDED)
     else:
-        closed = approvals_of(who.project, filters.status).exclude(status="pending")
+        closed = approvals_of(who.project, filters.status)
+        closed = closed if filters.outcome else closed.exclude(status="pending")  # It may have run while pending.
     rows = _narrowed(closed, filters)
+    if filters.outcome:
+        rows = rows.filter(with_outcome(filters.outcome))
     if filters.by:
         rows = rows.filter(decided_by__startswith="user:" if filters.by == "people" else "policy:")
     return InboxPage(*page_of(rows, filters.cursor, ROWS_A_PAGE))

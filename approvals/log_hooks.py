@@ -24,8 +24,8 @@ from runs.store import wakeups
 from runs.store.writer import AppendHooks, Writer
 
 # Sent inside the transaction with `project`, `approval` and `change`, which is
-# "requested", "escalated", or the status that closed it.
-# A request that no person was asked about, since the policy settled it, is not announced.
+# "requested", "escalated", the status that closed it, an alarming outcome, or "cleared" once that no longer holds.
+# A request that no person was asked about, since the policy settled it, is announced only for such an outcome.
 approval_changed = Signal()
 
 
@@ -71,7 +71,9 @@ class ApprovalHooks(AppendHooks):
         return Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, decimal_args)
 
     def admit(self, event: Event) -> JsonObject | None:
-        by, is_call = self.writer.context.by, event.type == "tool.called"
+        # A tool's span has the arguments that ran on its result. Its start may be stored as the model's request.
+        is_span = event.type == "tool.result" and "seen_in" not in event.data and span_of(event) is not None
+        by, is_call = self.writer.context.by, event.type == "tool.called" or (is_span and "args" in event.data)
         if event.type == "approval.requested":
             request = request_of(event)
             subject = self._subject(request.tool, request.args, by, event.actor, request.change, request.decimal_args)
@@ -124,6 +126,11 @@ class ApprovalHooks(AppendHooks):
                 writer.add(halt, rules.SYSTEM)
         if self.approvals.changed:
             writer.topics.add(wakeups.APPROVALS)
+        for id, before in self.approvals.changed.items():
+            approval = self.approvals.get(id)
+            if approval.outcome != (before and before.outcome):
+                self._to_announce += [(id, "cleared")] * bool(before and before.is_alarming)
+                self._to_announce += [(id, approval.outcome or "")] * approval.is_alarming
         for id, change in self._to_announce:
             if id in self.approvals.changed:
                 approval_changed.send(None, project=self.project, approval=self.approvals.get(id), change=change)

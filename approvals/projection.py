@@ -6,8 +6,9 @@ from approvals.core import model
 from approvals.core.model import Approval
 from approvals.models import ApprovalDraft, ApprovalRow
 from runs.core.events.event import approval_id
-from runs.core.fold.lifecycle import ENDINGS
+from runs.core.events.records import Record
 from runs.core.problems import not_found
+from runs.store import record_lines
 from runs.store.projections.base import Applied, Projection
 
 _PUBLISHED_AT_ONCE = 50
@@ -20,7 +21,7 @@ class Approvals(Projection):
     def start(self) -> None:
         self._table: type[ApprovalDraft | ApprovalRow] = ApprovalDraft if self.is_refold else ApprovalRow
         self._rows: dict[str, ApprovalDraft | ApprovalRow] = {}  # Those that this transaction has read or changed.
-        self.changed: set[str] = set()
+        self.changed: dict[str, Approval | None] = {}  # Each as it was before this transaction.
         self._unsaved: dict[str, None] = {}  # In the order of their requests, which lists go by.
 
     def find(self, id: str | None) -> Approval | None:
@@ -43,28 +44,23 @@ class Approvals(Projection):
             return
         if record.type == "approval.requested":
             self._put(model.opened(record, fold))
-        elif not record.is_copy:
-            operation = effect.began or effect.ended
-            if approval := self.find(approval_id(record) or (operation.approval if operation else None)):
-                self._put(model.evolve(approval, record, fold))
-            if record.type in ENDINGS or record.type == "run.started":
-                self._doubt_running_actions()
+        elif record.type.startswith("approval.") and (approval := self.find(approval_id(record))):
+            self._put(model.evolve(approval, record, fold))
+        for id in dict.fromkeys(effect.approvals):
+            self._put(model.with_outcome(self.get(id), fold, self._record_at))
         for approval in self.pending() if effect.changes else ():
             if approval.request.depends_on_state:
                 self._put(model.after_state_change(approval, fold))
 
-    def _doubt_running_actions(self) -> None:
-        stored = self._table.objects.filter(run=self.run, outcome="running").values_list("slug", flat=True)
-        for approval in map(self.get, [*stored, *self._rows]):
-            if approval.outcome == "running":
-                self._put(model.in_doubt(approval))
+    def _record_at(self, seq: int) -> Record:
+        return next(record_lines.at(self.run, [seq]))
 
     def _put(self, approval: Approval) -> None:
         row = self._rows.get(approval.id) or self._table(run=self.run)
         if row.document != msgspec.json.encode(approval).decode():
+            self.changed.setdefault(approval.id, row.approval if row.document else None)
             row.fill(approval)
             self._rows[approval.id], self._unsaved[approval.id] = row, None
-            self.changed.add(approval.id)
 
     def flush(self) -> None:
         for id in self._unsaved:

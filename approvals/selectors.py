@@ -10,13 +10,24 @@ from approvals import store
 from approvals.core.model import STATUSES, Approval
 from approvals.models import ApprovalRow
 from runs.core.events.run_ids import RUN_ID
+from runs.core.fold.outcomes import ALARMING, ALARMS, NOT_RUN, UNCLAIMED, check_outcome
 from runs.core.problems import Problem, not_found
 from runs.selectors.runs import get_run
 
 
-def approvals_of(project: Project, status: str = "") -> QuerySet[ApprovalRow]:
+def with_outcome(outcome: str) -> Q:
+    """A condition for the rows with this outcome now, as `Approval.outcome_at` gives it."""
+    check_outcome(outcome)
+    lapsed = Q(outcome=UNCLAIMED, expires_at__lte=timezone.now())
+    if outcome == ALARMING:
+        return Q(outcome__in=ALARMS)
+    return Q(outcome=outcome) | lapsed if outcome == NOT_RUN else Q(outcome=outcome) & ~lapsed
+
+
+def approvals_of(project: Project, status: str = "", outcome: str = "") -> QuerySet[ApprovalRow]:
     """A project's approvals. One past its deadline counts as expired, also in the moment before that is logged."""
     rows = ApprovalRow.objects.filter(project=project)
+    rows = rows.filter(with_outcome(outcome)) if outcome else rows
     overdue = Q(status="pending", expires_at__lte=timezone.now())
     if status and status not in STATUSES:
         raise Problem("bad_parameter", f"status must be one of: {', '.join(STATUSES)}.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.access import Principal
@@ -14,6 +15,7 @@ from approvals.models import ApprovalRow
 from runs import log
 from runs.core.events.event import Event, check_size, normalise
 from runs.core.events.run_ids import check_run_id
+from runs.core.fold.outcomes import NOT_RUN, UNCLAIMED
 from runs.core.json.values import Json, JsonObject, repair
 from runs.core.problems import Problem
 from runs.live import presence
@@ -157,8 +159,7 @@ def after_restore(by: str = "cli") -> tuple[int, int]:
     """Expire the usable approvals and pause the open runs, since agents may have gone on. Return both counts."""
     refold.catch_up()
     reason = "Restored from a backup: the run may have gone on since."
-    usable = ApprovalRow.objects.filter(status__in=("pending", "approved"))
-    usable = usable.exclude(outcome__in=("running", "succeeded", "failed", "in doubt"))
+    usable = ApprovalRow.objects.filter(Q(status="pending") | Q(status="approved", outcome__in=(UNCLAIMED, NOT_RUN)))
     rows = list(usable.select_related("project", "run").defer("document"))
     for row in rows:
         with log.writing(row.project, by, row.run.slug) as transaction:

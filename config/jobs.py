@@ -11,6 +11,7 @@ from accounts import cleanup, second_factor
 from approvals import services
 from approvals.notifications import outbox
 from config.forms import submissions
+from runs.importing import otlp_logs
 from runs.live import hub
 from runs.store import refold
 from runs.upkeep import retention
@@ -25,6 +26,7 @@ JOBS: dict[Job, float] = {
     services.note_listeners: 4,
     refold.catch_up_in_background: 5,
     submissions.forget_old: 60,
+    otlp_logs.release_overdue: 30,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
     second_factor.encrypt_stored: 3600,

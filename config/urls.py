@@ -10,6 +10,7 @@ urlpatterns = [
     path("metrics", metrics.view, name="metrics"),
     path("api/v1/", api.urls),
     path("v1/traces", traces.export, name="traces"),
+    path("v1/logs", traces.export_logs, name="logs"),
     path("p/<project>/pending/", views.pending_count, name="pending_count"),
     path("", include("accounts.urls")),
     path("", include("runs.urls")),

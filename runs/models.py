@@ -1,6 +1,6 @@
 """The tables of runs. `StoredRecord` is the truth, and most others are projections of it: see `runs.store.projections`.
 
-`Trace`, `Tombstone` and `ProjectSettings` are not projections, and no rebuild remakes them.
+`Trace`, `WaitingLog`, `Tombstone` and `ProjectSettings` are not projections, and no rebuild remakes them.
 
 Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
 which would cost a lookup for each row: only code that holds the run's lock writes to them.
@@ -38,7 +38,7 @@ class Run(models.Model):
     errors = models.IntegerField(default=0)
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
-    cost = models.BigIntegerField(default=0)  # In millionths.
+    cost = models.BigIntegerField(default=0)  # Times `runs.core.fold.usage.COST_SCALE`.
     budget = models.TextField(default="{}")  # JSON: the run's own `limits`, and what it has `used`.
     minimap = models.TextField(default="")  # For the scrubber: see runs.core.timeline.minimap.
     snapshot_credit = models.BigIntegerField(default=0)  # Bytes of changes until the next snapshot.
@@ -106,13 +106,15 @@ class Entry(models.Model):
     # A call, model request or step and its result point at each other. Both carry outcome and duration.
     begin_seq = models.IntegerField(null=True)
     end_seq = models.IntegerField(null=True)
-    outcome = models.TextField(null=True)  # pending, ok, failed or rejected.
+    outcome = models.TextField(null=True)  # pending, ok, failed, rejected or unknown.
     duration = models.BigIntegerField(null=True)
-    duplicate_of = models.IntegerField(null=True)  # The earlier record that this one duplicates. It has no row.
+    duplicate_of = models.IntegerField(null=True)  # The record that has the row for the same thing.
+    is_span = models.BooleanField(null=True)
 
     # The indexes in the view that the record wrote, and the view's totals after it.
     message = models.IntegerField(null=True)
     call = models.IntegerField(null=True)
+    is_refused = models.BooleanField(null=True)  # Its call was rejected, though the record does not say so.
     status = models.TextField()
     messages = models.IntegerField()
     calls = models.IntegerField()
@@ -130,6 +132,14 @@ class Entry(models.Model):
                 name="entry_approvals",
             ),
         ]
+
+
+class MissingSpan(models.Model):
+    """A span that others name as their parent, and that has not arrived."""
+
+    pk = models.CompositePrimaryKey("run_id", "span")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="missing_spans", db_index=False, db_constraint=False)
+    span = models.TextField()
 
 
 class Snapshot(models.Model):
@@ -197,15 +207,32 @@ class SearchBlock(models.Model):
 
 
 class Trace(models.Model):
-    """The run that a trace's spans go to, fixed by the first request that held one. It is removed with the run."""
+    """The run that a trace's spans go to, fixed by the first request that held one. It is removed with the run.
+
+    A span that went to another run than its trace has a row too, under the id of its event.
+    """
 
     pk = models.CompositePrimaryKey("project_id", "trace")
     project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
-    trace = models.CharField(max_length=64)
+    trace = models.TextField()
     run = models.CharField(max_length=200)
 
     class Meta:
         indexes = [models.Index(fields=["project", "run"], name="trace_by_run")]
+
+
+class WaitingLog(models.Model):
+    """A span's log records, kept for minutes. Only the span says which run they go to, and it may come later."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    trace = models.CharField(max_length=80)
+    span = models.CharField(max_length=80)
+    by = models.TextField()
+    received = models.DateTimeField(db_index=True)
+    encrypted = models.BinaryField()  # They are not masked yet.
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "trace"], name="log_by_trace")]
 
 
 class Tombstone(models.Model):

@@ -1,5 +1,6 @@
 """An approval's state. `opened` makes one from its request, and `evolve` applies each later record to it."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,15 +11,36 @@ from approvals.core.policy import Terms
 from approvals.core.request import Request, dependencies_of, hashes_at
 from runs.core import times
 from runs.core.events.records import Record
+from runs.core.fold import outcomes
 from runs.core.fold.approval_index import CLOSINGS
 from runs.core.fold.fold import Fold
-from runs.core.fold.pairing import outcome_of
 from runs.core.json import pointers
 from runs.core.json.changes import DoesNotApply
 from runs.core.json.diff import diff
-from runs.core.json.values import JsonObject, fingerprint
+from runs.core.json.values import JsonObject, as_text, fingerprint, same
 
 STATUSES = ("pending", "approved", "rejected", "expired", "cancelled", "stale")
+
+
+class Reason(msgspec.Struct, frozen=True):
+    """What one person said with a vote, an edit or a decision."""
+
+    by: str
+    decision: str
+    reason: str
+    lapsed: bool = False  # The request has changed since.
+
+
+class Execution(msgspec.Struct, frozen=True):
+    """The call that an outcome speaks of."""
+
+    seq: int  # Of its timeline row.
+    args_seq: int  # Of the record with its arguments, or 0 if the log does not hold them.
+    is_repeat: bool = False
+    has_result: bool = True
+    # These two are set only where they may not be the approved ones.
+    tool: str | None = None
+    args: Any = None
 
 
 class Approval(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +60,8 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     escalated: bool = False
     args: Any  # The arguments to run, edits included.
     edited: bool = False
+    edited_by: str | None = None
+    reasons: list[Reason] = []
     votes: list[str] = []
     # Whose votes an edit or a moved value has voided.
     voided_votes: list[str] = msgspec.field(default_factory=list, name="lapsed")
@@ -51,11 +75,13 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
 
     closed_at: datetime | None = None
     closed_seq: int | None = None
+    was_granted: bool = False  # Even if it has expired or been withdrawn since.
     decided_by: str | None = None
     reason: str | None = None
     claimed_at: datetime | None = None
     claimant: str | None = None  # A hash.
-    outcome: str | None = None  # unclaimed, running, succeeded, failed or in doubt.
+    outcome: str | None = None  # The fold's: see `runs.core.fold.outcomes`.
+    ran: Execution | None = None
 
     @property
     def needed(self) -> int:
@@ -74,6 +100,33 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
         """The status at a time. Past its deadline it is expired, whether or not that has been logged yet."""
         return "expired" if self.status == "pending" and now >= self.expires_at else self.status
 
+    def outcome_at(self, now: datetime) -> str | None:
+        """The outcome at a time. Past its deadline it can no longer be claimed."""
+        return outcomes.NOT_RUN if self.outcome == outcomes.UNCLAIMED and now >= self.expires_at else self.outcome
+
+    @property
+    def deciders(self) -> list[str]:
+        return self.votes if self.was_granted and self.votes else [self.decided_by] if self.decided_by else []
+
+    @property
+    def is_alarming(self) -> bool:
+        return self.outcome in outcomes.ALARMS
+
+    @property
+    def has_other_args(self) -> bool:
+        """Whether an edit has left other arguments than were asked for, so that the summary no longer holds."""
+        return self.edited and not same(self.args, self.request.args)
+
+    @property
+    def ran_tool(self) -> str | None:
+        return (self.ran.tool or self.request.tool) if self.ran else None
+
+    @property
+    def ran_args(self) -> Any:
+        if self.ran is None or not self.ran.args_seq:
+            return None
+        return self.ran.args if self.is_alarming else self.args
+
     def as_json(self, now: datetime) -> JsonObject:
         request, terms = self.request, self.terms
         return {
@@ -83,6 +136,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "status": self.status_at(now),
             "tool": request.tool,
             "args": self.args,
+            "requested_args": request.args,
             "summary": request.summary,
             "preview": request.preview,
             "digest": self.digest,
@@ -103,15 +157,20 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "expires_at": times.stamp(self.expires_at),
             "decided_by": self.decided_by,
             "reason": self.reason,
+            "reasons": msgspec.to_builtins(self.reasons),
             "edited": self.edited,
             "masked": self.masked,
             "claimed_at": self.claimed_at and times.stamp(self.claimed_at),
-            "outcome": self.outcome,
+            "outcome": self.outcome_at(now),
+            "ran_tool": self.ran_tool,
+            "ran_args": self.ran_args,
+            "ran_seq": self.ran and self.ran.seq,
         }
 
 
 def opened(record: Record, fold: Fold) -> Approval:
     request, terms = msgspec.convert(record.data, Request), msgspec.convert(record.policy, Terms)
+    request = replace(request, args={}) if request.args is None else request
     asked_at = times.parse(record.recorded_at)
     approval = Approval(
         id=record.id or "",
@@ -125,7 +184,7 @@ def opened(record: Record, fold: Fold) -> Approval:
         mask_lengths=record.mask_lengths or {},
         terms=terms,
         expires_at=asked_at + timedelta(seconds=min(terms.expires_in, request.expires_in or terms.expires_in)),
-        args={} if request.args is None else request.args,
+        args=request.args,
     )
     return _recomputed(approval, fold)
 
@@ -169,7 +228,9 @@ def after_state_change(approval: Approval, fold: Fold) -> Approval:
 
 
 def _without_votes(approval: Approval) -> Approval:
-    return replace(approval, votes=[], voided_votes=list(dict.fromkeys([*approval.voided_votes, *approval.votes])))
+    voided_votes = list(dict.fromkeys([*approval.voided_votes, *approval.votes]))
+    reasons = [replace(each, lapsed=True) for each in approval.reasons]
+    return replace(approval, votes=[], voided_votes=voided_votes, reasons=reasons)
 
 
 def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approval:
@@ -184,17 +245,18 @@ def evolve(approval: Approval, record: Record, fold: Fold) -> Approval:
     if name in ("approval.voted", "approval.approved"):
         if "edit" in data:
             approval = edited(approval, data["args"], msgspec.convert(data["edit"]["policy"], Terms), at)
+            approval = replace(approval, edited_by=record.by)
         voided_votes = [voter for voter in approval.voided_votes if voter not in data["voters"]]
         approval = replace(approval, votes=data["voters"], voided_votes=voided_votes)
+    if name in ("approval.voted", "approval.approved", "approval.rejected") and data.get("reason"):
+        said = Reason(record.by, "reject" if name == "approval.rejected" else "approve", as_text(data["reason"]))
+        approval = replace(approval, reasons=[*approval.reasons, said])
     if name in CLOSINGS:  # Of two withdrawals, the first one counts.
         return approval if approval.status == "cancelled" else _closed(approval, record, at, fold)
     if name == "approval.escalated":
         return replace(approval, escalated=True)
     if name == "approval.claimed":
-        return replace(approval, claimed_at=at, claimant=data["claimant"], outcome="running")
-    if name in ("tool.called", "tool.result") and approval.status == "approved" and approval.outcome != "succeeded":
-        ending = "succeeded" if outcome_of(data) == "ok" else "failed"
-        return replace(approval, outcome="running" if name == "tool.called" else ending)
+        return replace(approval, claimed_at=at, claimant=data["claimant"])
     return approval
 
 
@@ -212,10 +274,25 @@ def _closed(approval: Approval, record: Record, at: datetime, fold: Fold) -> App
     if status != "approved":
         return approval
     hashes = hashes_at(list(approval.dependency_hashes), fold.state.value) if approval.dependency_hashes else {}
-    # With no tool there is nothing left to run: the change has just been committed.
-    return replace(approval, dependency_hashes=hashes, outcome="unclaimed" if approval.request.tool else "succeeded")
+    return replace(approval, dependency_hashes=hashes, was_granted=True, reason=_approvers_reasons(approval))
 
 
-def in_doubt(approval: Approval) -> Approval:
-    """The approval once its run has ended or resumed while the action had no result."""
-    return replace(approval, outcome="in doubt")
+def _approvers_reasons(approval: Approval) -> str | None:
+    """What the agent is told: every reason that still stands, with names if there are several."""
+    standing = [each for each in approval.reasons if not each.lapsed]
+    if len(standing) > 1:
+        return "\n".join(f"{each.by.removeprefix('user:')}: {each.reason}" for each in standing)
+    return standing[0].reason if standing else None
+
+
+def with_outcome(approval: Approval, fold: Fold, record_at: Callable[[int], Record]) -> Approval:
+    """The approval with the fold's verdict on it."""
+    name, use, is_repeat = outcomes.outcome_of_approval(fold.folded.approvals.by_id[approval.id])
+    if approval.status == "approved" and not approval.request.tool and name not in outcomes.ALARMS:
+        return replace(approval, outcome="succeeded", ran=None)  # There is nothing to run: its change is committed.
+    ran = use and Execution(use.row, use.args_seq, is_repeat, use.state != "running")
+    if ran and name in outcomes.ALARMS:
+        data = record_at(ran.args_seq or ran.seq).data
+        args = data.get("args")
+        ran = replace(ran, tool=as_text(data.get("tool")) or None, args={} if args is None else args)
+    return replace(approval, outcome=name, ran=ran)

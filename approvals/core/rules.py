@@ -10,6 +10,7 @@ from approvals.core.model import Approval
 from approvals.core.policy import Terms, strictest
 from approvals.core.request import hashes_at
 from runs.core.events.event import Event
+from runs.core.fold.outcomes import NOT_RUN, UNCLAIMED
 from runs.core.json import pointers
 from runs.core.json.values import Json, JsonObject, same
 from runs.core.problems import Problem, conflict, forbidden
@@ -228,7 +229,7 @@ def cancel(approval: Approval, by: str, reason: str, now: datetime) -> Verdict:
 
 def is_approved_and_unclaimed(approval: Approval) -> bool:
     """Approved, with an action that has yet to run."""
-    return approval.status == "approved" and approval.outcome == "unclaimed"
+    return approval.status == "approved" and approval.outcome in (UNCLAIMED, NOT_RUN) and not approval.claimant
 
 
 def _not_the_asker(verb: str) -> Problem:

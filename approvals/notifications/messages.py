@@ -1,5 +1,6 @@
 """The text of notifications. Arguments never leave the server: the link leads to them, behind the sign-in."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from approvals.core.model import Approval
@@ -9,8 +10,9 @@ from runs.core.text import clip
 
 _FIELDS = (
     *("id", "run", "status", "tool", "summary", "risk", "rule", "needed", "votes", "group"),
-    *("requested_by", "expires_at", "decided_by", "reason", "edited"),
+    *("requested_by", "expires_at", "decided_by", "reason", "edited", "outcome", "ran_tool"),
 )
+_DECIDED = ("approved", "rejected")
 # Look-alikes for what a chat service or mail reader would take as markup, a mention or a command.
 _INERT = str.maketrans("<>[]@*`~|\\&", "‹›［］＠∗ˋ∼∣∖＆")
 
@@ -19,7 +21,16 @@ def payload_of(approval: Approval, project: str, change: str, at: datetime) -> J
     """The body of a webhook, still without its link."""
     fields = approval.as_json(at)
     data = {name: clip(value, 1000) if isinstance(value := fields[name], str) else value for name in _FIELDS}
-    return {"type": f"approval.{change}", "timestamp": times.stamp(at), "data": {"project": project, **data}}
+    data["deciders"] = approval.deciders
+    data["reasons"] = [each | {"reason": clip(each["reason"], 1000)} for each in fields["reasons"]]
+    if approval.has_other_args:  # The runtime's summary is of other arguments, and the new ones may not be sent.
+        data["summary"] = f"{data['tool']}, with arguments edited by {_name(approval.edited_by or '')}"
+    name = f"approval.{change.replace(' ', '_')}"
+    return {"type": name, "timestamp": times.stamp(at), "data": {"project": project, **data}}
+
+
+def _name(by: str) -> str:
+    return by.removeprefix("user:")
 
 
 def inert(text: str) -> str:
@@ -40,8 +51,22 @@ def title_and_text(payload: JsonObject) -> tuple[str, str]:
         lines.append(f"Risk: {data['risk']}. Approvers needed: {data['needed']}.")
         lines.append(f"Expires {data['expires_at'][:16].replace('T', ' ')} UTC")
     else:
-        lines += [
-            f"{label}: {inert(data[key])}" for label, key in (("By", "decided_by"), ("Reason", "reason")) if data[key]
-        ]
+        lines += _how_it_ended(data, change)
     subject = inert(data["summary"] or data["tool"] or "a change to the state")
-    return f"{opening or change.capitalize()}: {subject}", "\n".join([*lines, data["url"]])
+    return f"{opening or change.replace('_', ' ').capitalize()}: {subject}", "\n".join([*lines, data["url"]])
+
+
+def _how_it_ended(data: JsonObject, change: str) -> Iterator[str]:
+    if change == "ran_unapproved":
+        yield f"{inert(data['ran_tool'] or 'It')} ran without being approved. The request is {data['status']}."
+    elif change == "ran_differently":
+        yield f"{inert(data['ran_tool'] or 'It')} ran, but not as approved. The link shows what ran."
+    # Messages that an earlier release queued have no `deciders` or `reasons`.
+    if data["decided_by"]:
+        verb = f"{data['status'].capitalize()} by" if change.startswith("ran_") and data["status"] in _DECIDED else "By"
+        yield f"{verb}: {', '.join(map(inert, data.get('deciders') or [data['decided_by']]))}"
+    standing = [each for each in data.get("reasons", ()) if not each["lapsed"]]
+    if data["status"] == "approved" and len(standing) > 1:
+        yield from (f"Reason of {inert(_name(each['by']))}: {inert(each['reason'])}" for each in standing)
+    elif data["reason"]:
+        yield f"Reason: {inert(data['reason'])}"

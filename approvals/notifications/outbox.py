@@ -15,21 +15,30 @@ from approvals.core.model import Approval
 from approvals.models import Delivery, Target
 from approvals.notifications import messages, sender_process, targets
 from runs.core import times
-from runs.core.json.values import JsonObject, dumps, loads
+from runs.core.fold.outcomes import ALARMS
+from runs.core.json.values import JsonObject, dumps, fingerprint, loads
 
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 7200, 36000)
 _LEASE = timedelta(seconds=targets.LONGEST_JOB + 30)  # After a crash in mid-send, another try follows this late.
 _KEPT = timedelta(days=30)
+_GRACE = timedelta(seconds=5)
 
 _senders = ThreadPoolExecutor(4, thread_name_prefix="notify")
 _under_way: dict[int, Future[None]] = {}
 
 
 def on_approval_changed(project: Project, approval: Approval, change: str, **signal: Any) -> None:
-    kind = change if change in ("requested", "escalated") else "decided"
+    # An alarm about a call with no result yet waits a moment: that result may say that the call was turned away.
+    early_id = f"msg_{fingerprint([project.name, approval.run, approval.id, approval.seq])[:32]}"
+    if change == "cleared":
+        Delivery.objects.filter(target__project=project, message_id=early_id, attempts=0).delete()
+        return
+    kind, is_alarm = change if change in ("requested", "escalated") else "decided", change in ALARMS
+    is_early = is_alarm and approval.ran is not None and not approval.ran.has_result
     for target in Target.objects.filter(project=project):
-        if kind in target.notify_on:
-            _queue(target, messages.payload_of(approval, project.name, change, timezone.now()))
+        if is_alarm or kind in target.notify_on:
+            payload = messages.payload_of(approval, project.name, change, timezone.now())
+            _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 
 
 def queue_test(target: Target) -> None:
@@ -37,9 +46,9 @@ def queue_test(target: Target) -> None:
     _queue(target, {"type": "target.test", "timestamp": stamp, "data": {"project": target.project.name}})
 
 
-def _queue(target: Target, payload: JsonObject) -> None:
-    message_id = f"msg_{secrets.token_hex(16)}"
-    target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=timezone.now())
+def _queue(target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta()) -> None:
+    message_id = message_id or f"msg_{secrets.token_hex(16)}"
+    target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=timezone.now() + wait)
 
 
 def retry_failed(target: Target) -> int:

@@ -6,6 +6,7 @@ from django.utils.text import get_text_list
 from accounts.access import Principal
 from approvals import inbox, run_header
 from approvals.cards import Card, cards_of
+from approvals.core.model import Approval
 from runs.core import text
 from runs.core.json.values import Json
 from runs.display.text import space_out_json
@@ -41,6 +42,12 @@ def display_name(by: str | None) -> str:
 @register.filter
 def display_names(people: list[str]) -> str:
     return get_text_list([display_name(by) for by in people], "and")
+
+
+@register.filter
+def deciders(approval: Approval) -> str:
+    """Everyone who approved it, or the one who rejected it."""
+    return display_names(approval.deciders)
 
 
 @register.filter

@@ -15,6 +15,7 @@ from approvals.core.policy import RISKS
 from approvals.inbox import InboxFilters
 from approvals.views.decisions import Draft
 from runs.core import times
+from runs.core.fold import outcomes
 from runs.core.periods import parse_bound
 from runs.display import text
 from runs.web.parameters import choice, number
@@ -32,6 +33,7 @@ def _filters(query: QueryDict) -> InboxFilters:
         risk=choice(query, "risk", RISKS),
         status=choice(query, "status", _CLOSED),
         by=choice(query, "by", ("people", "policy")),
+        outcome=choice(query, "outcome", outcomes.CHOICES),
         only_tool=query.get("only_tool", ""),
         since=parse_bound("since", query.get("since", "").strip(), now),
         until=parse_bound("until", query.get("until", "").strip(), now),
@@ -43,7 +45,7 @@ def _filters(query: QueryDict) -> InboxFilters:
 @page()
 def inbox_page(request: HttpRequest, who: Principal) -> HttpResponse:
     filters = _filters(request.GET)
-    context = {"filters": filters, "risks": RISKS, "statuses": _CLOSED}
+    context = {"filters": filters, "risks": RISKS, "statuses": _CLOSED, "outcomes": outcomes.CHOICES}
     if filters.view == "history":
         rows, following = inbox.history(who, filters)
         closed = [Card(row, who, timezone.now()) for row in rows]

@@ -20,10 +20,11 @@ def project_sheet(
     tool: str = "",
     type: str = "",
     decision: str = "",
+    outcome: str = "",
 ) -> HttpResponseBase:
     """The project's records that pass every filter, oldest first. `decision=any` gives decisions only."""
     given = {"since": since, "until": until, "run": run, "by": by, "tool": tool, "type": type, "decision": decision}
-    return downloads.download(request, request.auth, "csv", AuditFilters.of(given))
+    return downloads.download(request, request.auth, "csv", AuditFilters.of(given | {"outcome": outcome}))
 
 
 @router.get("/log.jsonl")

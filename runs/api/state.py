@@ -63,7 +63,6 @@ def read_blame(
     if not 0 < upto <= anchor <= stored.last_seq:
         anchor = upto = check_seq(stored, at)
     found = blame.writes(stored, path, anchor, limit + 1, upto)
-    blame.fill_in_actors(stored, found)
     writes, following = [each for each in found if not each.is_move], None
     if len(writes) > limit:
         beyond = writes.pop()

@@ -1,19 +1,20 @@
-"""The OTLP/HTTP route. Its replies follow that protocol and not the rest of the API, since exporters call it."""
+"""The OTLP/HTTP routes. Their replies follow that protocol and not the rest of the API, since exporters call them."""
 
 import codecs
 import logging
 import zlib
+from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from accounts.access import Principal
 from runs.core import limits
-from runs.core.json.values import dumps, loads, repair, too_deep
+from runs.core.json.values import JsonObject, dumps, loads, repair, too_deep
 from runs.core.problems import Problem, too_large, unavailable
-from runs.formats.readers.otlp import documents
-from runs.formats.readers.otlp.spans import Span
-from runs.importing import otlp
+from runs.formats.readers.otlp import documents, logs
+from runs.importing import otlp, otlp_logs
 from runs.web import bodies
 from runs.web.auth import authenticate
 from runs.web.replies import problem_reply
@@ -21,11 +22,23 @@ from runs.web.replies import problem_reply
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
 
+Report = Callable[[Problem], None]
+Store = Callable[[HttpRequest, Principal, Report], None]
+
 logger = logging.getLogger("foldline")
 
 
 @csrf_exempt
 def export(request: HttpRequest) -> HttpResponse:
+    return _receive(request, _store_spans, "rejectedSpans")
+
+
+@csrf_exempt
+def export_logs(request: HttpRequest) -> HttpResponse:
+    return _receive(request, _store_logs, "rejectedLogRecords")
+
+
+def _receive(request: HttpRequest, store: Store, count_key: str) -> HttpResponse:
     is_protobuf = request.content_type in _PROTOBUF_TYPES
     errors: list[Problem] = []
     try:
@@ -35,30 +48,46 @@ def export(request: HttpRequest) -> HttpResponse:
             return response
         who = authenticate(request.headers.get("Authorization"))
         who.require_write()
-        spans = _spans(request, errors)
-        if spans:
-            otlp.record_spans(project=who.project, by=who.by, spans=spans, report=errors.append)
+        store(request, who, errors.append)
     except Problem as problem:
         return _failure(problem, is_protobuf)
     except RecursionError:
         return _failure(too_deep(), is_protobuf)
     except (DatabaseError, InterfaceError) as error:  # An exporter drops its spans on a 500, and retries a 503.
-        logger.warning("Spans could not be stored: %s", error)
+        logger.warning("An OTLP export could not be stored: %s", error)
         return _failure(unavailable(), is_protobuf)
-    return _success(errors, is_protobuf)
+    return _success(errors, is_protobuf, count_key)
 
 
-def _spans(request: HttpRequest, errors: list[Problem]) -> list[Span]:
+def _store_spans(request: HttpRequest, who: Principal, report: Report) -> None:
     if request.content_type in _PROTOBUF_TYPES:
         from runs.formats.readers.otlp import protobuf
 
-        return list(protobuf.spans_of(_body(request), errors.append))
+        spans = list(protobuf.spans_of(_body(request), report))
+    else:
+        spans = list(documents.spans_of(_document(request, "resourceSpans"), report))
+    if spans:
+        otlp.record_spans(project=who.project, by=who.by, spans=spans, report=report)
+        otlp_logs.release(who.project, {span.trace for span in spans})
+
+
+def _store_logs(request: HttpRequest, who: Principal, report: Report) -> None:
+    if request.content_type in _PROTOBUF_TYPES:
+        from runs.formats.readers.otlp import protobuf
+
+        records = list(protobuf.logs_of(_body(request)))
+    else:
+        records = list(logs.logs_of(_document(request, "resourceLogs"), report))
+    otlp_logs.record_logs(project=who.project, by=who.by, records=records, report=report)
+
+
+def _document(request: HttpRequest, key: str) -> JsonObject:
     if request.content_type != JSON:
         raise Problem("bad_content_type", f"Send OTLP with the Content-Type {PROTOBUF} or {JSON}.", status=415)
     export = loads(_body(request).removeprefix(codecs.BOM_UTF8).strip() or b"{}")
     if not isinstance(export, dict):
-        raise Problem("bad_otlp", 'An OTLP export is a JSON object with "resourceSpans".')
-    return list(documents.spans_of(export, errors.append))
+        raise Problem("bad_otlp", f'An OTLP export is a JSON object with "{key}".')
+    return export
 
 
 def _body(request: HttpRequest) -> bytes:
@@ -77,13 +106,13 @@ def _body(request: HttpRequest) -> bytes:
     return body
 
 
-def _success(errors: list[Problem], is_protobuf: bool) -> HttpResponse:
+def _success(errors: list[Problem], is_protobuf: bool, count_key: str) -> HttpResponse:
     message = repair(" ".join(dict.fromkeys(problem.detail for problem in errors[:5])))
     if is_protobuf:
         from runs.formats.readers.otlp import protobuf
 
         return HttpResponse(protobuf.export_reply(len(errors), message), content_type=PROTOBUF)
-    partial = {"partialSuccess": {"rejectedSpans": str(len(errors)), "errorMessage": message}}
+    partial = {"partialSuccess": {count_key: str(len(errors)), "errorMessage": message}}
     return HttpResponse(dumps(partial if errors else {}), content_type=JSON)
 
 

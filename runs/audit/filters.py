@@ -31,6 +31,7 @@ class AuditFilters:
     tool: str = ""
     type: str = ""
     decision: str = ""
+    outcome: str = ""
 
     @classmethod
     def of(cls, query: Mapping[str, object]) -> "AuditFilters":
@@ -72,6 +73,8 @@ class AuditFilters:
             conditions.append(Q(type__startswith=self.type[:-1]) if self.type[-1] == "*" else Q(type=self.type))
         if self.decision:
             conditions.append(Q(approval__isnull=False, type__in=self._decision_types()))
+        if self.outcome:
+            conditions.append(ApprovalSource.installed.with_outcome(self.outcome))
         return conditions
 
     def _decision_types(self) -> list[str]:

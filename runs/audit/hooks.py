@@ -14,7 +14,10 @@ class ApprovalCells(NamedTuple):
     seq: int  # Of its request.
     tool: str
     args: str  # Those to run, edits included.
+    change: str
     columns: dict[str, str]
+    effect: str  # What its change does, in a line.
+    ran_tool: str
 
 
 class ApprovalSource:
@@ -22,6 +25,10 @@ class ApprovalSource:
 
     def cells(self, keys: Collection[Key]) -> Iterator[tuple[Key, ApprovalCells]]:
         return iter(())
+
+    def with_outcome(self, outcome: str) -> Q:
+        """A condition that matches the entries about an approval with this outcome."""
+        return Q(pk__in=[])
 
     def for_tool(self, tool: str) -> Q:
         """A condition that matches the entries about an approval of this tool."""

@@ -30,6 +30,7 @@ class AuditItem(NamedTuple):
     title: str
     record: records.Record
     row: audit_csv.AuditRow
+    approval: ApprovalCells | None
 
 
 class AuditListing:
@@ -63,8 +64,11 @@ class AuditListing:
             line = line or record_lines.whole(run_id, seq)
             record = parse(line, "A stored line")
             row = audit_csv.row_of(record, records.hash_of(line))
-            row = _completed(row, record, approval, name, approvals.get((run_id, approval)))
-            yield AuditItem(AuditCursor(recorded, run_id, seq), title, record, row)
+            cells = approvals.get((run_id, approval))
+            # A fork may ask again under an id that its copied records also use.
+            cells = cells if cells and seq >= cells.seq and not record.is_copy else None
+            row = _completed(row, record, approval, name, cells)
+            yield AuditItem(AuditCursor(recorded, run_id, seq), title, record, row, cells)
 
     def through(self, last: AuditCursor | None) -> Iterator[audit_csv.AuditRow]:
         """Every row up to `last`, oldest first."""
@@ -100,8 +104,8 @@ def _completed(
         row = row._replace(tool=name)
     if approval:
         row = row._replace(approval=approval)
-    # A fork may ask again under an id that its copied records also use.
-    if cells and record.seq >= cells.seq and not record.is_copy:
+    if cells:
         args = row.args or (cells.args if record.type in _GRANTS else "")
-        row = row._replace(tool=row.tool or cells.tool, args=args, **cells.columns)
+        changes = row.changes or (cells.change if row.decision else "")  # Committed only where it is "approved".
+        row = row._replace(tool=row.tool or cells.tool, args=args, changes=changes, **cells.columns)
     return row

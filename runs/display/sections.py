@@ -19,7 +19,19 @@ _TITLES = {
 }
 _PROSE = ("error", "summary", "message", "reason", "content")
 # Keys that the record's heading shows already, or that matter only in the raw event.
-_IN_HEADING = ("tool", "model", "role", "ok", "name", "duration_ms", "attempt", "span", "seen_in", "message_id")
+_IN_HEADING = (
+    "tool",
+    "model",
+    "role",
+    "ok",
+    "name",
+    "duration_ms",
+    "attempt",
+    "span",
+    "seen_in",
+    "message_id",
+    "span_id",
+)
 # Keys under which importers keep the rest of their source, so that nothing is lost.
 _SOURCE_KEYS = ("extra", "preceded_by", "attributes")
 _LONGEST_UNPACKED = 100_000

@@ -42,6 +42,8 @@ def _badges(row: TimelineRow, flagged: Container[int]) -> Iterator[tuple[str, st
         yield entry.outcome, entry.outcome
     if row.attempt > 1:
         yield "", f"try {row.attempt}"
+    if row.lacks_parent:
+        yield "", "parent missing"
     if labels.is_reported(entry):
         yield "reported", "second-hand"
     elif row.kind in ("approval", "console") and not entry.by.startswith(("key:", "cli")):

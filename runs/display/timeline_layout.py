@@ -1,7 +1,8 @@
 """Lays a window of entries out as timeline rows: joined, nested, grouped and scaled."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -27,6 +28,7 @@ class TimelineRow:
     group: str = ""  # The step label that starts here.
     bar: tuple[str, str] | None = None  # Its offset and width, in hundredths.
     runs: list[Run] = field(default_factory=list)  # Child runs that began here.
+    lacks_parent: bool = False  # It is a span whose parent has not arrived.
     parent: "TimelineRow | None" = None
     children: list["TimelineRow"] = field(default_factory=list)
 
@@ -54,11 +56,15 @@ class TimelineRow:
 
     @property
     def cost(self) -> int:
-        return 0 if self._wraps_usage else self.parts[-1].cost or self.entry.cost or 0
+        return 0 if self._wraps_cost else self.parts[-1].cost or self.entry.cost or 0
 
     @cached_property
     def _wraps_usage(self) -> bool:
         return any(child.attempt == 1 and (child.tokens or child._wraps_usage) for child in self.children)
+
+    @cached_property
+    def _wraps_cost(self) -> bool:
+        return any(child.attempt == 1 and (child.cost or child._wraps_cost) for child in self.children)
 
 
 def lay_out(
@@ -67,6 +73,7 @@ def lay_out(
     actors: Sequence[str],
     children: Sequence[Run],
     nest: bool,
+    missing_spans: Container[str] = (),
 ) -> list[TimelineRow]:
     """Rows for `entries`, which are in time order. Filtered rows are not nested, as their parents may be missing."""
     rows = [
@@ -78,8 +85,11 @@ def lay_out(
     start_times = [entry.sort_time for entry in entries]
     for child in children:
         rows[max(0, bisect_right(start_times, child.first_time) - 1)].runs.append(child)
+    for row in rows:
+        row.lacks_parent = bool(row.entry.is_span and row.entry.parent and row.entry.parent in missing_spans)
     if nest:
         _find_parents(rows)
+        _place_by_time(rows)
     _find_retries(rows, nest)
     for row in rows:
         if row.parent:
@@ -99,12 +109,47 @@ def _find_parents(rows: list[TimelineRow]) -> None:
     may_be_parent = set(operations)
     by_id = {row.entry.ref: row for row in reversed(operations)}
     for row in rows:
-        parent = ancestor = by_id.get(row.entry.parent)
-        while ancestor and ancestor is not row:
-            ancestor = ancestor.parent
-        row.parent = None if ancestor else parent
+        parent = by_id.get(row.entry.parent)
+        row.parent = None if _is_within(parent, row) else parent
         if row in may_be_parent:
             by_id[row.entry.ref] = row
+
+
+def _is_within(inner: TimelineRow | None, outer: TimelineRow) -> bool:
+    while inner and inner is not outer:
+        inner = inner.parent
+    return inner is outer
+
+
+def _place_by_time(rows: list[TimelineRow]) -> None:
+    """Put rows with no parent where they happened, or a tree would be drawn whole before what came in its midst.
+
+    A decision goes beside its request. Other rows go inside the span that was under way, as deep as only one was.
+    """
+    below: dict[TimelineRow | None, list[TimelineRow]] = defaultdict(list)
+    requests: dict[str | None, TimelineRow] = {}
+    for row in rows:
+        entry = row.entry
+        if row.parent is None and row.kind == "approval" and entry.approval in requests:
+            request = requests[entry.approval]
+            if request.parent and not request.parent.entry.is_span:
+                row.parent = request.parent
+        # A span's parent may have no row, if the run's own events report the same call.
+        is_loose = bool(entry.parent and not row.lacks_parent) if entry.is_span else True
+        if row.parent is None and is_loose:
+            holder = None
+            while len(inner := [each for each in below[holder] if _was_under_way(each, entry)]) == 1:
+                holder = inner[0]
+            row.parent = None if _is_within(holder, row) else holder
+        if entry.type.endswith("approval.requested"):
+            requests[entry.approval] = row
+        if entry.duration and row.kind in ("step", "tool"):
+            below[row.parent].append(row)
+
+
+def _was_under_way(row: TimelineRow, entry: EntryRow) -> bool:
+    start = row.entry.sort_time
+    return bool(row.entry.is_span or entry.is_span) and start <= entry.sort_time <= start + (row.entry.duration or 0)
 
 
 def _find_retries(rows: list[TimelineRow], nest: bool) -> None:

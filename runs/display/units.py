@@ -25,9 +25,9 @@ def tokens(count: int) -> str:
     return f"{count / 1000:.0f}k" if count < 999_500 else f"{count / 10**6:,.1f}M"
 
 
-def cost(millionths: int) -> str:
+def cost(scaled: int) -> str:
     """Logs give a bare number, which every provider means as US dollars."""
-    amount = millionths / COST_SCALE
+    amount = scaled / COST_SCALE
     if 0 < amount < 0.0001:
         return "<$0.0001"
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -45,6 +45,7 @@ class AuditRow(NamedTuple):
     requested_args: str = ""
     outcome: str = ""
     data: str = ""
+    ran_args: str = ""
 
 
 HEADER = codecs.BOM_UTF8 + ",".join(AuditRow._fields).encode() + b"\r\n"

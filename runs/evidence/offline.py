@@ -170,6 +170,8 @@ def _agree(line: bytes, row: dict[str, str], cells: tuple[str, ...]) -> bool:
     if not cells:
         return True
     true = audit_csv.row_of(records.decode(line), row["hash"])
+    if true.decision and not true.changes:  # The change that was not committed is in the request's record.
+        cells = tuple(name for name in cells if name != "changes")
     return all(row.get(name) == audit_csv.cell(getattr(true, name)) for name in ("run", "seq", *cells))
 
 

@@ -90,14 +90,6 @@ def writes(run: Run, path: str, at: int, limit: int, upto: int | None = None) ->
     ]
 
 
-def fill_in_actors(run: Run, found: list[Write]) -> None:
-    """Give each result that names no actor the actor of the call that it ends."""
-    calls = entries.at(run, (write.entry.begin_seq for write in found))
-    for write in found:
-        if call := calls.get(write.entry.begin_seq or 0):
-            write.entry.actor = write.entry.actor or call.actor
-
-
 def _visits(run: Run, path: str, at: int, upto: int) -> Visits:
     """Every record that changed the value, newest first, and perhaps some that did not."""
     part, *keys = pointers.split(path) or [""]
@@ -199,12 +191,16 @@ def _of_list(run: Run, column: str, keys: list[str], at: int) -> Visits:
     index = pointers.index_of(keys[0]) if keys else None
     if keys and index is None:
         return
-    items: dict[int, JsonObject] = {}
+    viewed = view.ViewedCalls()
+    items: dict[int, JsonObject] = viewed.calls
     steps = []
     with blame_query.item_lines(run, column, index, at) as rows:
-        for position, line in rows:
+        for position, is_refused, line in rows:
             record, earlier = records.decode(line), items.get(position)
-            items[position] = view.message_of(record) if column == "message" else view.call_after(earlier, record)
+            if column == "message":
+                items[position] = view.message_of(record)
+            else:
+                viewed.apply(position, record, is_refused=bool(is_refused))
             steps.append((record.seq, position, earlier))
 
     def value(position: int) -> Json:

@@ -1,7 +1,5 @@
 """The view at a seq and the diff between two, read from the projections. Each reads only what it shows."""
 
-from collections.abc import Iterable
-
 from django.db.models import QuerySet
 
 from runs.core.fold import view
@@ -36,19 +34,23 @@ def messages_between(run: Run, after: int, until: int) -> list[JsonObject]:
     return [view.message_of(record) for record in record_lines.at(run, seqs)]
 
 
-def _calls(run: Run, indexes: dict[int, int]) -> dict[int, JsonObject]:
-    """Calls by their index in the view, given the index that each seq wrote."""
-    return view.calls_of((indexes[record.seq], record) for record in record_lines.at(run, sorted(indexes)))
+_CallWrite = tuple[int, int, bool | None]  # A seq, the index of the call that it wrote to, and `Entry.is_refused`.
 
 
-def _call_records(run: Run, after: int, until: int) -> Iterable[tuple[int, int, int | None]]:
-    found = _between(run, after, until).filter(call__isnull=False)
-    rows = found.values_list("seq", "call", "begin_seq", "duplicate_of")
-    return [(seq, call or 0, begun or duplicated) for seq, call, begun, duplicated in rows]
+def _calls(run: Run, writes: list[_CallWrite]) -> dict[int, JsonObject]:
+    viewed = view.ViewedCalls()
+    for (_, index, is_refused), record in zip(writes, record_lines.at(run, [each[0] for each in writes]), strict=True):
+        viewed.apply(index, record, is_refused=bool(is_refused))
+    return viewed.calls
+
+
+def _call_writes(run: Run, after: int, until: int) -> list[_CallWrite]:
+    found = _between(run, after, until).filter(call__isnull=False).values_list("seq", "call", "is_refused")
+    return [(seq, call or 0, is_refused) for seq, call, is_refused in found]
 
 
 def calls_at(run: Run, seq: int) -> list[JsonObject]:
-    return list(_calls(run, {at: call for at, call, _ in _call_records(run, 0, seq)}).values())
+    return list(_calls(run, _call_writes(run, 0, seq)).values())
 
 
 def view_at(run: Run, seq: int) -> JsonObject:
@@ -90,13 +92,11 @@ def diff_between(run: Run, start: int, end: int) -> list[Change]:
 
 
 def _call_changes(run: Run, start: int, end: int, known: int) -> list[Change]:
-    found = _call_records(run, start, end)
-    opened = {begun: call for _, call, begun in found if begun and call < known}
-    if opened:  # Other spans may have added to these calls since they began.
-        touched = set(opened.values())
-        opened |= {seq: call for seq, call, _ in _call_records(run, min(opened), start) if call in touched}
-    before = _calls(run, opened)
-    after = _calls(run, opened | {seq: call for seq, call, _ in found})
+    found, earlier = _call_writes(run, start, end), []
+    if touched := {index for _, index, _ in found if index < known}:
+        began = entries.last_with_fewer_calls(run, min(touched) + 1, start)
+        earlier = [each for each in _call_writes(run, began, start) if each[1] in touched]
+    before, after = _calls(run, earlier), _calls(run, earlier + found)
     return [
         change
         for index in sorted(after)

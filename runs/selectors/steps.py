@@ -33,10 +33,11 @@ def parts_of(run: Run, entry: EntryRow) -> list[Part]:
     partner = entry.begin_seq or entry.end_seq
     both = sorted([entry, *entries.at(run, [partner]).values()], key=lambda each: each.seq)
     cursor = states.Cursor(run)
-    return [
+    parts = [
         Part(each, record, _state_diff(cursor, each.seq - 1, each.seq) if each.paths is not None else [])
         for each, record in zip(both, record_lines.at(run, [each.seq for each in both]), strict=True)
     ]
+    return sorted(parts, key=lambda part: part.entry.begin_seq is not None)  # A span's result may have come first.
 
 
 def _state_diff(cursor: states.Cursor, start: int, end: int) -> list[Change]:

@@ -55,6 +55,12 @@ def with_findings(run: Run, seqs: list[int]) -> set[int]:
     return set(found.values_list("seq", flat=True)).intersection(seqs)
 
 
+def missing_spans(run: Run, shown: list[EntryRow]) -> set[str]:
+    """Those parents of these spans that have not arrived."""
+    parents = {entry.parent for entry in shown if entry.is_span} - {entry.ref for entry in shown} - {None}
+    return set(run.missing_spans.filter(span__in=parents).values_list("span", flat=True)) if parents else set()
+
+
 def children_of(run: Run, most: int, since: int = -_EVER, until: int = _EVER) -> list[Run]:
     """The first child runs that began between two times."""
     return runs.children(run, since, until, most)

@@ -85,10 +85,10 @@ def lines(run: Run, seqs: Iterable[int]) -> AbstractContextManager[Iterator[tupl
     return stream(f"SELECT line FROM runs_record WHERE run_id = %s AND seq IN {database.among(seqs)}", [run.pk])
 
 
-def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[tuple[int, str]]]:
-    """The index and line of each record that wrote a "message" or a "call": any, or the one at `index`."""
+def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[Any]]:
+    """The index, `is_refused` and line of each record that wrote any "message" or "call", or the one at `index`."""
     wanted = "IS NOT NULL" if index is None else f"= {index:d}"
-    sql = f"""SELECT entry.{column}, line FROM runs_entry entry JOIN runs_record USING (run_id, seq)
+    sql = f"""SELECT entry.{column}, is_refused, line FROM runs_entry entry JOIN runs_record USING (run_id, seq)
         WHERE run_id = %s AND seq <= %s AND entry.{column} {wanted} ORDER BY seq"""
     return stream(sql, [run.pk, at])
 

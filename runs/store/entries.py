@@ -63,6 +63,11 @@ def ended_calls(run: Run, at: int, upto: int, most: int) -> list[EntryRow]:
     return _newest(run, f"{ended} AND duplicate_of IS NULL", upto, most)
 
 
+def last_with_fewer_calls(run: Run, calls: int, upto: int) -> int:
+    """The last seq at which the view had fewer calls than this."""
+    return next((entry.seq for entry in _newest(run, f"calls < {calls:d}", upto, 1)), 0)
+
+
 def _newest(run: Run, condition: str, upto: int, most: int) -> list[EntryRow]:
     with planner_hint("sort"):
         return where(run, f"{condition} AND seq <= %s ORDER BY seq DESC LIMIT %s", upto, most)

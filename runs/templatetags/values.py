@@ -103,5 +103,5 @@ def tokens(count: int | None) -> str:
 
 
 @register.filter
-def cost(millionths: int | None) -> str:
-    return units.cost(millionths) if isinstance(millionths, int) else ""
+def cost(scaled: int | None) -> str:
+    return units.cost(scaled) if isinstance(scaled, int) else ""

@@ -15,6 +15,7 @@ from runs.audit.filters import ANY, AuditFilters
 from runs.audit.listing import AuditCursor, AuditItem, AuditListing
 from runs.core import times
 from runs.core.events.types import REPORTED, RUNTIME_TYPES
+from runs.core.fold import outcomes
 from runs.core.problems import Problem
 from runs.core.text import brief, clip
 from runs.evidence.audit_csv import DECISIONS
@@ -78,7 +79,12 @@ def _tabs(filters: AuditFilters) -> list[tuple[str, str, bool]]:
 
 def _choices(who: Principal) -> dict[str, Any]:
     people = who.project.memberships.order_by("user__username").values_list("user__username", flat=True)
-    return {"people": people[:200], "types": _TYPES, "decisions": [ANY, *DECISIONS.values()]}
+    return {
+        "people": people[:200],
+        "types": _TYPES,
+        "decisions": [ANY, *DECISIONS.values()],
+        "outcomes": outcomes.CHOICES,
+    }
 
 
 def _page(listing: AuditListing, before: AuditCursor | None, after: AuditCursor | None) -> dict[str, Any]:
@@ -101,7 +107,8 @@ def _table_row(found: AuditItem) -> dict[str, Any]:
     if is_project_log:
         detail = " · ".join(f"{key} {brief(value, 40)}" for key, value in record.data.items() if value not in _EMPTY)
     else:
-        detail = (row.args if row.args != "{}" else "") or (found.title if not row.reason else "") or row.changes
+        title = "" if row.reason or (row.decision and found.approval) else found.title
+        detail = (row.args if row.args != "{}" else "") or title or ("" if row.decision else row.changes)
     return {name: clip(text, 200) for name, text in row._asdict().items()} | {
         "cursor": ".".join(map(str, found.cursor)),
         "day": row.recorded_at[:10],
@@ -110,6 +117,9 @@ def _table_row(found: AuditItem) -> dict[str, Any]:
         "detail_class": "mono" if detail[:1] in ("{", "[") else "",
         "lengths": record.mask_lengths,
         "is_project_log": is_project_log,
+        "change": clip((found.approval and found.approval.effect) or row.changes, 200) if row.decision else "",
+        "is_alarming": row.outcome in outcomes.ALARMS,
+        "ran_tool": found.approval.ran_tool if found.approval else "",
         "is_edited": row.args not in ("", row.requested_args),
         "is_reported": row.type.startswith(REPORTED),
         # The project's own log has no run page to read a record on.

@@ -97,7 +97,8 @@ def _timeline(selected: SelectedRecord, actors: list[str]) -> Context:
     flagged = timeline.with_findings(run, [*seqs, *window.endings])
     to_html = partial(render_row, link=link, chosen=selected.at if selected.at in seqs else chosen, flagged=flagged)
     rendered = []
-    for row in timeline_layout.lay_out(window.entries, window.endings, actors, window.children, nest=not filters):
+    missing = timeline.missing_spans(run, window.entries)
+    for row in timeline_layout.lay_out(window.entries, window.endings, actors, window.children, not filters, missing):
         rendered.append(to_html(row))
         for child in row.runs:
             rendered.append(render_child_run(child, row.depth, reverse("run", args=[run.project.name, child.slug])))

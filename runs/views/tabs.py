@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Q
 from django.utils.safestring import SafeString
 
+from runs.audit.hooks import ApprovalSource
 from runs.core.events import records
 from runs.core.events.records import Record
 from runs.core.events.run_ids import RUN_ID, to_run_id
@@ -62,15 +63,22 @@ def _record(selected: SelectedRecord) -> Context:
         "rows": _VALUE_ROWS // max(boxes, 2),
         "first": parts[0].entry,
         "last": parts[-1].entry,
+        "is_copy": parts[0].record.is_copy,
         "time": parts[0].record.time,
         "is_paused": parts[-1].record.data.get("interrupted") is True,
         "status_before": status if status != entry.status else "",
         "findings": run.findings.filter(seq__in=[part.entry.seq for part in parts]),
         "linked": runs_named(run.project, [to_run_id(name) for name in linked]).values(),
         "diff_rows": _DIFF_ROWS // max(1, sum(bool(part.changes) for part in parts)),
-        "has_request": entry.type.startswith("approval.") and RUN_ID.fullmatch(entry.approval or ""),
+        "has_request": RUN_ID.fullmatch(entry.approval or "") and _has_request(run, entry),
         "may_change": entry.outcome == "pending",
     }
+
+
+def _has_request(run: Run, entry: EntryRow) -> bool:
+    if labels.kind_of(entry) == "approval":
+        return not labels.is_reported(entry)
+    return any(ApprovalSource.installed.cells({(run.pk, entry.approval or "")}))
 
 
 def _sections_of(part: steps.Part, call: Record | None) -> Context:
@@ -98,7 +106,6 @@ def _history(selected: SelectedRecord, value: Json) -> Context:
     path = selected.query.path
     found = blame.writes(selected.run, path, selected.at, _PLOTTED, selected.upto)
     writes, earlier = found[:_WRITES], found[_WRITES].entry.seq if len(found) > _WRITES else None
-    blame.fill_in_actors(selected.run, writes)
     last = 0 if selected.query.upto else next((write.entry.seq for write in found if not write.is_move), 0)
     budget = RenderBudget()
     return {

@@ -32,6 +32,7 @@ API = {
     "GET /api/v1/public-key.pem": own(READERS),
     "POST /api/v1/imports": own(WRITERS),
     "POST /v1/traces": own(WRITERS),
+    "POST /v1/logs": own(WRITERS),
     "GET /api/v1/runs/<run>": READERS,
     "GET /api/v1/runs/<run>/events": READERS,
     "POST /api/v1/runs/<run>/events": own(WRITERS),

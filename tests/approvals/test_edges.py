@@ -91,7 +91,7 @@ def test_past_the_deadline_a_decided_request_is_refused_as_expired_and_stays_dec
 
     assert refusal(refused) == (409, "expired")
     assert f"{decided['status']} by user:approver" in refused.json()["detail"]
-    assert runtime.read("runs/r/approvals/a") == decided
+    assert runtime.read("runs/r/approvals/a") == decided | {"outcome": "not run" if decision == "approve" else None}
 
 
 def test_a_call_that_names_no_approval_counts_against_the_one_that_was_claimed(runtime, approver):

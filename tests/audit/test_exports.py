@@ -13,7 +13,7 @@ from tests.support.api import refusal
 
 COLUMNS = (
     "project,run,seq,recorded_at,time,type,by,actor,tool,approval,decision,reason,args,changes,prev,hash,"
-    "requested_by,approvers,rule,policy_version,risk,digest,requested_args,outcome,data"
+    "requested_by,approvers,rule,policy_version,risk,digest,requested_args,outcome,data,ran_args"
 )
 
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from runs.core.fold.findings.kinds import FindingUpdates
 from runs.core.fold.findings.loops import Loops
-from runs.core.fold.pairing import OpenOperation
 from runs.core.json.values import dumps
 from runs.core.search import tokenise
 
@@ -22,7 +21,7 @@ def test_the_third_of_each_streak_is_a_loop(signatures):
     loops, findings = Loops(), FindingUpdates()
 
     for seq, signature in enumerate(signatures, 1):
-        streak = loops.called(OpenOperation("tool", seq, seq, "t", None, None, signature=signature), False, findings)
+        streak = loops.called((seq, seq, signature, "t"), False, findings)
         assert streak == seq - len(signatures[:seq].rstrip(signature))
 
     assert [seq for seq, _ in findings] == [found.start() + 3 for found in re.finditer(r"(.)\1{2,}", signatures)]

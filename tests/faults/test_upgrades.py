@@ -1,5 +1,6 @@
 """Real servers bring the database that format version 1 wrote up to date, also across kills and two at once."""
 
+import json
 import signal
 import sqlite3
 import sys
@@ -14,7 +15,8 @@ from tests.support.servers import ROOT, eventually
 
 EVERY_PROJECTION = "run entries snapshots findings facets search approvals"
 RECORDS = "SELECT run_id, seq, key, line FROM runs_record"
-APPROVALS = "SELECT id, run_id, slug, status, outcome, document FROM approvals_approval"
+APPROVALS = "SELECT id, run_id, slug, status, outcome FROM approvals_approval"
+DOCUMENTS = "SELECT id, document FROM approvals_approval"
 
 
 def select(site, query):
@@ -36,17 +38,22 @@ def details(api):
     return [found["detail"] for found in api.read("runs/onboarding/findings")["findings"]]
 
 
-def test_a_refold_gives_the_rows_that_version_1_stored(old_site):  # noqa: F811
-    tables = [RECORDS, APPROVALS, *(f"SELECT * FROM runs_{name}" for name in ("entry", "finding", "facet"))]
+def test_a_refold_keeps_what_version_1_stored(old_site):  # noqa: F811
+    entries = "run_id, seq, type, name, ref, parent, approval, tokens, begin_seq, end_seq, outcome, call"
+    runs = "id, slug, head, status, control, calls, errors, input_tokens, output_tokens, first_time, last_time"
+    tables = [RECORDS, APPROVALS, f"SELECT {entries} FROM runs_entry", f"SELECT {runs} FROM runs_run"]
+    tables += [f"SELECT * FROM runs_{name}" for name in ("finding", "facet")]
     before = [select(old_site, query) for query in tables]
-    runs = select(old_site, "SELECT * FROM runs_run ORDER BY id")
+    documents = select(old_site, DOCUMENTS)
 
     old_site.run("retention", "--days", 36_000)  # It catches up first. A server would also expire old requests.
 
-    assert [select(old_site, query) for query in tables] == before
-    # A migration may reorder the table's columns, and adds one.
-    now = {row[0]: set(row) for row in select(old_site, "SELECT * FROM runs_run")}
-    assert all(now[row[0]].issuperset(row) for row in runs)
+    for query, rows in zip(tables, before, strict=True):
+        assert select(old_site, query) == rows
+    for (_, then), (_, now) in zip(documents, select(old_site, DOCUMENTS), strict=True):
+        then, now = json.loads(then), json.loads(now)
+        assert now.pop("request").items() >= then.pop("request").items()
+        assert {key: now[key] for key in then} == then
     assert "out of date" not in old_site.run("verify", "--project", "default").stdout
 
 

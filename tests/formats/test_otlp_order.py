@@ -46,7 +46,7 @@ def outcome(batches):
             stored.setdefault(event.id, event)
     replay = fold(stored.values())
     view, folded = replay.view, replay.fold.folded
-    assert msgspec.msgpack.decode(msgspec.msgpack.encode(folded), type=type(folded)).span_calls == folded.span_calls
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(folded), type=type(folded)) == folded
     calls, messages = sorted(map(canonical, view["calls"])), sorted(map(canonical, view["messages"]))
     return calls, messages, view["usage"], view["status"], replay.findings
 

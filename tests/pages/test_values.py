@@ -187,8 +187,8 @@ def test_a_time_is_given_in_utc(moment):
         ("duration", None, ""),
         ("tokens", 1818, "1,818"),
         ("tokens", 999_999, "1.0M"),
-        ("cost", 4200, "$0.0042"),
-        ("cost", 1_250_000, "$1.25"),
+        ("cost", 42_000_000, "$0.0042"),
+        ("cost", 12_500_000_000, "$1.25"),
     ],
 )
 def test_units(unit, number, shown):

@@ -16,7 +16,8 @@ class Replay:
         self.states = [changes.EMPTY]
         self.fold = Fold(self.states.__getitem__)
         self.messages = []
-        self.calls = {}
+        self.viewed = view.ViewedCalls()
+        self.calls = self.viewed.calls
         self.findings = {}
         for record in records:
             self.step(record)
@@ -27,7 +28,7 @@ class Replay:
         if effect.message is not None:
             self.messages.append(view.message_of(record))
         if effect.call is not None:
-            self.calls[effect.call] = view.call_after(self.calls.get(effect.call), record)
+            self.viewed.apply(effect.call, record, is_refused=effect.is_refused)
         for key, finding in effect.findings.items():
             if finding is None:
                 self.findings.pop(key, None)

@@ -1,44 +1,72 @@
-"""The fold's index of approvals: the status of each, and which call runs under which."""
+"""The fold's index of approvals: the status of each, and the calls that ran under it."""
+
+from bisect import insort
+from collections.abc import Iterator
 
 import msgspec
 
+from runs.core import times
 from runs.core.events.event import approval_id
 from runs.core.events.records import Record
 from runs.core.events.types import REPORTED
-from runs.core.fold.lifecycle import ENDINGS
-from runs.core.fold.pairing import OpenOperation, Pairing
-from runs.core.json.values import JsonObject, fingerprint
+from runs.core.fold.arguments import Arguments, arguments_of
+from runs.core.fold.calls import neighbours
+from runs.core.json.values import as_text
 
 CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale"))
+_LATEST = 32
 
 
-def signature_of(data: JsonObject) -> str:
-    """A hash of a call's or a request's tool and arguments."""
-    args = data.get("args")
-    return fingerprint([data.get("tool"), {} if args is None else args])[:32]
+class Use(msgspec.Struct, array_like=True, gc=False):
+    """One call under an approval."""
+
+    state: str = ""  # Empty until it begins; then running, ok, failed, unknown or rejected.
+    alarm: str = ""  # The kind of its finding.
+    args_seq: int = 0  # The record that holds the arguments that it ran with, if any does.
+    row: int = 0
+    time: int = 0
+    is_own: bool = False
+    is_traced: bool = False
 
 
 class IndexedApproval(msgspec.Struct):
+    id: str
     seq: int  # Of its request, and once it is closed, of the record that closed it.
-    signature: str
     is_real: bool  # False for one that an import or a fork only reports.
+    tool: str
+    asked: Arguments
+    granted: Arguments
+    ref: str | None  # The call that it is about.
+    parent: str | None  # The call or span that it was asked inside.
+    time: int  # Of its request, by the runtime's clock if the request gave a time.
+    lag: int | None  # How much later the server recorded such a request.
     status: str = "pending"
-    differing_call: int = 0  # The seq of a call that was logged before the request, with other arguments.
+    closed: int = 0  # By the server's clock.
+    was_granted: bool = False
+    is_claimed: bool = False
+    is_in_doubt: bool = False
+    uses: dict[int, Use] = {}  # By the call's key.
+    repeat: int = 0  # The seq that has the finding of its second execution.
+
+    @property
+    def has_run(self) -> bool:
+        return any(use.state not in ("", "rejected") for use in self.uses.values())
 
 
 class ApprovalIndex(msgspec.Struct):
     by_id: dict[str, IndexedApproval] = {}
     pending: set[str] = set()
     reported_pending: set[str] = set()
+    unclaimed: set[str] = set()  # These two are by outcome, and hold real ones only.
+    running: set[str] = set()
     unused: dict[str, list[str]] = {}  # The approved ones that no call has used yet, by signature.
+    by_name: dict[str, list[str]] = {}  # By the ids of their calls and spans, and by the signature that was asked.
+    by_time: list[tuple[int, int]] = []  # The time and seq of each request, in order.
+    ids: dict[int, str] = {}  # By that seq.
 
-    def apply(self, record: Record, pairing: Pairing) -> OpenOperation | None:
-        """Update the index. If the record is a request for a call that is already logged, return that call."""
+    def apply(self, record: Record, time: int) -> IndexedApproval | None:
+        """Apply an `approval.*` record, and return the approval that it changed."""
         name, is_real = record.type.removeprefix(REPORTED), not record.type.startswith(REPORTED)
-        if record.type in ENDINGS or name == "console.forked":
-            self.reported_pending.clear()
-        if not name.startswith("approval."):
-            return None
         id, pending = approval_id(record) or "", self.pending if is_real else self.reported_pending
         if name == "approval.requested":
             pending.add(id)
@@ -48,50 +76,66 @@ class ApprovalIndex(msgspec.Struct):
         if known and known.is_real and not is_real:
             return None  # A reported record never changes a real approval.
         if name == "approval.requested":
-            return self._open(id, record, is_real, pairing)
+            return self._open(id, record, time, is_real)
         if known and name in CLOSINGS:
-            self._close(id, known, record, pairing)
-        elif known and name == "approval.claimed" and id in (unused := self.unused.get(known.signature, [])):
+            self._close(known, record)
+        elif known and name == "approval.claimed":
+            known.is_claimed = True
+            known.uses = {key: Use() if use.state == "rejected" else use for key, use in known.uses.items()}
             # Of identical approvals, a call that names none is taken to use one that was claimed.
-            unused.remove(id)
-            unused.insert(0, id)
-        return None
+            if id in (unused := self.unused.get(known.granted.signature, [])):
+                unused.remove(id)
+                unused.insert(0, id)
+        return known
 
-    def _open(self, id: str, record: Record, is_real: bool, pairing: Pairing) -> OpenOperation | None:
-        approval = self.by_id[id] = IndexedApproval(record.seq, signature_of(record.data), is_real)
-        # A runtime may log the call first and ask about it next. It has not run yet.
-        call = pairing.call_with(record.correlation_id) or pairing.call_under(id)
-        if not call or not (is_real or call.is_copy):
-            return None
-        call.approval = id
-        # A call that is under way may ask a question of its own, which need not repeat its arguments.
-        is_about_call = is_real and "tool" in record.data and not (call.ref and record.parent_id == call.ref)
-        if is_about_call and call.signature not in (approval.signature, signature_of({"tool": call.name})):
-            approval.differing_call = call.seq
-        return call
+    def _open(self, id: str, record: Record, time: int, is_real: bool) -> IndexedApproval:
+        args, tool = arguments_of(record.data), as_text(record.data.get("tool"))[:200]
+        lag = _recorded(record) - time if record.time else None
+        ref, parent = record.correlation_id, record.parent_id
+        approval = self.by_id[id] = IndexedApproval(id, record.seq, is_real, tool, args, args, ref, parent, time, lag)
+        self.name(approval, ref, parent, args.signature)
+        insort(self.by_time, (time, record.seq))
+        self.ids[record.seq] = id
+        return approval
 
-    def _close(self, id: str, approval: IndexedApproval, record: Record, pairing: Pairing) -> None:
+    def _close(self, approval: IndexedApproval, record: Record) -> None:
         status = record.type.rpartition(".")[2]
         if status == approval.status == "cancelled":
             return
-        approval.status, approval.seq = status, record.seq
+        approval.status, approval.seq, approval.closed = status, record.seq, _recorded(record)
         if status == "approved":
+            approval.was_granted = True
             if "args" in record.data:
-                approval.signature = signature_of(record.data)
-            if not pairing.call_under(id):
-                self.unused.setdefault(approval.signature, []).append(id)
-        elif id in self.unused.get(approval.signature, ()):
-            self.unused[approval.signature].remove(id)
+                approval.granted = arguments_of(record.data)
 
-    def assign(self, call: OpenOperation, named: str | None) -> None:
-        """Set the approval that a new call runs under: the one that it names, else an unused one for the same call."""
-        call.approval = named or None
-        if unused := self.unused.get(call.signature):
-            call.approval = named or next((id for id in unused if self.find(id, for_copy=call.is_copy)), None)
-            if call.approval in unused:
-                unused.remove(call.approval)
+    def set_unused(self, approval: IndexedApproval, is_unused: bool) -> None:
+        signature = approval.granted.signature
+        unused = self.unused.pop(signature, [])
+        if is_unused != (approval.id in unused):
+            (unused.append if is_unused else unused.remove)(approval.id)
+        if unused:
+            self.unused[signature] = unused
+
+    def name(self, approval: IndexedApproval, *names: str | None) -> None:
+        for name in filter(None, names):
+            known = self.by_name.setdefault(name, [])
+            if approval.id not in known[-_LATEST:]:
+                known.append(approval.id)
 
     def find(self, id: str | None, *, for_copy: bool = False) -> IndexedApproval | None:
         """A real approval. `for_copy` also finds a reported one, which covers imported and forked records only."""
         approval = self.by_id.get(id or "")
         return approval if approval and (approval.is_real or for_copy) else None
+
+    def named(self, *names: str | None) -> Iterator[IndexedApproval]:
+        return (self.by_id[id] for name in filter(None, names) for id in self.by_name.get(name, [])[-_LATEST:])
+
+    def near(self, time: int) -> Iterator[IndexedApproval]:
+        return (self.by_id[self.ids[seq]] for seq in neighbours(self.by_time, time))
+
+    def unused_for(self, args: Arguments) -> Iterator[IndexedApproval]:
+        return (self.by_id[id] for id in self.unused.get(args.signature, ()))
+
+
+def _recorded(record: Record) -> int:
+    return times.micros(record.first_recorded_at or record.recorded_at)

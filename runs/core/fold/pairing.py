@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from runs.core.events.records import Record
-from runs.core.json.values import JsonObject, as_text
+from runs.core.json.values import JsonObject, as_text, plausible_number
 
 
 class OpenOperation(msgspec.Struct, gc=False):
@@ -17,12 +17,8 @@ class OpenOperation(msgspec.Struct, gc=False):
     name: str
     actor: str | None
     ref: str | None
-    call: int | None = None  # Its index in the view's `calls`.
-    signature: str = ""  # Of the tool and its arguments.
+    call: int = 0  # The key of its `Call`.
     idempotency_key: str | None = None
-    approval: str | None = None
-    is_copy: bool = False
-    rejected: bool = False
 
 
 class Pairing(msgspec.Struct):
@@ -51,11 +47,8 @@ class Pairing(msgspec.Struct):
                 return None
         return self._close(key, position)
 
-    def take(self, kind: str, ref: str | None, seq: int) -> OpenOperation | None:
-        """Close the operation that began at `seq`, if it is still open."""
-        key = f"{kind}:{ref or ''}"
-        position = next((at for at, operation in enumerate(self.open.get(key, ())) if operation.seq == seq), None)
-        return None if position is None else self._close(key, position)
+    def is_open(self, kind: str, ref: str | None) -> bool:
+        return bool(ref) and f"{kind}:{ref}" in self.open
 
     def _close(self, key: str, position: int) -> OpenOperation:
         stack = self.open[key]
@@ -70,19 +63,23 @@ class Pairing(msgspec.Struct):
         stack = self.open.get(f"tool:{ref}") if ref else None
         return stack[-1] if stack else None
 
-    def call_under(self, approval: str | None) -> OpenOperation | None:
-        """The open call that runs under this approval, or waits for it."""
-        return next((call for call in self.unfinished("tool") if approval and call.approval == approval), None)
-
     def unfinished(self, kind: str) -> Iterator[OpenOperation]:
         return (operation for stack in self.open.values() for operation in stack if operation.kind == kind)
 
 
 def outcome_of(data: JsonObject) -> str:
-    """The outcome that a result states: `ok`, `failed` or `rejected`."""
+    """The outcome that a result states: `ok`, `failed`, `rejected` or `unknown`."""
     ok = data.get("ok")
+    if ok is None and data.get("outcome") == "unknown":
+        return "unknown"
     if ok is None:
         ok = not data.get("error") and data.get("rejected") is not True
     if ok and ok != "false":
         return "ok"
     return "rejected" if data.get("rejected") is True else "failed"
+
+
+def duration_of(data: JsonObject) -> int | None:
+    """The duration that a result states, in microseconds."""
+    milliseconds = plausible_number(data.get("duration_ms"))
+    return None if milliseconds is None else round(milliseconds * 1000)

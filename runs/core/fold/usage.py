@@ -2,26 +2,48 @@
 
 import msgspec
 
-from runs.core.events.records import Record
-from runs.core.json.values import JsonObject, plausible_number
+from runs.core.events.event import Event
+from runs.core.json.values import JsonObject, as_text, plausible_number
 
-# Costs add up in millionths: a sum of floats would depend on the order of arrival.
-COST_SCALE = 10**6
+# Costs add up as whole numbers of this fraction: a sum of floats would depend on the order of arrival.
+COST_SCALE = 10**10
 _MOST = 2**62  # What a database column holds, with room to spare.
+_TOKENS, _COST = 1, 2
 
-Counts = tuple[int, int, int]
+Counts = tuple[int, int, int]  # Input tokens, output tokens and cost.
+_NOTHING = (0, 0, 0)
 
 
 class SpanUsage(msgspec.Struct, array_like=True, gc=False):
     parent: str | None = None
-    counted: Counts | None = None
-    has_usage_below: bool = False
+    counted: Counts = _NOTHING
+    below: int = 0  # Whether a span below it states tokens, a cost or both.
+    reply: int = 0  # The key of its `SharedReply`.
+    is_missing: bool = False  # Only its children have arrived.
 
 
-def span_of(record: Record) -> JsonObject | None:
+class SharedReply(msgspec.Struct, array_like=True, gc=False):
+    """A reply that several sources report. The largest of their counts stands."""
+
+    own: Counts = _NOTHING
+    spans: tuple[str, ...] = ()
+    excess: Counts = _NOTHING  # What has been taken off the totals for it.
+
+
+def span_of(record: Event) -> JsonObject | None:
     """The span that a record came from. Such records arrive in any order."""
     span = record.data.get("span")
     return span if span and isinstance(span, dict) and isinstance(span.get("id"), str) else None
+
+
+def tracer_of(span: JsonObject | None) -> str:
+    """The instrumentation that made a span."""
+    scope = span and span.get("scope")
+    return as_text(scope.get("name"))[:200] if isinstance(scope, dict) else ""
+
+
+def node_of(span: JsonObject, key: str = "id") -> str:
+    return f"{str(span.get('trace'))[-8:]}{span[key]}"
 
 
 def counts_of(data: JsonObject) -> Counts | None:
@@ -31,7 +53,7 @@ def counts_of(data: JsonObject) -> Counts | None:
     counts = (
         int(plausible_number(usage.get("input_tokens")) or 0),
         int(plausible_number(usage.get("output_tokens")) or 0),
-        round((plausible_number(usage.get("cost")) or 0) * COST_SCALE),
+        min(round((plausible_number(usage.get("cost")) or 0) * COST_SCALE), _MOST),
     )
     return counts if any(counts) else None
 
@@ -41,25 +63,54 @@ class Usage(msgspec.Struct):
     output_tokens: int = 0
     cost: int = 0
     spans: dict[str, SpanUsage] = {}
+    replies: dict[int, SharedReply] = {}
 
     def add_span(self, span: JsonObject, counts: Counts | None) -> None:
-        """Count a span's usage. A wrapper repeats its children's, so a span counts only while none below it has any."""
-        trace = str(span.get("trace"))[-8:]
-        node = self.spans.setdefault(trace + span["id"], SpanUsage())
-        if isinstance(parent := span.get("parent"), str) and parent:
-            node.parent = trace + parent
-        if counts and not node.counted and not node.has_usage_below:
-            node.counted = counts
-            self.add(counts)
-        if not (node.counted or node.has_usage_below):
-            return
-        while node.parent and not (node := self.spans.setdefault(node.parent, SpanUsage())).has_usage_below:
-            node.has_usage_below = True
-            if node.counted:
-                self.add(node.counted, -1)
-                node.counted = None
+        """Count a span's usage. A wrapper repeats its children's, so tokens or a cost count only with none below."""
+        node = self.spans.setdefault(node_of(span), SpanUsage())
+        node.is_missing = False
+        if node.parent is None and isinstance(span.get("parent"), str) and span["parent"]:
+            node.parent = node_of(span, "parent")
+            self.spans.setdefault(node.parent, SpanUsage(is_missing=True))
+        if counts and node.counted == _NOTHING:
+            node.counted = _without(counts, node.below)
+            self.add(node.counted)
+        stated = node.below | _TOKENS * any(node.counted[:2]) | _COST * bool(node.counted[2])
+        above = node
+        while stated and above.parent:
+            above = self.spans[above.parent]
+            if not stated & ~above.below:
+                break
+            above.below |= stated
+            if above.counted != _NOTHING:
+                self.add(above.counted, -1)
+                above.counted = _without(above.counted, above.below)
+                self.add(above.counted)
+                self._recount(above.reply)
+
+    def share(self, key: int, node: str, counts: Counts | None) -> None:
+        """Note that a span, or with no `node` an own event, reports the reply with this key. It is counted already."""
+        reply = self.replies.setdefault(key, SharedReply())
+        if not node:
+            reply.own = counts or _NOTHING
+        elif node not in reply.spans:
+            reply.spans, self.spans[node].reply = (*reply.spans, node), key
+        self._recount(key)
+
+    def _recount(self, key: int) -> None:
+        if reply := self.replies.get(key):
+            stated = [reply.own, *(self.spans[node].counted for node in reply.spans)]
+            first, second, third = (sum(column) - max(column) for column in zip(*stated, strict=True))
+            self.add(reply.excess)
+            reply.excess = (first, second, min(third, _MOST))
+            self.add(reply.excess, -1)
 
     def add(self, counts: Counts, sign: int = 1) -> None:
         self.input_tokens = min(self.input_tokens + sign * counts[0], _MOST)
         self.output_tokens = min(self.output_tokens + sign * counts[1], _MOST)
-        self.cost = min(self.cost + sign * counts[2], _MOST)
+        self.cost = max(min(self.cost + sign * counts[2], _MOST), -_MOST)
+
+
+def _without(counts: Counts, parts: int) -> Counts:
+    first, second = (0, 0) if parts & _TOKENS else counts[:2]
+    return first, second, 0 if parts & _COST else counts[2]

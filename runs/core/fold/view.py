@@ -1,10 +1,10 @@
 """The view that users see: status, state, messages, calls and usage."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from runs.core.events.records import Record
 from runs.core.fold.pairing import outcome_of
+from runs.core.fold.usage import span_of
 from runs.core.json.values import Json, JsonObject
 
 
@@ -27,34 +27,35 @@ def message_of(record: Record) -> JsonObject:
     return {"role": role, "content": record.data.get("content")}
 
 
-def call_after(call: JsonObject | None, record: Record) -> JsonObject:
-    """A call once `record` has opened or ended it."""
-    data = record.data
-    if call is None:
-        call = {
-            "id": record.correlation_id,
-            "tool": data.get("tool"),
-            "args": data.get("args", {}),
-            "status": "pending",
-        }
-    if record.type == "tool.called" and data.get("seen_in") == "request":
-        return {**call, "id": record.correlation_id, "args": data.get("args", {})}
-    if record.type == "tool.result":
-        if "span" in data:  # It may correct an earlier result, and has the arguments that the tool ran with.
-            args = data["args"] if isinstance(data.get("args"), dict) else call["args"]
-            call = {"id": call["id"], "tool": call["tool"], "args": args}
-        return {**call, "status": outcome_of(data), **{key: data[key] for key in ("result", "error") if key in data}}
-    if record.type.endswith("approval.rejected"):
-        return {**call, "status": "rejected", "error": data.get("reason")}
-    return call
+class ViewedCalls:
+    """Builds the view's calls from the records that wrote to them, oldest first."""
+
+    def __init__(self) -> None:
+        self.calls: dict[int, JsonObject] = {}  # By their index in the view.
+        self._own: set[int] = set()  # Those whose id and arguments the run's own events gave.
+
+    def apply(self, index: int, record: Record, *, is_refused: bool = False) -> None:
+        data, is_span = record.data, span_of(record) is not None
+        named = {"id": record.correlation_id, "tool": data.get("tool"), "args": data.get("args", {})}
+        call = self.calls.get(index) or named | {"status": "pending"}
+        if record.type == "tool.called":
+            call = call | named
+            if not is_span:
+                self._own.add(index)
+        elif record.type == "tool.result":  # It may correct an earlier result.
+            # A tool's span has the arguments that it ran with.
+            has_args = is_span and index not in self._own and isinstance(data.get("args"), dict)
+            call = {"id": call["id"], "tool": call["tool"], "args": data["args"] if has_args else call["args"]}
+            call |= {"status": outcome_of(data)} | {key: data[key] for key in ("result", "error") if key in data}
+        elif index in self._own:
+            call = _unfinished(call) | {"status": "rejected", "error": data.get("reason")}
+        else:
+            is_refused = True
+        self.calls[index] = _unfinished(call) | {"status": "rejected"} if is_refused else call
 
 
-def calls_of(records: Iterable[tuple[int, Record]]) -> dict[int, JsonObject]:
-    """Calls by their index in the view, from the records that concern them, oldest first."""
-    calls: dict[int, JsonObject] = {}
-    for index, record in records:
-        calls[index] = call_after(calls.get(index), record)
-    return calls
+def _unfinished(call: JsonObject) -> JsonObject:
+    return {key: call[key] for key in ("id", "tool", "args")}
 
 
 def assemble(totals: Totals, state: Json, messages: list[JsonObject], calls: list[JsonObject]) -> JsonObject:

@@ -23,6 +23,8 @@ _TEXTS = {
     "index": _POSITION,
     "state_sha256": re.compile("[0-9a-fA-F]{64}"),
     "approval": RUN_ID,
+    "outcome": re.compile("unknown"),
+    "span_id": re.compile("[0-9a-f]{16}"),
 }
 _IDS = frozenset(("idempotency_key", "parent_run", "linked_run"))
 _SPAN_IDS = frozenset(("trace", "id", "parent", "source"))

@@ -9,7 +9,7 @@ from runs.core.events.event import approval_id
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS, OPENERS, REPORTED, RUNTIME_TYPES, type_of
 from runs.core.fold.fold import Effect, FoldState
-from runs.core.fold.pairing import outcome_of
+from runs.core.fold.pairing import duration_of, outcome_of
 from runs.core.json import pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
@@ -56,6 +56,8 @@ class EntryRow(msgspec.Struct, gc=False):
     outcome: str | None = None
     duration: int | None = None
     duplicate_of: int | None = None
+    is_span: bool | None = None
+    is_refused: bool | None = None
 
     @property
     def row_seq(self) -> int:
@@ -79,6 +81,7 @@ def entry_of(
 ) -> EntryRow:
     data, span, usage = record.data, effect.span, folded.usage
     operation = effect.began or effect.ended
+    actor = record.actor or (operation.actor if operation and "approval." not in record.type else None)
     entry = EntryRow(
         run_id,
         record.seq,
@@ -87,7 +90,7 @@ def entry_of(
         effect.time if span else folded.clock,
         record.type if record.type in RUNTIME_TYPES else label(record.type) or "",
         record.by,
-        record.actor and label(record.actor),
+        actor and label(actor),
         record.step and label(record.step),
         title_of(record),
         label(_span_ref(record, span) if span else record.correlation_id),
@@ -101,8 +104,12 @@ def entry_of(
         output_tokens=usage.output_tokens,
     )
     entry.name = label((operation and operation.name) or data.get(type_of(record.type).name_key))
-    entry.duplicate_of = effect.duplicate_of
-    if approval := approval_id(record) or (operation and operation.approval):
+    entry.duplicate_of, entry.is_span, entry.is_refused = (
+        effect.duplicate_of,
+        bool(span) or None,
+        effect.is_refused or None,
+    )
+    if approval := approval_id(record) or effect.approval:
         entry.approval = label(approval)
     if effect.began:
         entry.outcome = "pending"
@@ -130,11 +137,10 @@ def _span_ref(record: Record, span: JsonObject) -> str | None:
 def _note_ending(entry: EntryRow, record: Record, effect: Effect) -> None:
     name = record.type.removeprefix(REPORTED)
     if name in CLOSERS or name == "evaluation":
-        entry.outcome = outcome_of(record.data)
+        entry.outcome = "rejected" if effect.is_refused else outcome_of(record.data)
     elif name in ("error", "run.failed"):
         entry.outcome = "failed"
-    if "duration_ms" in record.data and (milliseconds := plausible_number(record.data["duration_ms"])) is not None:
-        entry.duration = round(milliseconds * 1000)
+    entry.duration = duration_of(record.data)
     if effect.ended:
         entry.begin_seq, entry.outcome = effect.ended.seq, entry.outcome or "rejected"
         if entry.duration is None:

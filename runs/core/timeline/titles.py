@@ -1,6 +1,7 @@
 """A timeline row's title, and its one-line summary of what the record changed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from os.path import commonprefix
 
@@ -8,9 +9,13 @@ from runs.core.events.event import Event
 from runs.core.events.types import REPORTED, type_of
 from runs.core.fold.pairing import outcome_of
 from runs.core.json import pointers
-from runs.core.json.diff import Change
-from runs.core.json.values import Json, dumps
+from runs.core.json.diff import Change, diff
+from runs.core.json.pointers import MISSING
+from runs.core.json.values import Json, as_text, dumps
+from runs.core.problems import Problem
 from runs.core.text import WIDTH, brief, clip, text_of
+
+_DECISIONS = ("approval.voted", "approval.approved", "approval.rejected")
 
 
 def title_of(record: Event) -> str:
@@ -22,9 +27,28 @@ def title_of(record: Event) -> str:
         return _one_line(failed or data.get("result"))
     if name == "message":
         return _one_line(data.get("content"))
+    if name in _DECISIONS and (what := _what_was_decided(record)):
+        return clip(" · ".join(filter(None, [what, as_text(data.get("reason"))])))
     for key in type_of(name).title_keys:
         if data.get(key):
             return _one_line(data[key])
+    return ""
+
+
+def _what_was_decided(record: Event) -> str:
+    """A decision's edit, or the change that it did not commit. A row shows a committed one as its summary."""
+    edit, changes = record.data.get("edit"), record.data.get("changes")
+    if isinstance(edit, dict):
+        return f"edited: {describe(diff(edit.get('before'), record.data.get('args')))}"
+    return describe_changes(changes) if isinstance(changes, list) and record.change is None else ""
+
+
+def describe_changes(changes: list[Json]) -> str:
+    """`describe` for a diff of the state as an approval holds it. An imported one may hold anything."""
+    valid = [each for each in changes if isinstance(each, dict) and as_text(each.get("path")).startswith("/state")]
+    sides = [(each["path"][len("/state") :], each.get("before", MISSING), each.get("after", MISSING)) for each in valid]
+    with suppress(Problem):
+        return describe([Change(*each) for each in sides if each[1] is not each[2]])
     return ""
 
 

@@ -9,6 +9,7 @@ from django.core.management import CommandError, CommandParser
 from accounts.command import BY, add_project_option, existing_project
 from runs.audit import exports
 from runs.audit.filters import AuditFilters
+from runs.core.fold import outcomes
 from runs.management import base
 from runs.upkeep import atomic_files
 
@@ -28,6 +29,7 @@ class Command(base.Command):
         filters.add_argument("--tool")
         filters.add_argument("--type", help="an event type, or its start and a *")
         filters.add_argument("--decision", help="approved, rejected, voted, expired, cancelled, stale or any")
+        filters.add_argument("--outcome", help=f"what came of an approval: {', '.join(outcomes.CHOICES)}")
 
     def run(self, format: str | None, output: str, project: str, **options: Any) -> None:
         stored, wanted = existing_project(project), AuditFilters.of(options)

@@ -1,7 +1,11 @@
 """Stores each record's entry: its timeline row, and the view's totals after it."""
 
+from collections import defaultdict
+
 import msgspec
 
+from runs.core.json.values import JsonObject
+from runs.core.text import label
 from runs.core.timeline.entries import EntryRow
 from runs.models import Entry
 from runs.store import database
@@ -9,40 +13,39 @@ from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
 
 _ENTRIES = Table(Entry, EntryRow.__struct_fields__)
-_END = """UPDATE runs_entry SET end_seq = %s, outcome = %s, duration = %s, attempt = COALESCE(%s, attempt)
-    WHERE run_id = %s AND seq = %s"""
-_MOVE = "UPDATE runs_entry SET sort_time = %s, ref = %s, parent = %s WHERE run_id = %s AND seq = %s"
 
 
 class Entries(Projection):
-    """The rows are made in `runs.core.timeline`. This adds what a result says about the row of its call."""
+    """The rows are made in `runs.core.timeline`. This adds what later records say about them."""
 
-    NAME, VERSION, MODEL = "entries", 1, Entry
+    NAME, VERSION, MODEL = "entries", 2, Entry
 
     def start(self) -> None:
         self._new: dict[int, EntryRow] = {}
-        self._ends: list[tuple[object, ...]] = []
-        self._moves: list[tuple[object, ...]] = []
+        self._updates: dict[int, JsonObject] = {}
 
     def apply(self, applied: Applied) -> None:
         entry = applied.entry
         self._new[entry.seq] = entry
-        if not (seq := entry.begin_seq):
-            return
-        # A call that was first seen in a model's span moves to where the tool's own span puts it.
-        moves = applied.effect.span and entry.ref and entry.call is not None and "duration_ms" in applied.record.data
-        if begun := self._new.get(seq):
-            begun.end_seq, begun.outcome, begun.duration = entry.seq, entry.outcome, entry.duration
-            begun.attempt = entry.attempt or begun.attempt
-            if moves:
-                begun.sort_time, begun.ref, begun.parent = entry.sort_time, entry.ref, entry.parent
+        if entry.begin_seq:
+            ending = {"end_seq": entry.seq, "outcome": entry.outcome, "duration": entry.duration}
+            self._update(entry.begin_seq, ending | {"attempt": entry.attempt} if entry.attempt else ending)
+        for seq, columns in applied.effect.corrections:
+            self._update(seq, {name: label(new) if isinstance(new, str) else new for name, new in columns.items()})
+
+    def _update(self, seq: int, columns: JsonObject) -> None:
+        if row := self._new.get(seq):
+            for name, value in columns.items():
+                setattr(row, name, value)
         else:
-            self._ends.append((entry.seq, entry.outcome, entry.duration, entry.attempt, entry.run_id, seq))
-            if moves:
-                self._moves.append((entry.sort_time, entry.ref, entry.parent, entry.run_id, seq))
+            self._updates.setdefault(seq, {}).update(columns)
 
     def flush(self) -> None:
         self.inserts.add(_ENTRIES, list(map(msgspec.structs.astuple, self._new.values())))
-        database.execute_many(_END, self._ends)
-        database.execute_many(_MOVE, self._moves)
+        by_columns = defaultdict(list)
+        for seq, columns in self._updates.items():
+            by_columns[tuple(columns)].append((*columns.values(), self.run.pk, seq))
+        for names, rows in by_columns.items():
+            settings = ", ".join(f"{name} = %s" for name in names)
+            database.execute_many(f"UPDATE runs_entry SET {settings} WHERE run_id = %s AND seq = %s", rows)
         self.start()

@@ -9,7 +9,7 @@ from runs.store.projections.base import Applied, Projection
 
 
 class RunRow(Projection):
-    NAME, VERSION = "run", 1
+    NAME, VERSION = "run", 2
     RUN_COLUMNS = (
         *("name", "status", "control", "state_seq", "parent", "forked_from", "via", "created", "updated"),
         *("first_time", "last_time", "calls", "errors", "input_tokens", "output_tokens", "cost", "budget", "minimap"),
@@ -22,6 +22,7 @@ class RunRow(Projection):
     def apply(self, applied: Applied) -> None:
         run, record, data = self.run, applied.record, applied.record.data
         self._flags.append(applied.entry.minimap_flags)
+        run.errors -= applied.effect.withdrawn_errors
         run.updated = applied.entry.recorded
         if record.seq == 1:
             run.created, run.via = run.updated, label(record.via)
@@ -30,7 +31,9 @@ class RunRow(Projection):
         if record.time or not run.first_time or not (record.via or record.type.startswith(("console.", "approval"))):
             self._extend_duration(applied)
         if record.type == "run.started":
-            run.name = run.name or clip(as_text(data.get("name")), 200)
+            name = clip(as_text(data.get("name")), 200)
+            outranks_a_span = record.seq == self.fold.folded.lifecycle.own_seq and not record.is_copy
+            run.name = name if name and outranks_a_span else run.name or name
             if parent := as_text(data.get("parent_run")):
                 run.parent = to_run_id(parent)
         elif record.type.removeprefix(REPORTED) == "console.forked":

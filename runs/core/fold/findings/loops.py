@@ -5,7 +5,6 @@ from bisect import bisect_right
 import msgspec
 
 from runs.core.fold.findings.kinds import FindingUpdates
-from runs.core.fold.pairing import OpenOperation
 
 _KEPT = 10_000  # How late a span may be, in calls, and still be put in its place.
 
@@ -16,9 +15,9 @@ class Loops(msgspec.Struct):
     calls: list[_Call] = []  # In the order they ran.
     streak: int = 0
 
-    def called(self, operation: OpenOperation, is_span: bool, findings: FindingUpdates) -> int:
+    def called(self, call: _Call, is_span: bool, findings: FindingUpdates) -> int:
+        """Check a new call, and return the length of the streak of identical calls that it is part of."""
         calls = self.calls
-        call = (operation.time, operation.seq, operation.signature, operation.name)
         at = bisect_right(calls, call) if is_span else len(calls)
         self._insert(call, at, findings)
         if len(calls) > (2 * _KEPT if is_span else 64):

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from runs.core.json.values import Json, JsonObject, as_text
+from runs.core.json.values import Json, JsonObject
 from runs.core.problems import Problem
 from runs.formats.base import Item
-from runs.formats.readers.otlp import documents, jaeger
+from runs.formats.readers.otlp import documents, jaeger, logs
 from runs.formats.readers.otlp.conversation import digest
-from runs.formats.readers.otlp.events import events_of, start_event, stored_time
-from runs.formats.readers.otlp.spans import Claim, Span, claims
-from runs.formats.shared.chat import as_dict, objects, rest
+from runs.formats.readers.otlp.events import event_id_of, events_of, start_event
+from runs.formats.readers.otlp.spans import Claim, Span, claims, own_run
+from runs.formats.shared.chat import as_dict, objects
 from runs.formats.source import Source
 
 NAME = "otlp"
@@ -40,7 +40,10 @@ def read(source: Source) -> Iterator[Item]:
     for window in _windows(source):
         by_run = defaultdict(list)
         for span in window:
-            by_run[runs.get(span.trace, span.trace)].append(span)
+            run = own_run(span) or runs.get(span.trace, span.trace)
+            by_run[run].append(span)
+            if run != runs.get(span.trace, span.trace):
+                runs[event_id_of(span)] = run
         for run, spans in by_run.items():
             first_spans = [span for span in spans if unrooted.get(span.trace) == (span.start, span.id)]
             starts = [start_event(span, span.resource.get("service.name") or span.name) for span in first_spans]
@@ -122,33 +125,17 @@ def _frames(content: bytes, source: Source) -> Iterator[bytes]:
 
 def _other_signals(source: Source, runs: dict[str, str]) -> Iterator[Item]:
     """Keep the logs and metrics that a Collector writes to the same file, with their trace where they name one."""
+    said = defaultdict(list)
     for line, record in source.rows():
         holds_spans = jaeger.traces_in(record) or any(key in _request_in(record) for key in documents.GROUPS)
         if "resourceLogs" in as_dict(record):
-            for trace, event in _logs(record):
-                yield Item(event, runs.get(trace or "", trace), line, retold=True)
+            for log in logs.logs_of(record, source.bad):
+                run = runs.get(f"{log.trace}-{log.span}") or runs.get(log.trace or "", log.trace)
+                if log.holds_messages:
+                    said[run, log.trace, log.span].append(log)
+                else:
+                    yield from (Item(asdict(each), run, line, True) for each in logs.events_of([log], source.bad))
         elif record != {} and not holds_spans and not documents.is_console_span(record):
             yield Item({"id": digest(record), "type": "trace.other", "data": {"record": record}}, None, line, True)
-
-
-def _logs(request: JsonObject) -> Iterator[tuple[str | None, JsonObject]]:
-    for group in objects(request["resourceLogs"]):
-        for scoped in objects(group.get("scopeLogs")):
-            for log in objects(scoped.get("logRecords")):
-                time = documents.time_of(log, "timeUnixNano") or documents.time_of(log, "observedTimeUnixNano")
-                data = {
-                    "message": documents.value_of(log.get("body")),
-                    "name": log.get("eventName"),
-                    "severity": log.get("severityText") or log.get("severityNumber"),
-                    "attributes": documents.attributes_of(log),
-                    "resource": documents.attributes_of(group.get("resource")),
-                    "scope": documents.scope_of(scoped),
-                }
-                event = {
-                    "id": f"log:{digest([time, as_text(log.get('spanId')), data])}",
-                    "type": "log",
-                    "time": stored_time(time),
-                    "parent_id": documents.id_of(log.get("spanId"), 8, any_ids=True),
-                    "data": rest(data),
-                }
-                yield documents.id_of(log.get("traceId"), 16, any_ids=True), event
+    for (run, *_), records in said.items():
+        yield from (Item(asdict(each), run, source.line, True) for each in logs.events_of(records, source.bad))

@@ -105,6 +105,12 @@ def take_tool_use(span: Span) -> tuple[str, str, Json, Json, bool]:
     return tool, as_text(call_id), args, output, failed
 
 
+def skipped_for(span: Span, tool: str) -> str:
+    """If a gate inside this span ran nothing, the id of the call whose recorded outcome it may have given."""
+    name, _, call_id = as_text(span.attributes.get("foldline.gate_skipped")).rpartition(" ")
+    return call_id if name == tool else ""
+
+
 def error_of(span: Span) -> str | None:
     """Why the span failed, if it did."""
     if not (span.failed or "error.type" in span.attributes) or _raised(span, _JUMPS):
@@ -119,7 +125,7 @@ def pause_of(span: Span, kind: Kind) -> str | None:
     if span.pause:
         return span.pause
     if "events" in span.details and (raised := _raised(span, _INTERRUPTS)):
-        return as_text(raised.get("exception.message"))[:2000] or "The graph was interrupted."
+        return as_text(raised.get("exception.message")) or "The graph was interrupted."
     attributes = span.attributes
     if "pydantic_ai.tool.deferral.name" in attributes:
         return f"{attributes.get('gen_ai.tool.name')} was deferred: {attributes['pydantic_ai.tool.deferral.name']}"
@@ -134,7 +140,7 @@ def pause_of(span: Span, kind: Kind) -> str | None:
 
 def deferred_calls(span: Span) -> list[JsonObject]:
     """The calls that a Pydantic AI run stopped at, as `tool.called` events."""
-    if "final_result" not in span.attributes:
+    if "tool_call_id" not in as_text(span.attributes.get("final_result")):
         return []
     result = as_dict(parsed(span.attributes["final_result"]))
     parts = [part for part in objects(result.get("approvals")) + objects(result.get("calls")) if "tool_call_id" in part]

@@ -24,11 +24,11 @@ _NUMBER = re.compile(r"-?\d{1,40}(\.\d+)?([eE]\+?\d{1,2})?", re.ASCII)
 
 def spans_of(request: JsonObject, report: Callable[[Problem], None], *, any_ids: bool = False) -> Iterator[Span]:
     """The spans of one export request. `report` gets the error for each span that cannot be used."""
-    for group in map(_object, _listed(request, *GROUPS)):
+    for group in map(_object, listed(request, *GROUPS)):
         resource = attributes_of(group.get("resource"))
-        for scoped in map(_object, _listed(group, *_SCOPES)):
+        for scoped in map(_object, listed(group, *_SCOPES)):
             scope = scope_of(scoped)
-            for span in _listed(scoped, "spans"):
+            for span in listed(scoped, "spans"):
                 try:
                     yield _span(_object(span), resource, scope, any_ids)
                 except Problem as problem:
@@ -70,19 +70,19 @@ def _span(span: JsonObject, resource: JsonObject, scope: JsonObject, any_ids: bo
     details = {
         "kind": _kind(span.get("kind")),
         "status": as_text(status.get("message")),
-        "trace_state": _member(span, "traceState"),
+        "trace_state": member(span, "traceState"),
         "flags": span["flags"] or None if type(span.get("flags")) is int else None,
         "events": [
             {"name": event.get("name"), "time": time_of(event, "timeUnixNano"), "attributes": attributes_of(event)}
             for event in objects(span.get("events"))
         ],
         "links": [_link(link) for link in objects(span.get("links"))],
-        **{ours: _member(span, theirs) or None for theirs, ours in _COUNTS.items()},
+        **{ours: member(span, theirs) or None for theirs, ours in _COUNTS.items()},
     }
     return Span(
         trace=required_id(span, "traceId", 16, any_ids),
         id=required_id(span, "spanId", 8, any_ids),
-        parent=id_of(_member(span, "parentSpanId"), 8, any_ids=any_ids),
+        parent=id_of(member(span, "parentSpanId"), 8, any_ids=any_ids),
         name=as_text(span.get("name")),
         start=time_of(span, "startTimeUnixNano"),
         end=time_of(span, "endTimeUnixNano"),
@@ -95,7 +95,7 @@ def _span(span: JsonObject, resource: JsonObject, scope: JsonObject, any_ids: bo
 
 
 def _link(link: JsonObject) -> JsonObject:
-    trace, span = id_of(_member(link, "traceId"), 16, any_ids=True), id_of(_member(link, "spanId"), 8, any_ids=True)
+    trace, span = id_of(member(link, "traceId"), 16, any_ids=True), id_of(member(link, "spanId"), 8, any_ids=True)
     return {"trace": trace, "id": span, "attributes": attributes_of(link)}
 
 
@@ -115,13 +115,13 @@ def id_of(value: Json, size: int, *, any_ids: bool) -> str | None:
 
 
 def required_id(span: JsonObject, key: str, size: int, any_ids: bool) -> str:
-    if found := id_of(_member(span, key), size, any_ids=any_ids):
+    if found := id_of(member(span, key), size, any_ids=any_ids):
         return found
     raise Problem("bad_span", f"A span has no {key}. Give it one of {2 * size} hex digits that are not all zero.")
 
 
 def time_of(holder: JsonObject, key: str) -> int:
-    return _nanoseconds(_member(holder, key))
+    return _nanoseconds(member(holder, key))
 
 
 def _nanoseconds(value: Json) -> int:
@@ -134,7 +134,7 @@ def _nanoseconds(value: Json) -> int:
 
 
 def scope_of(scoped: JsonObject) -> JsonObject:
-    library = as_dict(scoped.get("scope") or _member(scoped, "instrumentationLibrary"))
+    library = as_dict(scoped.get("scope") or member(scoped, "instrumentationLibrary"))
     return rest({"name": library.get("name"), "version": library.get("version"), **attributes_of(library)})
 
 
@@ -171,7 +171,7 @@ def _is_error(code: Json) -> bool:
     return as_text(code).upper().removesuffix(".0") in (str(STATUS_ERROR), "ERROR", "STATUS_CODE_ERROR")
 
 
-def _member(holder: JsonObject, key: str) -> Json:
+def member(holder: JsonObject, key: str) -> Json:
     """A field by its camel-case name, or by the snake-case one that protobuf's JSON also allows."""
     return holder[key] if key in holder else holder.get(_snake_case(key))
 
@@ -181,9 +181,9 @@ def _snake_case(key: str) -> str:
     return re.sub("([A-Z])", r"_\1", key).lower()
 
 
-def _listed(holder: JsonObject, *keys: str) -> list[Json]:
+def listed(holder: JsonObject, *keys: str) -> list[Json]:
     for key in keys:
-        if (found := _member(holder, key)) is not None:
+        if (found := member(holder, key)) is not None:
             if not isinstance(found, list):
                 raise Problem("bad_otlp", f'"{key}" must be an array in an OTLP export.', status=400)
             return found

@@ -113,9 +113,23 @@ class SpanConverter:
             self._add("run.completed", f"{self.id}:ended", self.end, chat.rest({"result": _last_message(result)}))
         return self.converted
 
+    def convert_logs(self, logs: list[tuple[int, JsonObject]]) -> list[Converted]:
+        """Convert the messages that log records hold for the span, each with its time. They go below its row."""
+        conversation = Conversation()
+        for time, message in logs:
+            self._history(conversation, messages.events_of([message]), time)
+        for _, event in self.converted:
+            event.parent_id, event.data["span"] = (
+                self.span.id,
+                {"trace": self.span.trace, "id": self.span.id, "log": True},
+            )
+        return self.converted
+
     def _model(self, error: str | None) -> Json:
         span, conversation = self.span, Conversation()
         data = {"model": conventions.take(span.attributes, conventions.MODELS) or span.name}
+        if (response_id := span.attributes.pop("gen_ai.response.id", None)) is not None:
+            data["response_id"] = response_id
         if prompt := self._history(conversation, messages.take_prompt(span), self.start):
             data["prompt"] = prompt
         others = []
@@ -137,8 +151,11 @@ class SpanConverter:
         ref = call_id or self.span.id
         # Arguments with no names must not take the place of the model's request, which has them.
         called_id = call_event_id(tool, ref) if call_id and isinstance(args, dict) else f"{self.id}:called"
-        self._add("tool.called", called_id, self.start, {"tool": tool, "args": {} if args is None else args}, ref)
         data = {"tool": tool} if args is None else {"tool": tool, "args": args}
+        if earlier := conventions.skipped_for(self.span, tool):
+            data |= {"seen_in": "skipped", "earlier_call": earlier}
+        else:
+            self._add("tool.called", called_id, self.start, {"tool": tool, "args": {} if args is None else args}, ref)
         if error or failed:
             data |= {"ok": False, "error": error or output}
             if output not in (None, data["error"]):

@@ -39,6 +39,17 @@ def take_transcript(span: Span) -> list[JsonObject]:
     return events_of(_take(span.attributes, ("pydantic_ai.all_messages",), _FLAT_REPLY, "assistant"))
 
 
+def all_in(attributes: JsonObject) -> list[JsonObject]:
+    """The prompt and the reply in a log record's attributes, as messages."""
+    instructions = attributes.get("gen_ai.system_instructions")
+    first = [_as_message(parsed(instructions), "system")] if instructions else []
+    return (
+        first
+        + _take(attributes, _PROMPTS, _FLAT_PROMPT, "user")
+        + _take(attributes, _REPLIES, _FLAT_REPLY, "assistant")
+    )
+
+
 def events_of(messages: list[JsonObject]) -> list[JsonObject]:
     events = []
     for message in messages:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from runs.core.json.values import Json, JsonObject, repair
 from runs.core.problems import Problem
+from runs.formats.readers.otlp.logs import LogRecord
 from runs.formats.readers.otlp.spans import SPAN_KINDS, STATUS_ERROR, Span
 from runs.formats.shared.chat import rest
 
@@ -30,8 +32,7 @@ def spans_of(body: bytes, report: Callable[[Problem], None]) -> Iterator[Span]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scoped in group.scope_spans:
-            library = scoped.scope
-            scope = rest({"name": library.name, "version": library.version, **_attributes(library.attributes)})
+            scope = _scope(scoped.scope)
             for span in scoped.spans:
                 try:
                     yield _span(span, resource, scope)
@@ -39,7 +40,29 @@ def spans_of(body: bytes, report: Callable[[Problem], None]) -> Iterator[Span]:
                     report(problem)
 
 
+def logs_of(body: bytes) -> Iterator[LogRecord]:
+    try:
+        request = ExportLogsServiceRequest.FromString(body)
+    except DecodeError:
+        detail = "This is not an OTLP log export in protobuf, or it is cut short. Check its type and compression."
+        raise Problem("bad_protobuf", detail, status=400) from None
+    for group in request.resource_logs:
+        resource = _attributes(group.resource.attributes)
+        for scoped in group.scope_logs:
+            scope = _scope(scoped.scope)
+            for log in scoped.log_records:
+                trace, span = (id[:40].hex() if any(id) else None for id in (log.trace_id, log.span_id))
+                time, severity = log.time_unix_nano or log.observed_time_unix_nano, log.severity_text
+                content = (_value(log.body), severity or log.severity_number or None, _attributes(log.attributes))
+                yield LogRecord(trace, span, time, log.event_name or None, *content, resource, scope, span or "")
+
+
+def _scope(library: InstrumentationScope) -> JsonObject:
+    return rest({"name": library.name, "version": library.version, **_attributes(library.attributes)})
+
+
 def export_reply(rejected: int, message: str) -> bytes:
+    """The reply to an export. That for logs has the same fields under the same numbers."""
     reply = ExportTraceServiceResponse()
     if rejected:
         reply.partial_success.rejected_spans, reply.partial_success.error_message = rejected, message

@@ -68,6 +68,12 @@ def claims(spans: Iterable[Span]) -> dict[str, Claim]:
     return found
 
 
+def own_run(span: Span) -> str | None:
+    """The run that a span goes to whatever its trace's is. The client marks those that begin inside a `Run` so."""
+    run = span.attributes.get(_RUN) if span.attributes.get("foldline.scope") == "span" else None
+    return str(run) if type(run) in (str, int) and run != "" else None
+
+
 def _claim(span: Span, members: dict[str, Span], depths: dict[str, int]) -> Claim | None:
     for key in (_RUN, *_CONVERSATIONS):
         run = span.attributes.get(key, span.resource.get(key))
