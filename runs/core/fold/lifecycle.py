@@ -30,7 +30,8 @@ class TraceExtent(msgspec.Struct, array_like=True, gc=False):
 
 class Lifecycle(msgspec.Struct):
     own_phase: str = ""  # What the runtime last said of itself.
-    own_seq: int = 0  # Where it first did.
+    own_seq: int = 0  # Where it first did, and where it last did.
+    last_own_seq: int = 0
     span_phase: str = "running"
     has_own_events: bool = False
     hold: str = ""  # "paused" or "halted", by a person or a budget.
@@ -71,6 +72,7 @@ class Lifecycle(msgspec.Struct):
 
     def _apply_own(self, record: Record, effect: Effect) -> None:
         self.own_phase, self.own_seq = _PHASES[record.type], self.own_seq or record.seq
+        self.last_own_seq = record.seq
         for seq, is_failure in self.span_seqs:
             effect.correct(seq, duplicate_of=record.seq)
             effect.withdrawn_errors += is_failure
@@ -78,7 +80,7 @@ class Lifecycle(msgspec.Struct):
 
     def _apply_root(self, record: Record, effect: Effect, trace: str) -> None:
         if self.own_seq:
-            effect.duplicate_of = self.own_seq
+            effect.duplicate_of = self.last_own_seq
             return
         phase = _PHASES[record.type]
         if len(self.span_seqs) < _MOST_HIDDEN:
