@@ -40,6 +40,17 @@ def posting_forms():
                 yield str(path.relative_to(TEMPLATES)), re.sub(r'{% include "([^"]+)"', included, form) + str(outside)
 
 
+def forms_left_out(clicked):
+    """The forms of which no button was clicked. A click counts for one form only, even if two have its label."""
+    for template, source in posting_forms():
+        labels = [label for each, label in clicked if each == template]
+        found = re.search(f'[>"]({"|".join(labels)})(?:[<",]| {{{{)', source) if labels else None
+        if found:
+            clicked.remove((template, found[1]))
+        else:
+            yield template, source[:120]
+
+
 class Walk:
     def __init__(self, server, page):
         self.server, self.page, self.sent, self.routes, self.posts = server, page, [], set(), []
@@ -240,9 +251,6 @@ def test_every_form_does_its_work_once(site, serve, visit):
         removal(walk, page, theirs)
         provider.shutdown()
 
-    def is_sent(template, source):
-        return any(template == each and re.search(f'[>"]{label}', source) for each, label in walk.sent)
-
-    assert [(template, source[:120]) for template, source in posting_forms() if not is_sent(template, source)] == []
+    assert list(forms_left_out(set(walk.sent))) == []
     taking_posts = {route.split()[-1] for route, callers in routes.PAGES.items() if "POST" in route and callers}
     assert taking_posts - {re.sub(r"<\w+:", "<", route) for route in walk.routes} == set()
