@@ -16,6 +16,7 @@ from runs.audit.listing import AuditCursor, AuditItem, AuditListing
 from runs.core import times
 from runs.core.events.types import REPORTED, RUNTIME_TYPES
 from runs.core.fold import outcomes
+from runs.core.periods import DATE
 from runs.core.problems import Problem
 from runs.core.text import brief, clip
 from runs.evidence.audit_csv import DECISIONS
@@ -30,7 +31,7 @@ _TYPES = ("approval.*", "console.*", "project.*", "tool.*", *RUNTIME_TYPES, "app
 
 @page()
 def audit(request: HttpRequest, who: Principal) -> HttpResponseBase:
-    filters = AuditFilters.of(request.GET)
+    filters = AuditFilters.of(_with_times(request.GET.dict()))
     context = {"filters": filters, "query": urlencode(filters.given), "tabs": _tabs(filters), **_choices(who)}
     try:
         listing = AuditListing.of(who.project, filters)
@@ -38,8 +39,14 @@ def audit(request: HttpRequest, who: Principal) -> HttpResponseBase:
     except Problem as problem:
         return render(request, "audit/page.html", context | {"problem": problem}, status=problem.status)
     removed = Tombstone.objects.filter(project=who.project, slug=filters.run).first() if filters.run else None
-    context |= {"since": _datetime_local(filters.start), "until": _datetime_local(filters.end), "removed": removed}
-    return render(request, "audit/page.html", context)
+    period = {"since": _moment(filters.since, filters.start), "until": _moment(filters.until, filters.end)}
+    return render(request, "audit/page.html", context | period | {"removed": removed})
+
+
+def _with_times(query: dict[str, Any]) -> dict[str, Any]:
+    """The form has a date and an optional time for each bound. A browser refuses one field for both with no time."""
+    timed = [name for name in ("since", "until") if query.get(f"{name}_time")]
+    return query | {name: f"{query.get(name, '')} {query[f'{name}_time']}" for name in timed}
 
 
 @page()
@@ -135,8 +142,10 @@ def _parse_cursor(cursor: str | None) -> AuditCursor | None:
     raise Problem("bad_parameter", "This link to a page of the audit is damaged. Filter again to start at the newest.")
 
 
-def _datetime_local(micros: int | None) -> str:
-    """A time in the format of a `datetime-local` input."""
+def _moment(given: str, micros: int | None) -> str:
+    """A bound as the form shows it: a date, or a date, T and a time."""
+    if DATE.fullmatch(given):
+        return given
     try:
         return "" if micros is None else times.stamp(times.from_micros(micros))[:19].removesuffix(":00")
     except OverflowError:  # The end of the year 9999.

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import button
 from tests.support.console import INBOX
 from tests.support.logs import write
 
@@ -80,3 +81,20 @@ def test_the_inbox_filters_can_be_read_on_a_phone(server, visit, query):
     page = visit(server, INBOX + query, viewport={"width": 360, "height": 740})
     assert all(page.get_by_role("searchbox", name=name).bounding_box()["width"] > 150 for name in ("Tool", "Run"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_audit_filter_takes_a_date_with_or_without_a_time(server, visit, tall):
+    day = server.api().records("tall")[-1]["recorded_at"][:10]
+    page = visit(server, "/p/default/audit/?run=tall")
+    for label in ("From (UTC)", "Until (UTC)"):
+        page.get_by_label(label).fill(day)
+    for _ in range(2):  # The second time, with the form as the server filled it in.
+        with page.expect_navigation():
+            button(page, "Filter").click()
+        expect(page.locator(".audit tbody tr")).to_have_count(10)
+
+    page.get_by_label("Until: time").fill("00:00")
+    button(page, "Filter").click()
+    expect(page.locator(".audit tbody tr")).to_have_count(0)
+    expect(page.get_by_label("Until: time")).to_have_value("00:00")
+    expect(page.get_by_label("Until (UTC)")).to_have_value(day)
