@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.utils import timezone
 from ninja import P, QueryEx, Router
 
-from approvals import selectors, services
+from approvals import selectors, services, voters
 from approvals.core.model import Approval
 from approvals.core.request import Request
 from runs.live import presence
@@ -49,8 +49,8 @@ class Control(msgspec.Struct):
     to: int | None = None
 
 
-def _give(approval: Approval) -> HttpResponse:
-    return reply(approval.as_json(timezone.now()))
+def _give(request: ApiRequest, approval: Approval) -> HttpResponse:
+    return reply(voters.counted(request.auth.project, approval).as_json(timezone.now()))
 
 
 @router.get("/approvals")
@@ -60,7 +60,8 @@ def list_approvals(
     """The project's approvals, newest first."""
     rows, following = page_of(selectors.approvals_of(request.auth.project, status, outcome), cursor, limit)
     now = timezone.now()
-    listing = {"approvals": [row.approval.as_json(now) for row in rows], "next": following}
+    approvals = voters.all_counted(request.auth.project, [row.approval for row in rows])
+    listing = {"approvals": [approval.as_json(now) for approval in approvals], "next": following}
     return reply(with_catching_up(request.auth.project, listing))
 
 
@@ -68,7 +69,7 @@ def list_approvals(
 def ask(request: ApiRequest, run: str) -> HttpResponse:
     """Ask for approval. Asking again with the same id and content gives the same approval."""
     request.auth.require_write()
-    return _give(services.ask(request.auth, run, bodies.json_body(request, exact=("id",))))
+    return _give(request, services.ask(request.auth, run, bodies.json_body(request, exact=("id",))))
 
 
 @router.get("/runs/{run}/approvals/{approval}")
@@ -80,19 +81,28 @@ def read_approval(
 ) -> HttpResponse:
     found = selectors.get_approval(request.auth.project, run, approval)
     with presence.listening(request.auth, run, approval):
-        return _give(found)
+        return _give(request, found)
 
 
 @router.post("/runs/{run}/approvals/{approval}/decision", openapi_extra=bodies.describe(Decision))
 def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     """Approve, edit and approve, or reject. It takes a personal key."""
     request.auth.require("approver")
-    body = bodies.convert(bodies.json_body(request, exact=("args",)), Decision)
+    fields = bodies.json_body(request, exact=("args",))
+    body = bodies.convert(fields, Decision)
+    extras = {name: value for name, value in fields.items() if name not in Decision.__struct_fields__}
     answer = {"approves": body.decision == "approve", "halt": bool(body.halt)}
     decided = services.decide(
-        request.auth, run, approval, digest=body.digest, reason=body.reason or "", args=body.args, **answer
+        request.auth,
+        run,
+        approval,
+        digest=body.digest,
+        reason=body.reason or "",
+        args=body.args,
+        extras=extras,
+        **answer,
     )
-    return _give(decided)
+    return _give(request, decided)
 
 
 @router.post("/runs/{run}/approvals/{approval}/claim", openapi_extra=bodies.describe(Claim))
@@ -100,14 +110,14 @@ def claim(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     """Take the one right to execute."""
     request.auth.require_write()
     body = bodies.convert(bodies.json_body(request, exact=("args",)), Claim)
-    return _give(services.claim(request.auth, run, approval, claimant=body.claimant, args=body.args))
+    return _give(request, services.claim(request.auth, run, approval, claimant=body.claimant, args=body.args))
 
 
 @router.post("/runs/{run}/approvals/{approval}/cancel", openapi_extra=bodies.describe(Withdrawal))
 def cancel(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     request.auth.require_write()
     body = bodies.convert(bodies.json_body(request), Withdrawal)
-    return _give(services.cancel(request.auth, run, approval, reason=body.reason or ""))
+    return _give(request, services.cancel(request.auth, run, approval, reason=body.reason or ""))
 
 
 @router.post("/runs/{run}/control", openapi_extra=bodies.describe(Control))

@@ -1,4 +1,4 @@
-"""The data that an approval's card shows, read for any number of cards in two queries."""
+"""The data that an approval's card shows, read for any number of cards in three queries at most."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from accounts.access import Principal
-from approvals import inbox
+from approvals import inbox, voters
 from approvals.core.model import Approval
 from approvals.models import ApprovalRow
 from runs.core.json.diff import Change, diff
@@ -53,9 +53,9 @@ class Card:
     steps: Sequence[Step] = ()
     earlier: Sequence[Earlier] = ()
 
-    @property
+    @cached_property
     def approval(self) -> Approval:
-        return self.row.approval
+        return voters.counted(self.who.project, self.row.approval)
 
     @cached_property
     def url(self) -> str:
@@ -67,6 +67,7 @@ class Card:
         around = [
             self.status,
             self.outcome,
+            self.approval.votes,
             self.is_awaited,
             self.blocked_reason,
             self.row.run.control,
@@ -182,6 +183,8 @@ def cards_of(who: Principal, rows: Sequence[ApprovalRow], held: Mapping[int, str
         return []
     now, decided = timezone.now(), _decided_before(rows)
     cards = [Card(row, who, now, earlier=_earlier_of(row, decided)) for row in rows]
+    for card, approval in zip(cards, voters.all_counted(who.project, [row.approval for row in rows]), strict=True):
+        card.approval = approval
     cards = [card for card in cards if not held or card.version != held.get(card.row.pk)]
     near = entries.within([(card.row.run_id, card.row.seq - _RECORDS_READ, card.row.seq - 1) for card in cards])
     for card in cards:

@@ -15,7 +15,7 @@ _PUBLISHED_AT_ONCE = 50
 
 
 class Approvals(Projection):
-    NAME, VERSION, MODEL = "approvals", 3, ApprovalRow
+    NAME, VERSION, MODEL = "approvals", 4, ApprovalRow
     UNCOMPARED = ("heard_at",)
 
     def start(self) -> None:

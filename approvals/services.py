@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from accounts.access import Principal
 from accounts.models import Project, Role
+from approvals import voters
 from approvals.core import rules, steering
 from approvals.core.model import Approval
 from approvals.log_hooks import ApprovalHooks
@@ -77,17 +78,18 @@ def decide(
     reason: str = "",
     args: Json = None,
     halt: bool = False,
+    extras: JsonObject | None = None,
 ) -> Approval:
     """Approve or reject. `args` makes it an edit. `halt` also halts the run, and reverts it to its last checkpoint."""
     who.require(Role.APPROVER)
     if (halt and approves) or (args is not None and not approves):
         raise Problem("bad_body", "halt goes with a rejection, and args with an approval.")
-    answer = rules.Answer(rules.Person(who.by, who.groups), approves, digest, _checked(reason), args)
+    answer = rules.Answer(rules.Person(who.by, who.groups), approves, digest, _checked(reason), args, extras)
 
     def rule(hooks: ApprovalHooks, approval: Approval, now: datetime) -> rules.Verdict:
         if args is not None:
             _check_edit(hooks, args)
-        verdict = rules.decide(approval, answer, now, hooks.policy_check(approval))
+        verdict = rules.decide(voters.counted(who.project, approval), answer, now, hooks.policy_check(approval))
         if halt and not verdict.error:
             halted = steering.halt_and_revert(hooks.writer.fold.folded, reason)
             return rules.Verdict([*verdict.events, (halted, who.by)])

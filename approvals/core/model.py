@@ -28,7 +28,7 @@ class Reason(msgspec.Struct, frozen=True):
     by: str
     decision: str
     reason: str
-    lapsed: bool = False  # The request has changed since.
+    lapsed: bool = False  # The request has changed since, or the vote no longer counts.
 
 
 class Execution(msgspec.Struct, frozen=True):
@@ -65,6 +65,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     votes: list[str] = []
     # Whose votes an edit or a moved value has voided.
     voided_votes: list[str] = msgspec.field(default_factory=list, name="lapsed")
+    uncounted_votes: list[str] = []  # Of people who lost the right to decide before the quorum was complete.
 
     digest: str = ""
     # A hash of each value that it depends on. Once approved, of the values just after that.
@@ -148,6 +149,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "policy_note": terms.note,
             "risk": terms.risk,
             "votes": self.votes,
+            "uncounted_votes": self.uncounted_votes,
             "needed": self.needed,
             "group": terms.group,
             "escalated": self.escalated,
@@ -233,6 +235,13 @@ def _without_votes(approval: Approval) -> Approval:
     return replace(approval, votes=[], voided_votes=voided_votes, reasons=reasons)
 
 
+def with_voters(approval: Approval, voters: list[str]) -> Approval:
+    """The approval with these votes. An earlier one that is not among them no longer counts, nor does its reason."""
+    uncounted = [voter for voter in (*approval.uncounted_votes, *approval.votes) if voter not in voters]
+    reasons = [replace(each, lapsed=True) if each.by in uncounted else each for each in approval.reasons]
+    return replace(approval, votes=voters, uncounted_votes=uncounted, reasons=reasons)
+
+
 def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approval:
     expires_at = min(approval.expires_at, at + timedelta(seconds=terms.expires_in))
     approval = replace(_without_votes(approval), args=args, edited=True, terms=terms, expires_at=expires_at)
@@ -247,7 +256,7 @@ def evolve(approval: Approval, record: Record, fold: Fold) -> Approval:
             approval = edited(approval, data["args"], msgspec.convert(data["edit"]["policy"], Terms), at)
             approval = replace(approval, edited_by=record.by)
         voided_votes = [voter for voter in approval.voided_votes if voter not in data["voters"]]
-        approval = replace(approval, votes=data["voters"], voided_votes=voided_votes)
+        approval = replace(with_voters(approval, data["voters"]), voided_votes=voided_votes)
     if name in ("approval.voted", "approval.approved", "approval.rejected") and data.get("reason"):
         said = Reason(record.by, "reject" if name == "approval.rejected" else "approve", as_text(data["reason"]))
         approval = replace(approval, reasons=[*approval.reasons, said])

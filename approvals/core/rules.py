@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from approvals.core import model
+from approvals.core import model, near_misses
 from approvals.core.model import Approval
 from approvals.core.policy import Terms, strictest
 from approvals.core.request import hashes_at
@@ -36,6 +36,7 @@ class Answer(NamedTuple):
     digest: str
     reason: str = ""
     args: Json = None  # Not None for an edit.
+    extras: JsonObject | None = None  # Fields that a decision does not take.
 
 
 # What today's policy says of this request with these arguments.
@@ -93,7 +94,16 @@ def why_cannot_decide(approval: Approval, person: Person) -> Problem | None:
     return None
 
 
+def counted(approval: Approval, deciders: Sequence[Person]) -> Approval:
+    """A pending approval with only the votes of those who may decide it now. `deciders` are those with the role."""
+    if approval.status != "pending":
+        return approval
+    entitled = {person.by for person in deciders if not why_cannot_decide(approval, person)}
+    return model.with_voters(approval, [voter for voter in approval.votes if voter in entitled])
+
+
 def decide(approval: Approval, answer: Answer, now: datetime, policy_check: PolicyCheck) -> Verdict:
+    """Apply one person's answer to an approval whose votes are `counted`."""
     if approval.status_at(now) == "expired":
         expired = conflict("expired", "This request has expired. The agent has to ask again.")
         return Verdict(on_time(approval, now).events, expired)
@@ -106,6 +116,8 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         return Verdict(error=conflict("stale", "The request changed after you read it. Read it again, then decide."))
     if not answer.approves:
         return Verdict([(_decision(approval, "rejected", answer.reason), answer.person.by)])
+    if near_miss := near_misses.first_in(answer.extras or {}, approval, answer.args):
+        return Verdict(error=near_miss)
     if answer.args is not None and not same(answer.args, approval.args):
         return _edit(approval, answer, now, policy_check)
     if approval.failure:
@@ -119,7 +131,8 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         if _has_tightened(approval, today, approval.needed):
             return _stale(approval, "The policy has become stricter for this request.")
         # Under the same policy it can come to write other paths. Masked values would mislead the check.
-        if not approval.masked and _asks_more(today, approval, approval.needed):
+        is_masked = any(pointers.within(each, part) for each in approval.masked for part in ("/args", "/change"))
+        if not is_masked and _asks_more(today, approval, approval.needed):
             return _stale(approval, "The state has moved, and the change now falls under a stricter rule.")
     return _vote(approval, answer, [*approval.votes, answer.person.by])
 

@@ -11,6 +11,7 @@ from django.db import close_old_connections
 from django.utils import timezone
 
 from accounts.models import Project
+from approvals import voters
 from approvals.core.model import Approval
 from approvals.models import Delivery, Target
 from approvals.notifications import messages, sender_process, targets
@@ -37,7 +38,7 @@ def on_approval_changed(project: Project, approval: Approval, change: str, **sig
     is_early = is_alarm and approval.ran is not None and not approval.ran.has_result
     for target in Target.objects.filter(project=project):
         if is_alarm or kind in target.notify_on:
-            payload = messages.payload_of(approval, project.name, change, timezone.now())
+            payload = messages.payload_of(voters.counted(project, approval), project.name, change, timezone.now())
             _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 
 

@@ -150,3 +150,5 @@ class PageSocket(Socket):
                 if changed := [name for topic, name in names.items() if topic in topics]:
                     await self.send(dumps({"changed": changed}).decode())
                 topics = await self.next_wakeup(subscription)
+                if wakeups.ACCESS in topics:  # A change to a member may have stopped a vote counting.
+                    topics = topics | {wakeups.APPROVALS}

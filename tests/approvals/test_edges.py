@@ -52,10 +52,12 @@ def test_a_row_that_the_reviewer_never_saw_is_not_removed(runtime, approver):
     assert refusal(approver.decide(asked)) == (409, "stale")
 
 
-def test_a_change_that_comes_to_write_a_denied_path_cannot_be_approved(project, runtime, approver):
+@pytest.mark.parametrize("summary", ["Add a note", "Add a note, with the token ghp_" + "a1" * 18])
+def test_a_change_that_comes_to_write_a_denied_path_cannot_be_approved(project, runtime, approver, summary):
     policies.save(project, """[[rule]]\nname = "keep"\nwhen = "'/limit' in paths"\naction = "deny"\n""", by="cli")
     runtime.append("r", {"type": "checkpoint", "change": {"snapshot": {"limit": 900}}})
-    runtime.ask("r", "a", change={"snapshot": {"limit": 900, "note": "hi"}})
+    asked = runtime.ask("r", "a", change={"snapshot": {"limit": 900, "note": "hi"}}, summary=summary)
+    assert asked["masked"] == ["/summary"] * ("token" in summary)
     runtime.append("r", {"type": "state.changed", "change": {"merge": {"limit": 5}}})
 
     assert refusal(approver.decide(runtime.read("runs/r/approvals/a"))) == (409, "stale")

@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from accounts import services as accounts
 from approvals import policies, services
 from runs.store import fold_cache
 
@@ -22,7 +23,7 @@ POLICIES = {
 }
 
 
-def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch):
+def test_the_three_promises_hold(project, runtime, admin, approver, second, monkeypatch):
     numbers, clock, granted = itertools.count(), [timezone.now()], []
     monkeypatch.setattr(timezone, "now", lambda: clock[0])
     people = st.sampled_from([approver, second])
@@ -30,8 +31,16 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
     class World(RuleBasedStateMachine):
         """Keeps its own account, from replies alone, of who said yes to what."""
 
-        @initialize(text=st.sampled_from(list(POLICIES)), amount=AMOUNTS, voters=st.lists(people, max_size=2))
-        def start(self, text, amount, voters):
+        @initialize(
+            text=st.sampled_from(list(POLICIES)),
+            amount=AMOUNTS,
+            voters=st.lists(people, max_size=2),
+            first_leaves=st.booleans(),
+        )
+        def start(self, text, amount, voters, first_leaves):
+            self.may_decide = {}
+            for person in (approver, second):
+                self.set_role(person, "approver")
             self.run, self.total, self.halted = f"r{next(numbers)}", 0, False
             self.cards, self.deadlines, self.yes, self.vetoed, self.executed, self.totals = {}, {}, {}, set(), {}, {}
             self.set_policy(text)
@@ -40,6 +49,8 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
             self.ask("b", amount)
             for person in voters:
                 self.approve("a", person, None, True)
+                if first_leaves:
+                    self.set_role(voters[0], "viewer")
 
         def teardown(self):
             for id in getattr(self, "cards", ()):
@@ -52,6 +63,11 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
         def set_policy(self, text):
             policies.save(project, text, by="cli")
             self.wanted = POLICIES[text]
+
+        @rule(person=people, role=st.sampled_from(["approver", "viewer"]))
+        def set_role(self, person, role):
+            accounts.change_member(project=project, name=person.user.username, role=role, groups=[], by="cli")
+            self.may_decide[person.user.username] = role == "approver"
 
         @rule(id=IDS, amount=AMOUNTS)
         def ask(self, id, amount):
@@ -73,6 +89,7 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
             if person.decide(self.cards[id], args=edit and {"amount": edit}).status_code == 200:
                 assert clock[0] < self.deadlines[id]
                 self.yes[id] = {name: said for name, said in self.yes[id].items() if said == amount}
+                self.yes[id] = {name: said for name, said in self.yes[id].items() if self.may_decide[name]}
                 self.yes[id][person.user.username], self.totals[id] = amount, self.total
 
         @rule(id=IDS, person=people)
@@ -97,7 +114,7 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
 
         @rule(halt=st.booleans())
         def steer(self, halt):
-            approver.send(f"runs/{self.run}/control", {"action": "halt" if halt else "resume"})
+            admin.send(f"runs/{self.run}/control", {"action": "halt" if halt else "resume"})
             self.halted = halt
 
         @rule(id=IDS, amount=st.none() | AMOUNTS)
@@ -115,6 +132,11 @@ def test_the_three_promises_hold(project, runtime, approver, second, monkeypatch
                 assert clock[0] < self.deadlines[id]
                 self.executed[id] = runs_with
                 granted.append(id)
+
+        @invariant()
+        def a_pending_request_shows_only_votes_that_count(self):
+            for shown in runtime.read("approvals", status="pending", limit=2)["approvals"]:
+                assert all(self.may_decide[voter.removeprefix("user:")] for voter in shown["votes"])
 
         @invariant()
         def the_log_has_one_decision_and_one_claim_at_most(self):

@@ -172,3 +172,17 @@ def test_a_steering_dialog_shows_a_lost_server_and_posts_once(server, runtime, v
     expect(page.get_by_role("dialog")).to_be_hidden()
     expect(page.locator("#row-2")).to_contain_text("Seen")
     assert runtime.read("runs/noted")["last_seq"] == 2
+
+
+@pytest.mark.once
+def test_an_open_card_stops_showing_the_vote_of_someone_who_is_disabled(server, runtime, visit):
+    server.api("second").decide(runtime.ask("left", "a", tool="refund", args={"amount": 900}, summary="Refund Eve"))
+    page = visit_live(visit, server, f"{INBOX}?run=left")
+    expect(card(page, "Refund Eve")).to_contain_text("1 of 2 approvals")
+
+    server.site.run("user", "disable", "second")
+    try:
+        expect(card(page, "Refund Eve")).to_contain_text("0 of 2 approvals")
+        expect(card(page, "Refund Eve")).to_contain_text("The vote of second does not count")
+    finally:
+        server.site.run("user", "enable", "second")
