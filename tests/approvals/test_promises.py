@@ -31,13 +31,8 @@ def test_the_three_promises_hold(project, runtime, admin, approver, second, monk
     class World(RuleBasedStateMachine):
         """Keeps its own account, from replies alone, of who said yes to what."""
 
-        @initialize(
-            text=st.sampled_from(list(POLICIES)),
-            amount=AMOUNTS,
-            voters=st.lists(people, max_size=2),
-            first_leaves=st.booleans(),
-        )
-        def start(self, text, amount, voters, first_leaves):
+        @initialize(text=st.sampled_from(list(POLICIES)), amount=AMOUNTS, voters=st.lists(people, max_size=2))
+        def start(self, text, amount, voters):
             self.may_decide = {}
             for person in (approver, second):
                 self.set_role(person, "approver")
@@ -49,8 +44,6 @@ def test_the_three_promises_hold(project, runtime, admin, approver, second, monk
             self.ask("b", amount)
             for person in voters:
                 self.approve("a", person, None, True)
-                if first_leaves:
-                    self.set_role(voters[0], "viewer")
 
         def teardown(self):
             for id in getattr(self, "cards", ()):
@@ -86,11 +79,21 @@ def test_the_three_promises_hold(project, runtime, admin, approver, second, monk
             if rereads:
                 self.cards[id] = runtime.read(f"runs/{self.run}/approvals/{id}")
             amount = edit or self.cards[id]["args"]["amount"]
-            if person.decide(self.cards[id], args=edit and {"amount": edit}).status_code == 200:
+            reply = person.decide(self.cards[id], args=edit and {"amount": edit})
+            if reply.status_code == 200:
                 assert clock[0] < self.deadlines[id]
                 self.yes[id] = {name: said for name, said in self.yes[id].items() if said == amount}
                 self.yes[id] = {name: said for name, said in self.yes[id].items() if self.may_decide[name]}
                 self.yes[id][person.user.username], self.totals[id] = amount, self.total
+                assert reply.json()["status"] == "pending" or len(self.yes[id]) >= reply.json()["needed"]
+
+        @rule(id=IDS, pair=st.permutations([approver, second]))
+        def lose_a_voter_halfway_to_a_quorum(self, id, pair):
+            """Steps that chance alone seldom puts in a row."""
+            self.set_policy(next(text for text in POLICIES if "approvers=2" in text))
+            self.approve(id, pair[0], 900, True)
+            self.set_role(pair[0], "viewer")
+            self.approve(id, pair[1], None, True)
 
         @rule(id=IDS, person=people)
         def reject(self, id, person):
