@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from accounts.models import Project
 from approvals.models import ApprovalRow
@@ -18,6 +19,7 @@ from runs.web.auth import authenticate
 _requests = Counter("foldline_requests", "HTTP requests that this server answered.", ["status"])
 _seconds = Histogram("foldline_request_seconds", "Time to answer a request, the wait of a long poll included.")
 Gauge("foldline_waiters", "Sockets and long polls open on this server.").set_function(hub.waiters)
+of_server: Collector = REGISTRY  # A worker replaces it with the figures of all workers.
 
 
 def count_request(status: int, seconds: float) -> None:
@@ -52,5 +54,5 @@ class _ProjectFigures:
 @require_safe
 def view(request: HttpRequest) -> HttpResponse:
     project = authenticate(request.headers.get("Authorization")).project
-    text = generate_latest(REGISTRY) + generate_latest(_ProjectFigures(project))
+    text = generate_latest(of_server) + generate_latest(_ProjectFigures(project))
     return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)

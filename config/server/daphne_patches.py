@@ -18,6 +18,7 @@ from daphne.ws_protocol import WebSocketProtocol
 from twisted.internet.defer import Deferred
 
 from config import logs, metrics
+from config.server.ports import BACKLOG
 from runs.core import limits
 from runs.core.problems import Problem, too_large
 from runs.live import hub
@@ -162,10 +163,11 @@ class Socket(WebSocketProtocol):  # type: ignore[misc]
 
 
 class Server(daphne.Server):  # type: ignore[misc]
-    def __init__(self, application: Application, host: str, port: int, on_ready: Callable[[], None]) -> None:
-        # With Twisted's backlog of 50, 84 of 500 runtimes that came together needed over a second to connect.
-        endpoints = [f"{text}:backlog=1024" for text in build_endpoint_description_strings(host=host, port=port)]
-        super().__init__(application, endpoints, ready_callable=self._install_subclasses, server_name="")
+    def __init__(self, application: Application, address: tuple[str, int] | None, on_ready: Callable[[], None]) -> None:
+        """With no address it listens on nothing, for which Daphne's constructor would exit (tests/deploy)."""
+        super().__init__(application, ["unused"], ready_callable=self._install_subclasses, server_name="")
+        endpoints = build_endpoint_description_strings(*address) if address else []
+        self.endpoints = [f"{text}:backlog={BACKLOG}" for text in endpoints]
         self._on_ready = on_ready
         self._ports: list[Any] = []
 
@@ -183,6 +185,10 @@ class Server(daphne.Server):  # type: ignore[misc]
 
     def listen_success(self, port: Any) -> None:
         self._ports.append(port)
+
+    def stop_accepting(self) -> None:
+        for port in self._ports:
+            port.stopListening()
 
     def create_application(self, protocol: Request | Socket, scope: Scope) -> Any:
         if isinstance(protocol, Request):
@@ -216,8 +222,7 @@ class Server(daphne.Server):  # type: ignore[misc]
     async def _drain(self) -> None:
         """Accept no new connection, answer the long polls, close the sockets and let requests finish."""
         logs.logger.info("Stopping")
-        for port in self._ports:
-            port.stopListening()
+        self.stop_accepting()
         hub.stop()
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):

@@ -1,6 +1,5 @@
 """Starts the server inside this process."""
 
-import socket
 from collections.abc import Callable
 
 from django.conf import settings
@@ -8,33 +7,42 @@ from django.core.management import CommandError
 from django.urls import get_resolver
 
 from accounts import server_address
-from config import host_checks, jobs
-from config.server import tuning
+from config import host_checks, jobs, metrics
+from config.server import ports, tuning
 from config.server.daphne_patches import Server
+from config.server.supervisor import Assignment
+from config.server.worker import WorkerServer
+from config.server.worker_metrics import AllWorkers
 from runs.live.threads import Application
 
 
 def serve(application: Application, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     """Serve until a signal stops it. `on_ready` gets the public URL once the port is open."""
-    port = _check_port(host, port)
+    with ports.listen(host, port) as probe:
+        port = probe.getsockname()[1]
     host_checks.allow_listening_host(host, port)
     server_address.remember(settings.FOLDLINE_URL)
-    get_resolver().check()  # Imports the views now, and not during the first request.
-    tuning.tune_server()
+    _warm_up()
 
     def ready() -> None:
         jobs.start()
         on_ready(settings.FOLDLINE_URL)
 
-    server = Server(application, host, port, ready)
+    server = Server(application, (host, port), ready)
     server.run()
     if server.abort_start:
         raise CommandError(f"Cannot listen on {host}:{port}. Choose another --host or --port.")
 
 
-def _check_port(host: str, port: int) -> int:
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-            return int(probe.getsockname()[1])
-    except (OSError, OverflowError) as error:
-        raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port.") from None
+def serve_as_worker(application: Application, host: str, port: int, assignment: Assignment) -> None:
+    """Serve the connections that the supervisor hands over, until it stops or dies."""
+    host_checks.allow_listening_host(host, port)
+    _warm_up()
+    metrics.of_server = all_workers = AllWorkers(assignment.number, assignment.metric_files)
+    all_workers.start()
+    WorkerServer(application, assignment.channel, jobs.start).run()
+
+
+def _warm_up() -> None:
+    get_resolver().check()  # Imports the views now, and not during the first request.
+    tuning.tune_server()

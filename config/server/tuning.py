@@ -18,10 +18,10 @@ def tune_server() -> None:
     sys.setswitchinterval(0.0005)
     # Imported objects are never freed, and scanning them makes a full collection pause for 100 to 175 ms, not 50.
     gc.freeze()
-    _raise_open_file_limit()
+    raise_open_file_limit()
 
 
-def _raise_open_file_limit() -> None:
+def raise_open_file_limit() -> None:
     """Each waiting runtime is an open file, and the usual limit is 1,024 or less (tests/faults/test_connections.py)."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (65_536, 10_240, hard):

@@ -7,7 +7,7 @@ from tests.benchmarks import reading, traces, waiting, writing
 PARTS = {
     part.__name__: part
     for part in (
-        *(writing.start, writing.events, writing.servers, writing.langgraph, writing.imports),
+        *(writing.start, writing.events, writing.servers, writing.workers, writing.langgraph, writing.imports),
         *(traces.otlp, reading.depth, reading.breadth, waiting.latency),
     )
 }

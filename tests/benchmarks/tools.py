@@ -44,8 +44,8 @@ def fresh_site(seeded=True):
 
 
 @contextmanager
-def serving(site):
-    server = Server(site)
+def serving(site, workers=None):
+    server = Server(site, workers=workers)
     try:
         yield server.start()
     finally:

@@ -1,10 +1,14 @@
 """Starting, appending and importing."""
 
+import os
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from tests.benchmarks import workloads
+import httpx
+
+from tests.benchmarks import viewers, workloads
 from tests.benchmarks.tools import command, fresh_server, fresh_site, report, seconds, serving, stored_bytes
 from tests.support.wire import memory
 
@@ -46,6 +50,39 @@ def servers(options):
             began = time.perf_counter()
             list(pool.map(send, started * (4 // count), "abcd", [bodies] * 4))
             report(f"Four writers, servers: {count}", per_second=80_000 / (time.perf_counter() - began))
+
+
+def workers(options):
+    """Four senders on one port, with one worker and with two in turn. Each figure is the median of three rounds."""
+    if not os.environ.get("DATABASE_URL"):
+        print("Workers need PostgreSQL, so that part is left out.")
+        return
+    bodies, rates = workloads.batches(10_000), {}
+    with ExitStack() as stack:
+        started = {count: stack.enter_context(serving(stack.enter_context(fresh_site()), count)) for count in (1, 2)}
+        for turn in range(4):
+            events = [(f"/api/v1/runs/{sender}{turn}/events", bodies, {}) for sender in "abcd"]
+            traces = [workloads.otlp_requests(50, 50, f"{sender}{turn}")[0] for sender in "abcd"]
+            spans = [("/v1/traces", requests, viewers.PROTOBUF) for requests in traces]
+            for count, server in started.items():
+                found = rates.setdefault(count, {"events_a_second": [], "spans_a_second": []})
+                found["events_a_second"].append(40_000 / _send_together(server, events))
+                found["spans_a_second"].append(10_000 / _send_together(server, spans))
+    for count, found in rates.items():  # The first round only warms up.
+        report(f"Four senders, workers: {count}", **{name: statistics.median(each[1:]) for name, each in found.items()})
+
+
+def _send_together(server, senders):
+    """The seconds until all are done. Each keeps one connection, as an agent does."""
+
+    def post_all(http, route, bodies, headers):
+        for body in bodies:
+            http.post(route, content=body, headers=headers).raise_for_status()
+
+    with ExitStack() as stack, ThreadPoolExecutor(len(senders)) as pool:
+        settings = {"base_url": server.url, "headers": server.api().headers, "trust_env": False, "timeout": 120}
+        clients = [stack.enter_context(httpx.Client(**settings)) for _ in senders]
+        return seconds(lambda: list(pool.map(lambda http, sender: post_all(http, *sender), clients, senders)))
 
 
 def imports(options):

@@ -72,8 +72,9 @@ class Site:
 
 
 class Server:
-    def __init__(self, site, command="serve", port=None, **env):
+    def __init__(self, site, command="serve", port=None, workers=None, **env):
         self.site, self.command, self.env = site, command, site.env | env
+        self.options = [f"--workers={workers}"] if workers else []
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.ws_url = f"ws://127.0.0.1:{self.port}"
@@ -86,7 +87,7 @@ class Server:
         return Api(self.site.keys[name], self.http)
 
     def start(self):
-        command = [*self.site.program, self.command, "--port", str(self.port)]
+        command = [*self.site.program, self.command, "--port", str(self.port), *self.options]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, env=self.env, cwd=self.log.parent, stdout=log, stderr=log)
         eventually(self._answers, 90)
