@@ -232,5 +232,7 @@ def _edit_of(approval: Approval) -> str:
 
 def records_of(row: ApprovalRow) -> list[Entry]:
     """The entries of the request and of every later record that names it, less what a trace repeats."""
-    naming = Entry.objects.filter(run=row.run_id, seq__gte=row.seq, approval=row.slug, duplicate_of=None)
+    naming = Entry.objects.filter(
+        run=row.run_id, seq__range=(row.seq, row.run.last_seq), approval=row.slug, duplicate_of=None
+    )
     return list(naming.order_by("seq")[:_MOST_RECORDS])

@@ -13,6 +13,7 @@ from runs.core import times
 from runs.core.run_filters import RunFilters
 from runs.models import PROJECT_LOG, Entry, Run
 from runs.selectors import run_list
+from runs.store import hidden
 
 MOST_RUNS = 5000
 MOST_APPROVALS = 2000
@@ -102,6 +103,7 @@ def slowest(project: Project, since: int | None) -> list[Slowness]:
     entries = Entry.objects.filter(project=project)
     edge = entries.order_by("-recorded").values_list("recorded", flat=True)[MOST_RECORDS : MOST_RECORDS + 1].first()
     calls = entries.filter(
+        hidden.is_visible(),
         Q(type="tool.called") | Q(type="tool.result", begin_seq=None),
         Q() if since is None else Q(sort_time__gte=since),
         recorded__gte=edge or 0,

@@ -18,6 +18,7 @@ from runs.core.fold import budget
 from runs.core.json.diff import Change
 from runs.core.json.values import as_text, loads
 from runs.models import PROJECT_LOG, Entry, Run, StoredRecord
+from runs.store import hidden
 
 RECENT = 100
 
@@ -108,7 +109,9 @@ def _requests(project: Project) -> Iterator[Case]:
 
 def _calls(project: Project) -> Iterator[Case]:
     """Recent calls, without those that name an approval: their request is a case already."""
-    calls = Entry.objects.filter(project=project, type="tool.called", approval=None, duplicate_of=None)
+    calls = Entry.objects.filter(
+        hidden.is_visible(), project=project, type="tool.called", approval=None, duplicate_of=None
+    )
     places = [Q(run=run, seq=seq) for run, seq in calls.order_by("-recorded").values_list("run", "seq")[:RECENT]]
     for line in StoredRecord.objects.filter(reduce(or_, places)).values_list("line", flat=True) if places else ():
         record = records.decode(line)

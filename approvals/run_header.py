@@ -50,7 +50,7 @@ def hold_of(run: Run) -> Entry | None:
     if run.control == "continue":
         return None
     kind = "console.paused" if run.control == "pause" else "console.halted"
-    return Entry.objects.filter(run=run, type=kind).order_by("-seq").first()
+    return Entry.objects.filter(run=run, type=kind, seq__lte=run.last_seq).order_by("-seq").first()
 
 
 def before_last_change(run: Run) -> int:

@@ -12,7 +12,8 @@ from urllib.parse import SplitResult, urlsplit
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
-WORKER_THREADS = 16
+WORKER_THREADS, URGENT_THREADS, BULK_THREADS = 12, 4, 2  # See config/server/lanes.py, which has two kinds of bulk work.
+_CONNECTIONS = WORKER_THREADS + URGENT_THREADS + 2 * BULK_THREADS + 4
 
 
 def flag(name: str) -> bool:
@@ -134,6 +135,6 @@ def _postgresql(url: str) -> dict[str, Any]:
         "OPTIONS": {
             "connect_timeout": 5,
             **options,
-            "pool": {"min_size": 1, "max_size": WORKER_THREADS + 4, "timeout": 5, "reconnect_timeout": 2},
+            "pool": {"min_size": 1, "max_size": _CONNECTIONS, "timeout": 5, "reconnect_timeout": 2},
         },
     }

@@ -13,8 +13,9 @@ from approvals.notifications import outbox
 from config.forms import submissions
 from runs.importing import otlp_logs
 from runs.live import hub
-from runs.store import refold
+from runs.store import hidden, refold
 from runs.upkeep import retention
+from runs.workers import pool
 
 Job = Callable[[], object]
 
@@ -27,6 +28,8 @@ JOBS: dict[Job, float] = {
     refold.catch_up_in_background: 5,
     submissions.forget_old: 60,
     otlp_logs.release_overdue: 30,
+    hidden.delete_garbage: 10,
+    pool.stop_idle: 5,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
     second_factor.encrypt_stored: 3600,

@@ -15,6 +15,8 @@ from runs.models import Run
 from runs.selectors.runs import check_seq
 from runs.store import record_lines
 
+_SHORT = 100  # Records, whose size is not known yet.
+
 
 def fork(source: Run, *, at: int | None, slug: str | None, change: JsonObject | None, by: str) -> Run:
     at = check_seq(source, at)
@@ -23,8 +25,7 @@ def fork(source: Run, *, at: int | None, slug: str | None, change: JsonObject | 
     if change is not None:
         changes.check(change)
         check_size(forked)
-    with log.writing(source.project, by, slug) as transaction:
-        writer = transaction.open(slug)
+    with log.writing_one(source.project, by, slug, is_long=at > _SHORT) as writer:
         if writer.run.last_seq:
             raise conflict("conflict", f"There is a run {slug} already. Choose another id for the fork.")
         stored = record_lines.after(source, 0, at)

@@ -1,21 +1,33 @@
 """The one way to write to the log: the API, imports, decisions and commands all come through here."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
+from django.db import DatabaseError
 from django.db.transaction import on_commit
 
 from accounts.models import Project
-from runs.core.problems import Problem
+from runs.core.problems import Problem, unavailable
 from runs.models import CHANGING_RUN_COLUMNS, PROJECT_LOG, Run, Tombstone
-from runs.store import database, fold_cache, refold, runs, wakeups
+from runs.store import database, fold_cache, hidden, refold, runs, wakeups
 from runs.store.duplicates import Incoming, Original
 from runs.store.inserts import Table
 from runs.store.projections import registry
 from runs.store.writer import AppendContext, Appended, Writer, masker_for
 
-__all__ = ["Appended", "Incoming", "Original", "Transaction", "Writer", "append", "masker_for", "writing"]
+__all__ = [
+    "Appended",
+    "Incoming",
+    "Original",
+    "Transaction",
+    "Writer",
+    "append",
+    "masker_for",
+    "writing",
+    "writing_one",
+]
 
 _BLANK = {column: getattr(Run(), column) for column in CHANGING_RUN_COLUMNS}
 _NEW_RUNS = Table(Run, ("project_id", "slug", "versions", *_BLANK), if_new=True)
@@ -79,19 +91,60 @@ def writing(project: Project, by: str, *slugs: str) -> Iterator[Transaction]:
     `slugs` are the runs that the block will open, by default the project log. Those that are out of date are
     refolded first, in short transactions of their own.
     """
-    for slug in runs.with_other_versions(project, slugs or [PROJECT_LOG], registry.versions()):
-        for run in runs.load(project, [slug]):
-            refold.up_to_date(run)
     transaction = Transaction(project, by)
-    with database.write_transaction(), transaction.inserts.open():
+    with _once_free(project, slugs or [PROJECT_LOG]), transaction.inserts.open():
         yield transaction
         transaction._finish()
 
 
-def append(
-    project: Project, slug: str, batch: Sequence[Incoming], *, by: str, expect_seq: int | None = None
-) -> tuple[Appended, Run]:
+@contextmanager
+def _once_free(project: Project, slugs: Sequence[str]) -> Iterator[None]:
+    """A write transaction that begins once these runs are up to date, and no long write holds them."""
+    deadline = time.monotonic() + database.LOCK_SECONDS
+    while True:
+        for slug in runs.with_other_versions(project, slugs, registry.versions()):
+            for run in runs.load(project, [slug]):
+                refold.up_to_date(run)
+        with database.write_transaction():
+            if not (held := hidden.holding(project, slugs)):
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise unavailable()
+        if not hidden.delete_some(held[0]):
+            time.sleep(0.02)
+
+
+@contextmanager
+def writing_one(project: Project, by: str, slug: str, *, is_long: bool) -> Iterator[Writer]:
+    """`writing` for one run. On SQLite a long write lets other runs be written meanwhile: see `runs.store.hidden`."""
+    if not (is_long and database.is_sqlite()):
+        with writing(project, by, slug) as transaction:
+            yield transaction.open(slug)
+        return
+    transaction, run = Transaction(project, by), None
+    try:
+        with ExitStack() as held:
+            with _once_free(project, [slug]), transaction.inserts.open():
+                run = refold.up_to_date(transaction._lock([slug], create=True)[0])
+                held.enter_context(hidden.being_written(run))
+                if is_new := not run.last_seq:
+                    hidden.delete_row(run)  # It keeps its primary key, which SQLite never gives out again.
+            with transaction.inserts.open(outside_a_transaction=True):
+                writer = transaction.writers[slug] = Writer(transaction, run, spills=True)
+                yield writer
+                writer.spill()
+            with database.write_transaction(), transaction.inserts.open():
+                if is_new:
+                    run.save(force_insert=True)
+                hidden.reveal(run)
+                transaction._finish()
+    except Exception:
+        with suppress(DatabaseError, Problem):  # A background job tries again.
+            hidden.delete_garbage(run.pk if run else None)
+        raise
+
+
+def append(project: Project, slug: str, batch: Sequence[Incoming], *, by: str) -> Appended:
     with writing(project, by, slug) as transaction:
-        writer = transaction.open(slug)
-        counts = writer.append(batch, expect_seq=expect_seq)
-    return counts, writer.run
+        return transaction.open(slug).append(batch)

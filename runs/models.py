@@ -1,6 +1,6 @@
 """The tables of runs. `StoredRecord` is the truth, and most others are projections of it: see `runs.store.projections`.
 
-`Trace`, `WaitingLog`, `Tombstone` and `ProjectSettings` are not projections, and no rebuild remakes them.
+`Trace`, `WaitingLog`, `HiddenRows`, `Tombstone` and `ProjectSettings` are not projections, and no rebuild remakes them.
 
 Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
 which would cost a lookup for each row: only code that holds the run's lock writes to them.
@@ -233,6 +233,15 @@ class WaitingLog(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["project", "trace"], name="log_by_trace")]
+
+
+class HiddenRows(models.Model):
+    """Rows of the large tables that are being written or deleted, and do not count: see `runs.store.hidden`."""
+
+    run_id = models.BigIntegerField(primary_key=True)  # A new or a removed run has no row of its own.
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    slug = models.CharField(max_length=200, null=True)  # The run that takes no other write meanwhile.
+    after = models.IntegerField()  # The last seq that is not hidden.
 
 
 class Tombstone(models.Model):

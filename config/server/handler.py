@@ -1,4 +1,4 @@
-"""Runs Django under ASGI on a fixed pool of threads, with one thread switch for a request or a chunk of a stream.
+"""Runs Django under ASGI on fixed pools of threads, with one thread switch for a request or a chunk of a stream.
 
 Django 5.2's own handler starts a thread and a database connection for each request, and switches threads at every
 middleware: a small request takes over twice the CPU. It also reads a synchronous stream whole before it sends any of
@@ -6,7 +6,9 @@ it (tests/faults/test_slow_readers.py).
 """
 
 import asyncio
+import os
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
 from django.core.exceptions import RequestAborted
@@ -15,7 +17,8 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import set_script_prefix
 
-from runs.live.threads import Receive, Scope, Send, in_low_priority_pool, in_pool
+from config.server import lanes
+from runs.live.threads import Receive, Scope, Send, in_pool
 
 
 class PooledHandler(ASGIHandler):
@@ -27,9 +30,11 @@ class PooledHandler(ASGIHandler):
             body = await self.read_body(receive)  # type: ignore[arg-type]
         except RequestAborted:
             return
-        on_thread = in_low_priority_pool if scope.get("is_low_priority") else in_pool
         # The built-in server has the body in a file already, and sends none through `receive`.
-        response = await on_thread(self._respond, scope, scope.get("body", body))
+        body = scope.get("body", body)
+        size = body.seek(0, os.SEEK_END)
+        body.seek(0)
+        response = await lanes.serve(scope, size, partial(self._respond, scope, body))
         headers = [(name.encode("ascii"), value.encode("latin1")) for name, value in response.items()]
         headers += [(b"Set-Cookie", cookie.output(header="").strip().encode()) for cookie in response.cookies.values()]
         await send({"type": "http.response.start", "status": response.status_code, "headers": headers})

@@ -1,9 +1,12 @@
 """Every setting of the garbage collector, the interpreter and the process. Figures are for CPython 3.11."""
 
 import gc
+import os
 import resource
 import sys
 from contextlib import suppress
+
+from runs.workers import pool
 
 
 def tune_command() -> None:
@@ -19,6 +22,7 @@ def tune_server() -> None:
     # Imported objects are never freed, and scanning them makes a full collection pause for 100 to 175 ms, not 50.
     gc.freeze()
     raise_open_file_limit()
+    pool.most = min((os.cpu_count() or 1) - 1, 4)  # One for each thread of bulk work, if there are cores for them.
 
 
 def raise_open_file_limit() -> None:

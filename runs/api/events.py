@@ -6,9 +6,8 @@ import msgspec
 from django.http import HttpResponse
 from ninja import P, Query, QueryEx, Router
 
-from runs import forks, log
+from runs import batches, forks
 from runs.core import limits
-from runs.core.events import request_body
 from runs.core.events.event import Event
 from runs.core.events.run_ids import check_run_id
 from runs.selectors.records import page_after
@@ -25,8 +24,7 @@ def append_events(request: ApiRequest, run: str, expect_seq: Query[int | None] =
     """Append one event, an array or JSON Lines, all or nothing."""
     who = request.auth
     who.require_write()
-    batch = [log.Incoming(event, line) for event, line in request_body.parse(bodies.raw_body(request))]
-    counts, stored = log.append(who.project, check_run_id(run), batch, by=who.by, expect_seq=expect_seq)
+    counts, stored = batches.append(who.project, check_run_id(run), bodies.raw_body(request), who.by, expect_seq)
     position = {"last_seq": stored.last_seq, "state_seq": stored.state_seq, "control": stored.control}
     return reply(counts._asdict() | position)
 

@@ -1,6 +1,5 @@
 """The OTLP/HTTP routes. Their replies follow that protocol and not the rest of the API, since exporters call them."""
 
-import codecs
 import logging
 import zlib
 from collections.abc import Callable
@@ -11,9 +10,9 @@ from django.views.decorators.csrf import csrf_exempt
 
 from accounts.access import Principal
 from runs.core import limits
-from runs.core.json.values import JsonObject, dumps, loads, repair, too_deep
+from runs.core.json.values import dumps, repair, too_deep
 from runs.core.problems import Problem, too_large, unavailable
-from runs.formats.readers.otlp import documents, logs
+from runs.formats.readers.otlp import request as otlp_request
 from runs.importing import otlp, otlp_logs
 from runs.web import bodies
 from runs.web.auth import authenticate
@@ -60,34 +59,21 @@ def _receive(request: HttpRequest, store: Store, count_key: str) -> HttpResponse
 
 
 def _store_spans(request: HttpRequest, who: Principal, report: Report) -> None:
-    if request.content_type in _PROTOBUF_TYPES:
-        from runs.formats.readers.otlp import protobuf
-
-        spans = list(protobuf.spans_of(_body(request), report))
-    else:
-        spans = list(documents.spans_of(_document(request, "resourceSpans"), report))
-    if spans:
-        otlp.record_spans(project=who.project, by=who.by, spans=spans, report=report)
-        otlp_logs.release(who.project, {span.trace for span in spans})
+    is_protobuf, body = _is_protobuf(request), _body(request)
+    traces = otlp.record_spans(project=who.project, by=who.by, body=body, is_protobuf=is_protobuf, report=report)
+    otlp_logs.release(who.project, traces)
 
 
 def _store_logs(request: HttpRequest, who: Principal, report: Report) -> None:
-    if request.content_type in _PROTOBUF_TYPES:
-        from runs.formats.readers.otlp import protobuf
-
-        records = list(protobuf.logs_of(_body(request)))
-    else:
-        records = list(logs.logs_of(_document(request, "resourceLogs"), report))
+    is_protobuf = _is_protobuf(request)
+    records = otlp_request.logs_in(_body(request), is_protobuf, report)
     otlp_logs.record_logs(project=who.project, by=who.by, records=records, report=report)
 
 
-def _document(request: HttpRequest, key: str) -> JsonObject:
-    if request.content_type != JSON:
+def _is_protobuf(request: HttpRequest) -> bool:
+    if request.content_type not in (JSON, *_PROTOBUF_TYPES):
         raise Problem("bad_content_type", f"Send OTLP with the Content-Type {PROTOBUF} or {JSON}.", status=415)
-    export = loads(_body(request).removeprefix(codecs.BOM_UTF8).strip() or b"{}")
-    if not isinstance(export, dict):
-        raise Problem("bad_otlp", f'An OTLP export is a JSON object with "{key}".')
-    return export
+    return request.content_type != JSON
 
 
 def _body(request: HttpRequest) -> bytes:

@@ -12,6 +12,7 @@ from runs.core.problems import Problem
 from runs.core.text import label
 from runs.evidence.audit_csv import DECISIONS
 from runs.models import PROJECT_LOG, Entry, Run
+from runs.store import hidden
 
 ANY = "any"
 # In these, `Entry.name` is a tool.
@@ -61,7 +62,7 @@ class AuditFilters:
             entries = Entry.objects.filter(project=project)
         if not with_project_log:
             entries = entries.exclude(run_id__in=list(runs.filter(slug=PROJECT_LOG)))
-        return entries.filter(*self._conditions())
+        return entries.filter(hidden.is_visible(), *self._conditions())
 
     def _conditions(self) -> list[Q]:
         conditions = []

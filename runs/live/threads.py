@@ -24,7 +24,7 @@ _low_priority_slot = asyncio.Lock()
 
 async def in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
     """Run blocking work on the shared threads. A waiter holds no thread and no connection between two calls."""
-    return await _run_on(_pool, work, *arguments)
+    return await run_on(_pool, work, *arguments)
 
 
 async def in_low_priority_pool(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -33,7 +33,7 @@ async def in_low_priority_pool(work: Callable[..., Result], *arguments: Any) -> 
     While 500 long polls end together, the slowest request takes about 0.1 s. It takes 0.3 to 0.6 s without
     `wait_for_low_priority_slot`, and 0.7 to 1.2 s without this pool as well.
     """
-    return await _run_on(_low_priority_pool, work, *arguments)
+    return await run_on(_low_priority_pool, work, *arguments)
 
 
 async def wait_for_low_priority_slot() -> None:
@@ -42,7 +42,7 @@ async def wait_for_low_priority_slot() -> None:
         await in_low_priority_pool(lambda: None)
 
 
-async def _run_on(threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
+async def run_on(threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
     def run() -> Result:
         try:
             return work(*arguments)

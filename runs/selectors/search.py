@@ -15,12 +15,12 @@ from runs.core.events.records import Record
 from runs.core.problems import Problem
 from runs.core.run_filters import RunFilters
 from runs.core.search import snippets
+from runs.core.search.blocks import content_of
 from runs.core.search.snippets import Piece
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
 from runs.selectors import run_list
 from runs.store import entries, search_query
-from runs.store.projections import search_index
 from runs.store.search_query import Block
 
 BLOCKS = 300
@@ -82,7 +82,7 @@ def page(
     found, stop = _read(waiting, terms, limit, per_run)
     runs = Run.objects.in_bulk({run_id for run_id, _ in found})
     hits = [
-        Hit(runs[run_id], record, snippets.snippet(search_index.content_of(record), terms))
+        Hit(runs[run_id], record, snippets.snippet(content_of(record), terms))
         for run_id, record in found
         if run_id in runs
     ]

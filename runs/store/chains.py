@@ -7,7 +7,7 @@ from django.db.models import F
 from runs.core.events.records import Record
 from runs.evidence.chains import Chain, ChainHead
 from runs.models import Run
-from runs.store import record_lines
+from runs.store import hidden, record_lines
 
 
 def head_of(run: Run) -> ChainHead:
@@ -20,7 +20,7 @@ def checked_records(run: Run, sealed: ChainHead | None = None) -> Iterator[Recor
     yield from map(chain.follow, record_lines.after(run))
     if chain.seq == run.last_seq:
         # Compared with the run's row as it is now, since others may have appended meanwhile.
-        beyond = run.records.filter(seq__gt=run.last_seq).filter(seq__gt=F("run__last_seq"))
+        beyond = run.records.filter(seq__gt=run.last_seq).filter(hidden.is_visible(), seq__gt=F("run__last_seq"))
         for line in beyond.order_by("seq").values_list("line", flat=True)[:1]:
             chain.follow(line)
     chain.end(head_of(run))

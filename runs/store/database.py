@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -12,10 +11,11 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 
 from runs.core.problems import unavailable
+from runs.store.write_queue import WriteQueue
 
-_LOCK_SECONDS = 10  # Seconds that a writer waits for a lock.
+LOCK_SECONDS = 10  # Seconds that a writer waits for a lock.
 _RETRY_SECONDS = 0.001
-_thread_lock = threading.Lock()
+_thread_lock = WriteQueue()
 
 
 def is_sqlite() -> bool:
@@ -38,7 +38,7 @@ def write_transaction() -> Iterator[None]:
     with _sqlite_write_lock() if must_queue else nullcontext(), transaction.atomic():
         if not is_sqlite():
             with connection.cursor() as cursor:
-                cursor.execute(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
+                cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
         yield
 
 
@@ -50,9 +50,9 @@ def let_others_write() -> None:
 
 @contextmanager
 def _sqlite_write_lock() -> Iterator[None]:
-    deadline = time.monotonic() + _LOCK_SECONDS
+    deadline = time.monotonic() + LOCK_SECONDS
     with ExitStack() as held:
-        if not _thread_lock.acquire(timeout=_LOCK_SECONDS):
+        if not _thread_lock.acquire(timeout=LOCK_SECONDS):
             raise unavailable()
         held.callback(_thread_lock.release)
         folder = os.open(settings.FOLDLINE_DATA, os.O_RDONLY)

@@ -33,7 +33,8 @@ def _select(clauses: str, parameters: Sequence[object]) -> list[EntryRow]:
 
 def where(run: Run, clauses: str, *parameters: object) -> list[EntryRow]:
     """A run's entries. `clauses` is SQL: a condition, with any `OR` in brackets, then perhaps an order and a limit."""
-    return _select(f"run_id = %s AND {clauses}", [run.pk, *parameters])
+    # Later ones may be hidden. The plus keeps the database from choosing its index for that.
+    return _select(f"run_id = %s AND +seq <= %s AND {clauses}", [run.pk, run.last_seq, *parameters])
 
 
 def at(run: Run, seqs: Iterable[int | None]) -> dict[int, EntryRow]:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
 from django.db import connection
 from django.db.models import Model
 
-from runs.store.database import is_sqlite
+from runs.store.database import execute_many, is_sqlite, let_others_write, write_transaction
 
 _MOST_ROWS = 128
 _FEWEST_COPIED = 4  # On PostgreSQL, COPY makes a batched append about a sixth quicker.
@@ -36,20 +36,36 @@ class InsertBuffer:
 
     def __init__(self) -> None:
         self._rows: dict[Table, list[Sequence[Any]]] = {}
+        self._statements: list[tuple[str, Rows]] = []
+        self._is_outside = False
 
     @contextmanager
-    def open(self) -> Iterator[None]:
+    def open(self, *, outside_a_transaction: bool = False) -> Iterator[None]:
+        self._is_outside = outside_a_transaction
         with connection.execute_wrapper(self._send_first):
             yield
             self.send()
 
     def add(self, table: Table, rows: Rows) -> None:
-        self._rows.setdefault(table, []).extend(rows)
+        if rows:
+            self._rows.setdefault(table, []).extend(rows)
+
+    def add_statement(self, sql: str, rows: Rows) -> None:
+        """Add a statement to run for each row of parameters, after the inserts."""
+        if rows:
+            self._statements.append((sql, rows))
 
     def send(self) -> None:
-        for table, rows in self._rows.items():
-            _insert(table, rows)
-        self._rows = {}
+        if not (self._rows or self._statements):
+            return
+        tables, statements, self._rows, self._statements = self._rows, self._statements, {}, []
+        with write_transaction() if self._is_outside else nullcontext():
+            for table, rows in tables.items():
+                _insert(table, rows)
+            for sql, parameters in statements:
+                execute_many(sql, parameters)
+        if self._is_outside:
+            let_others_write()
 
     def _send_first(self, execute: Callable[..., Any], *statement: Any) -> Any:
         self.send()

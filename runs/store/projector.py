@@ -41,12 +41,18 @@ class Projector:
         if record.recorded_at != self._stamp:  # A whole batch has one time.
             self._stamp, self._recorded = record.recorded_at, times.micros(record.recorded_at)
         entry = entry_of(record, effect, self.fold.folded, run.id, run.project_id, self._recorded)
-        applied = Applied(record, len(line), effect, entry)
+        applied = Applied(record, line, effect, entry)
         for projection in self.projections:
             projection.apply(applied)
 
+    def spill(self) -> None:
+        """Write the bulk of the new rows. A projection that reads an earlier state can cause this in mid-record."""
+        self._flushed_seq = self.run.last_seq
+        for projection in self.projections:
+            projection.spill()
+
     def flush(self) -> None:
-        """Write what is still in memory. A projection that reads an earlier state can cause this in mid-record."""
+        """Write all that is still in memory."""
         self._flushed_seq = self.run.last_seq
         for projection in self.projections:
             projection.flush()
@@ -60,5 +66,5 @@ class Projector:
     def _state_at(self, seq: int) -> State:
         """Read an earlier state back from storage, as a revert needs."""
         if seq > self._flushed_seq:
-            self.flush()
+            self.spill()
         return states.state_at(self.run, seq)

@@ -14,10 +14,10 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import Project
 from runs.core import limits
-from runs.core.problems import Problem
+from runs.core.problems import Problem, unavailable
 from runs.evidence.chains import Chain
 from runs.models import Refold, Run, SavedFoldState
-from runs.store import chains, database, fold_cache, record_lines, runs, wakeups
+from runs.store import chains, database, fold_cache, hidden, record_lines, runs, wakeups
 from runs.store.inserts import InsertBuffer
 from runs.store.projections import registry
 from runs.store.projector import Projector
@@ -61,6 +61,8 @@ def up_to_date(run: Run, deadline: float | None = None) -> Run:
         if registry.is_newer(run.versions):
             detail = f"A newer Foldline has updated the run {run.slug}. Upgrade this one, or run: foldline rebuild"
             raise Problem("catching_up", detail, status=503)
+        if any(map(hidden.delete_some, hidden.holding(run.project, [run.slug]))):
+            continue  # What a kill left behind before the upgrade.
         progress = Refold.objects.filter(run=run).first()
         if progress and progress.is_damaged:
             break
@@ -111,6 +113,8 @@ def _is_under_way(run: Run) -> bool:
 
 
 def _locked(run: Run) -> Run:
+    if hidden.holding(run.project, [run.slug]):
+        raise unavailable()
     for locked in runs.load(run.project, [run.slug], lock=True):
         return locked
     raise runs.no_such_run(run.project, run.slug)

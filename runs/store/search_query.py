@@ -11,11 +11,11 @@ from runs.core.events import records
 from runs.core.events.records import Record
 from runs.core.json.values import dumps
 from runs.core.search import tokenise
+from runs.core.search.blocks import content_of
 from runs.models import Run
-from runs.store import database, record_lines
+from runs.store import database, hidden, record_lines
 from runs.store.cursors import planner_hint, stream
 from runs.store.database import among
-from runs.store.projections.search_index import content_of
 
 _MOST_TERMS = 12
 _LONGEST_HELD = 65_536  # A block's lines are held together, so a longer one is fetched by itself when its turn comes.
@@ -78,6 +78,7 @@ def holds(line: str, terms: list[str]) -> bool:
 
 def _indexed(project: Project, terms: list[str], run: Run | None) -> _Source:
     scope, pk = ("block.run_id = %s", run.pk) if run else ("block.project_id = %s", project.pk)
+    scope += f" AND {hidden.visible_sql('block', 'first_seq')}"
     # A single letter as a prefix would have the database merge a large part of its index.
     is_prefix = len(terms[-1]) > 1
     if database.is_sqlite():

@@ -14,15 +14,17 @@ from runs.core.events import records
 from runs.core.events.event import Event, as_reported
 from runs.core.events.records import Record
 from runs.core.json.values import JsonObject, dumps
-from runs.core.masking.masker import Masker
+from runs.core.masking.masker import Masked, Masker
 from runs.core.problems import Problem, conflict
 from runs.models import PROJECT_LOG, Run, StoredRecord
 from runs.store import duplicates, fold_cache, runs
 from runs.store.duplicates import Incoming, Original
 from runs.store.inserts import InsertBuffer, Table
 from runs.store.projector import Projector
+from runs.workers.jobs import Chunk
 
 _RECORDS = Table(StoredRecord, ("run_id", "seq", "key", "line"))
+_MOST_HELD, _RECORD_WEIGHT = 3_000_000, 2000  # Bytes. About 1,000 ordinary records, which SQLite writes in 30 ms.
 
 
 class Appended(NamedTuple):
@@ -81,8 +83,9 @@ HOOKS: list[type[AppendHooks]] = []  # An app appends its own in `AppConfig.read
 
 
 class Writer:
-    def __init__(self, context: AppendContext, run: Run) -> None:
-        self.context, self.run = context, run
+    def __init__(self, context: AppendContext, run: Run, *, spills: bool = False) -> None:
+        """With `spills`, it sends its rows on a few at a time, and not all at the end."""
+        self.context, self.run, self.spills, self._held = context, run, spills, 0
         self.topics: set[str] = set()  # What to wake besides the run's own readers.
         self.started_at = run.last_seq
         self.projector = Projector(run, fold_cache.check_out(run), context.inserts)
@@ -92,20 +95,37 @@ class Writer:
 
     def append(self, batch: Sequence[Incoming], *, via: str | None = None, expect_seq: int | None = None) -> Appended:
         """Append what a runtime sent, or with `via`, what a file of that format held."""
-        masker, appended = self.context.masker, 0
-        new = duplicates.new_events(self.run, batch, masker)
-        if new and expect_seq is not None and expect_seq != self.run.last_seq:
-            detail = f"The run ends at seq {self.run.last_seq}, not {expect_seq}. Read what is new, then try again."
+        new = self._new_among(batch, expect_seq)
+        masker = self.context.masker
+        return self._append_all(batch, new, via, masker.may_match([incoming.event for incoming, _ in new]))
+
+    def append_chunk(self, chunk: Chunk, *, id_is_enough: bool = False, expect_seq: int | None = None) -> Appended:
+        """`append` for events that are masked already."""
+        batch = [Incoming(event, line, id_is_enough) for event, line in zip(chunk.events, chunk.lines, strict=True)]
+        for position, masked in chunk.masked.items():
+            batch[position].masked = masked
+        return self._append_all(batch, self._new_among(batch, expect_seq), None, False)
+
+    def _new_among(self, batch: Sequence[Incoming], expect_seq: int | None) -> list[tuple[Incoming, str | None]]:
+        new = duplicates.new_events(self.run, batch, self.context.masker)
+        if new and expect_seq not in (None, self.started_at):
+            detail = f"The run ends at seq {self.started_at}, not {expect_seq}. Read what is new, then try again."
             raise conflict("conflict", detail)
-        may_hold_secrets = masker.may_match([incoming.event for incoming, _ in new])
+        return new
+
+    def _append_all(
+        self, batch: Sequence[Incoming], new: list[tuple[Incoming, str | None]], via: str | None, must_mask: bool
+    ) -> Appended:
+        appended = 0
         for incoming, key in new:
             try:
-                appended += self._append_one(incoming.event, key, via, may_hold_secrets)
+                appended += self._append_one(incoming, key, via, must_mask)
             except Problem as problem:
                 raise problem.at(incoming.line) from None
         return Appended(appended, len(batch) - appended)
 
-    def _append_one(self, event: Event, key: str | None, via: str | None, may_hold_secrets: bool) -> bool:
+    def _append_one(self, incoming: Incoming, key: str | None, via: str | None, must_mask: bool) -> bool:
+        event = incoming.event
         if via is not None:
             event = as_reported(event)
             key = records.key_of(event)
@@ -114,7 +134,7 @@ class Writer:
             policy = hooks.admit(event) or policy
             if hooks.is_redundant(event):
                 return False
-        record = self._next_record(event, self.context.by, may_hold_secrets)
+        record = self._next_record(event, self.context.by, self._masked(event) if must_mask else incoming.masked)
         record.via, record.policy = via, policy
         self._write(record, key)
         return True
@@ -126,20 +146,23 @@ class Writer:
             if original.seq != self.run.last_seq + 1:
                 detail = f"Seq {original.seq} does not follow seq {self.run.last_seq}. Import the run from its start."
                 raise Problem("bad_export", detail, line=line)
-            record = self._next_record(as_reported(records.event_of(original)), self.context.by)
+            event = as_reported(records.event_of(original))
+            record = self._next_record(event, self.context.by, self._masked(event))
             records.mark_as_copy(record, original, digest, via)
             self._write(record, key)
         return Appended(len(new), len(originals) - len(new))
 
     def add(self, event: Event, by: str | None = None) -> Record:
         """Append one of the server's own events."""
-        record = self._next_record(event, by or self.context.by)
+        record = self._next_record(event, by or self.context.by, self._masked(event))
         self._write(record, records.key_of(event))
         return record
 
-    def _next_record(self, event: Event, by: str, may_hold_secrets: bool = True) -> Record:
+    def _masked(self, event: Event) -> Masked | None:
+        return self.context.masker.mask(event, with_rules=self.run.slug != PROJECT_LOG)
+
+    def _next_record(self, event: Event, by: str, masked: Masked | None) -> Record:
         run, context = self.run, self.context
-        masked = context.masker.mask(event, with_rules=run.slug != PROJECT_LOG) if may_hold_secrets else None
         if masked:
             event = masked.event
         seq = run.last_seq + 1
@@ -174,6 +197,15 @@ class Writer:
             self._has_live_records = True
             for hooks in self.hooks:
                 hooks.react(record)
+        if self.spills:
+            self._held += len(line) + _RECORD_WEIGHT
+            if self._held > _MOST_HELD:
+                self.spill()
+
+    def spill(self) -> None:
+        self._held = 0
+        self.projector.spill()
+        self.context.inserts.send()
 
     def finish(self) -> fold_cache.CachedFold:
         """Run the last hooks, flush the projections, and return the fold as it now stands."""

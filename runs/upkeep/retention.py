@@ -17,7 +17,7 @@ from runs.audit import exports
 from runs.core import times
 from runs.core.problems import Problem
 from runs.models import PROJECT_LOG, ProjectSettings, Run, Tombstone, Trace
-from runs.store import chains, refold, wakeups
+from runs.store import chains, hidden, refold, wakeups
 from runs.upkeep import atomic_files
 
 MOST_DAYS = 36_500
@@ -63,18 +63,19 @@ def remove(run: Run, *, archive: bool, by: str) -> Outcome:
         except Problem as problem:
             return Outcome(run, failure=problem.detail if unchanged.exists() else "")
         with log.writing(run.project, by) as transaction:
-            if not unchanged.select_for_update():
+            if not unchanged.select_for_update() or hidden.holding(run.project, [run.slug]):
                 return Outcome(run)
             if draft and path:
                 atomic_files.publish(draft, path)
             end = {"last_seq": run.last_seq, "head": run.head}
             Tombstone.objects.create(project=run.project, slug=run.slug, removed_at=transaction.now, **end)
-            unchanged.delete()
+            hidden.detach(run)
             Trace.objects.filter(project=run.project, run=run.slug).delete()
             removal = {"run": run.slug, **end, "archive": path and path.name}
             writer = transaction.open(PROJECT_LOG)
             writer.add(project_log.event(project_log.RUN_REMOVED, removal))
             writer.topics |= wakeups.topics_of(run.slug)
+    hidden.delete_garbage(run.pk)
     return Outcome(run, path, is_removed=True)
 
 

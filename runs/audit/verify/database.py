@@ -16,7 +16,7 @@ from runs.evidence.chains import ChainHead
 from runs.evidence.seals import Seal
 from runs.models import PROJECT_LOG, Entry, Run, StoredRecord
 from runs.project_log import RUN_REMOVED
-from runs.store import record_lines, temp_tables
+from runs.store import hidden, record_lines, temp_tables
 from runs.store.chains import checked_records
 from runs.store.projections.registry import out_of_date
 
@@ -115,5 +115,7 @@ def orphaned_rows() -> list[str]:
     return [
         f"The table {model._meta.db_table} has rows of a run that was deleted: run_id {pk}."
         for model in (StoredRecord, Entry)
-        for pk in model._default_manager.filter(~has_run).values_list("run_id", flat=True).distinct()[:20]
+        for pk in model._default_manager.filter(~has_run, hidden.is_visible())
+        .values_list("run_id", flat=True)
+        .distinct()[:20]
     ]

@@ -10,10 +10,10 @@ from runs.core.events.records import Record, decode
 from runs.core.fold.fold import FoldState
 from runs.core.json.values import loads, same
 from runs.core.problems import Problem
-from runs.models import Run, SearchBlock
-from runs.store import fold_cache, record_lines, runs, temp_tables
+from runs.core.search.blocks import words_in
+from runs.models import HiddenRows, Run, SearchBlock
+from runs.store import fold_cache, hidden, record_lines, runs, temp_tables
 from runs.store.inserts import InsertBuffer
-from runs.store.projections import search_index
 from runs.store.projections.base import Projection
 from runs.store.projections.registry import PROJECTIONS, out_of_date
 from runs.store.projections.search_index import SearchIndex
@@ -29,11 +29,12 @@ def search_agrees(run: Run, records: Iterator[Record]) -> bool:
     """Whether the search blocks cover the run, and each holds the words of its records."""
     if SearchIndex in out_of_date(run.versions):
         return True
-    rows = SearchBlock.objects.filter(run=run, project=run.project).order_by("first_seq", "pk")
+    rows = SearchBlock.objects.filter(run=run, project=run.project).filter(hidden.is_visible("first_seq"))
+    rows = rows.order_by("first_seq", "pk")
     for (first, last), parts in groupby(rows.values_list("first_seq", "last_seq", "words").iterator(200), _seq_range):
         block = list(islice(records, max(last - first + 1, 0)))
         stored = {word for *_, words in parts for word in words.split(" ")}
-        if not block or (block[0].seq, block[-1].seq) != (first, last) or stored != search_index.words_in(block):
+        if not block or (block[0].seq, block[-1].seq) != (first, last) or stored != words_in(block):
             return False
     return next(records, None) is None
 
@@ -56,8 +57,9 @@ def differences(intact: Sequence[Run]) -> dict[int, str]:
     schema = temp_tables.create_temp_copies([Run, *(each.MODEL for each in PROJECTIONS if each.MODEL)])
     Run.objects.bulk_create(Run(pk=run.pk, project=run.project, slug=run.slug) for run in chosen)
     found = {run.pk: "the saved fold state" for run in chosen if not _fold_afresh(run, saved[run.pk])}
+    ends = dict(HiddenRows.objects.values_list("run_id", "after"))
     for projection, pks in compared.items():
-        found |= {pk: place for pk, place in _differing(schema, projection) if pk in pks}
+        found |= {pk: place for pk, place in _differing(schema, projection, ends) if pk in pks}
     return found
 
 
@@ -87,7 +89,8 @@ def _fold_afresh(run: Run, saved: FoldState | None) -> bool:
     return agrees
 
 
-def _differing(schema: str, projection: type[Projection]) -> Iterator[tuple[int, str]]:
+def _differing(schema: str, projection: type[Projection], ends: dict[int, int]) -> Iterator[tuple[int, str]]:
+    """Each run that differs, and where. `ends` has the seqs after which runs have hidden rows."""
     if projection.RUN_COLUMNS:
         for pk, _ in temp_tables.differing_rows(schema, Run, ["id", *projection.RUN_COLUMNS]):
             yield pk, "the table runs_run"
@@ -99,7 +102,8 @@ def _differing(schema: str, projection: type[Projection]) -> Iterator[tuple[int,
         left_out = ("id", "run_id", *projection.UNCOMPARED)
         columns = [str(field.column) for field in model._meta.concrete_fields if field.column not in left_out]
         for pk, first in temp_tables.differing_rows(schema, model, ["run_id", *columns]):
-            yield pk, f"the table {model._meta.db_table}" + (f" at seq {first}" if first else "")
+            if not (model in hidden.LARGE_TABLES and first and first > ends.get(pk, first)):
+                yield pk, f"the table {model._meta.db_table}" + (f" at seq {first}" if first else "")
 
 
 def _same_state(fresh: bytes | None, stored: bytes | None) -> bool:

@@ -34,15 +34,15 @@ def inflate(body: bytes) -> bytes:
         raise Problem("bad_gzip", f"The gzip stream is damaged or cut short: {error}", status=400) from None
 
 
-def parse(body: bytes) -> list[tuple[Event, int | None]]:
+def events_in(body: bytes) -> Iterator[tuple[Event, int | None]]:
     """The checked events, each with its line number, or with None outside JSON Lines."""
     body = body.removeprefix(codecs.BOM_UTF8)
     if not body.strip():
         raise Problem("empty", "The body is empty. Send one event, an array of events or JSON Lines.", status=400)
     if not _is_lines(body):
-        return [(event, None) for event in _checked(body, None)]
+        return ((event, None) for event in _checked(body, None))
     lines = enumerate(body.split(b"\n"), 1)
-    return [(event, number) for number, line in lines if line.strip() for event in _checked(line, number)]
+    return ((event, number) for number, line in lines if line.strip() for event in _checked(line, number))
 
 
 def _checked(document: bytes, line: int | None) -> Iterator[Event]:

@@ -17,11 +17,14 @@ from runs.core.masking.excerpts import CutEdit, Excerpt, Remade
 from runs.core.masking.replace import MASK, MASK_START, MaskedPlaces, SecretReplacer, format_mask
 from runs.core.masking.rules import Rules
 
-__all__ = ["MASK", "MASK_START", "Masked", "Masker"]
+__all__ = ["MASK", "MASK_START", "MaskSettings", "Masked", "Masker"]
 
 _KNOWN_TYPES = frozenset((*RUNTIME_TYPES, *SERVER_TYPES))
 _NO_RULES = Rules()
 _CUT_MASK = re.compile(r"\[(?:m|ma|mas|mask|maske|masked|masked:[0-9a-f]{0,24})?…")
+
+
+MaskSettings = tuple[bytes, tuple[str, ...], tuple[str, ...]]  # All that another process needs to mask alike.
 
 
 class Masked(NamedTuple):
@@ -33,7 +36,8 @@ class Masked(NamedTuple):
 
 class Masker:
     def __init__(self, key: bytes, paths: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
-        self._key, self._rules = key, Rules(paths, patterns)
+        self.settings: MaskSettings = (key, tuple(paths), tuple(patterns))
+        self._key, self._rules = key, Rules(*self.settings[1:])
 
     def may_match(self, events: Sequence[Event]) -> bool:
         """A quick look at many events at once. False means that none of them holds a secret."""

@@ -16,7 +16,7 @@ class Applied(msgspec.Struct, gc=False):
     """A record that the fold has just applied."""
 
     record: Record
-    size: int  # Of its line, in bytes.
+    line: bytes
     effect: Effect
     entry: EntryRow
 
@@ -45,6 +45,9 @@ class Projection:
     def apply(self, applied: Applied) -> None:
         """Take in the next record, in memory."""
         raise NotImplementedError
+
+    def spill(self) -> None:
+        """Pass to `inserts` the new rows so far of a table in `hidden.LARGE_TABLES`, and write nothing else."""
 
     def flush(self) -> None:
         """Write what has been collected: new rows through `inserts`, or by any query."""

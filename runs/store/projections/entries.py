@@ -8,7 +8,6 @@ from runs.core.json.values import JsonObject
 from runs.core.text import label
 from runs.core.timeline.entries import EntryRow
 from runs.models import Entry
-from runs.store import database
 from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
 
@@ -23,6 +22,7 @@ class Entries(Projection):
     def start(self) -> None:
         self._new: dict[int, EntryRow] = {}
         self._updates: dict[int, JsonObject] = {}
+        self._began = self.fold.folded.seq
 
     def apply(self, applied: Applied) -> None:
         entry = applied.entry
@@ -40,12 +40,19 @@ class Entries(Projection):
         else:
             self._updates.setdefault(seq, {}).update(columns)
 
+    def spill(self) -> None:
+        self._write(after=self._began)
+
     def flush(self) -> None:
+        self._write(after=0)
+
+    def _write(self, after: int) -> None:
         self.inserts.add(_ENTRIES, list(map(msgspec.structs.astuple, self._new.values())))
+        self._new = {}
         by_columns = defaultdict(list)
-        for seq, columns in self._updates.items():
+        for seq in [seq for seq in self._updates if seq > after]:
+            columns = self._updates.pop(seq)
             by_columns[tuple(columns)].append((*columns.values(), self.run.pk, seq))
         for names, rows in by_columns.items():
             settings = ", ".join(f"{name} = %s" for name in names)
-            database.execute_many(f"UPDATE runs_entry SET {settings} WHERE run_id = %s AND seq = %s", rows)
-        self.start()
+            self.inserts.add_statement(f"UPDATE runs_entry SET {settings} WHERE run_id = %s AND seq = %s", rows)

@@ -2,7 +2,6 @@
 
 from runs.core.text import label
 from runs.models import MissingSpan
-from runs.store import database
 from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
 
@@ -27,6 +26,6 @@ class MissingSpans(Projection):
 
     def flush(self) -> None:
         found = [(self.run.pk, span) for span in self._found]
-        database.execute_many("DELETE FROM runs_missingspan WHERE run_id = %s AND span = %s", found)
+        self.inserts.add_statement("DELETE FROM runs_missingspan WHERE run_id = %s AND span = %s", found)
         self.inserts.add(_MISSING, [(self.run.pk, span) for span in self._missing])
         self.start()

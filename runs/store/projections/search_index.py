@@ -3,31 +3,17 @@
 That costs a fraction of one document for each record. A search narrows a block to its records by reading them.
 """
 
-from runs.core.events.records import Record
-from runs.core.fold.usage import span_of
-from runs.core.json.values import Json, dumps_lines
-from runs.core.search import tokenise
+from collections import deque
+from collections.abc import Iterable
+
+from runs.core.search.blocks import parts_of
 from runs.models import SearchBlock
 from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
+from runs.workers import jobs, pool
 
 _BLOCKS = Table(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"))
 BLOCK_RECORDS = 128
-_BLOCK_WORDS = 5000  # PostgreSQL holds at most 1 MB of words in one row.
-
-
-def content_of(record: Record) -> list[Json]:
-    """The parts of a record that a search looks in."""
-    data = record.data
-    if span_of(record):  # Ids are noise here, and would double the index.
-        data = data.copy()
-        for key in ("span", "prompt", "message_id"):
-            data.pop(key, None)
-    return [data, record.change, record.actor, record.step]
-
-
-def words_in(block: list[Record]) -> set[str]:
-    return tokenise.of_json(dumps_lines(map(content_of, block)))
 
 
 class SearchIndex(Projection):
@@ -37,16 +23,31 @@ class SearchIndex(Projection):
     USES_FOLD = False
 
     def start(self) -> None:
-        self._block: list[Record] = []
+        self._block: list[Applied] = []
+        self._ended = deque[tuple[int, int, Iterable[list[str]]]]()  # A worker may still be finding their words.
 
     def apply(self, applied: Applied) -> None:
-        self._block.append(applied.record)
+        self._block.append(applied)
         if len(self._block) == BLOCK_RECORDS:
-            self.flush()
+            self.end_block()
+
+    def end_block(self) -> None:
+        if block := self._block:
+            if pool.is_helped():
+                words: Iterable[list[str]] = pool.run(jobs.index_words, [each.line for each in block])
+            else:
+                words = [parts_of([each.record for each in block])]
+            self._ended.append((block[0].record.seq, block[-1].record.seq, words))
+            self._block = []
+
+    def spill(self) -> None:
+        self._write(keep=1)
 
     def flush(self) -> None:
-        if block := self._block:
-            key, words = (self.run.pk, self.run.project_id, block[0].seq, block[-1].seq), list(words_in(block))
-            parts = (" ".join(words[at : at + _BLOCK_WORDS]) for at in range(0, len(words), _BLOCK_WORDS))
-            self.inserts.add(_BLOCKS, [(*key, part) for part in parts])
-            self.start()
+        self.end_block()
+        self._write(keep=0)
+
+    def _write(self, keep: int) -> None:
+        while len(self._ended) > keep:
+            first, last, (parts,) = self._ended.popleft()
+            self.inserts.add(_BLOCKS, [(self.run.pk, self.run.project_id, first, last, part) for part in parts])

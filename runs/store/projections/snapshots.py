@@ -18,10 +18,10 @@ class Snapshots(Projection):
         if not applied.effect.changes:
             return
         run, seq, change = self.run, applied.record.seq, applied.record.change or {}
-        run.snapshot_credit -= applied.size
+        run.snapshot_credit -= len(applied.line)
         if "snapshot" in change:
             self.inserts.add(_SNAPSHOTS, [(run.pk, seq, None)])
-            run.snapshot_credit = applied.size
+            run.snapshot_credit = len(applied.line)
         elif "revert_to" in change or run.snapshot_credit < -states.LEAST_CREDIT:
             encoded = dumps(self.fold.state.value)
             self.inserts.add(_SNAPSHOTS, [(run.pk, seq, states.pack(encoded))])
