@@ -22,7 +22,7 @@ from runs.formats.source import Source
 from runs.importing.pipeline import Reading, StagedEvent
 from runs.importing.staging import BATCH_EVENTS, Batch, Staging
 from runs.models import ProjectSettings, Run, Tombstone
-from runs.store import database, duplicates
+from runs.store import database, duplicates, hidden
 from runs.store.runs import no_such_run
 
 _MAIN_FIELDS = ("type", "time", "run", "call", "tool", "args", "state")
@@ -53,8 +53,6 @@ class Import:
     def store(self, by: str) -> None:
         total, done = sum(tally.appended for tally in self.tallies.values()), 0
         for group in self._groups():
-            if done:
-                database.let_others_write()
             try:
                 self._append(group, by)
             except (Problem, DatabaseError) as error:
@@ -151,8 +149,8 @@ def _stored_in(project: Project) -> Callable[[str, str], bool]:
         return Run.objects.filter(project=project, slug=slug).first()
 
     def is_stored(slug: str, event_id: str) -> bool:
-        run = find(slug)
-        return run is not None and run.records.filter(key=key_of(Event(id=event_id, type="", data={}))).exists()
+        run, key = find(slug), key_of(Event(id=event_id, type="", data={}))
+        return run is not None and run.records.filter(hidden.is_visible(), key=key).exists()
 
     return is_stored
 

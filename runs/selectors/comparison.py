@@ -84,7 +84,7 @@ def stretch(a: Run, b: Run, start: SeqPair, *, expand: bool = False) -> Stretch:
 
 
 def _window(run: Run, after: int) -> tuple[list[Entry], list[run_alignment.RecordKey]]:
-    found = list(run.entries.filter(seq__gt=after, seq__lte=after + WINDOW).order_by("seq"))
+    found = list(run.entries.filter(seq__gt=after, seq__lte=min(after + WINDOW, run.last_seq)).order_by("seq"))
     keys, size = [], 0
     for entry, line in zip(found, record_lines.after(run, after, after + WINDOW), strict=False):
         keys.append(run_alignment.record_key(records.decode(line), entry.name))

@@ -54,7 +54,8 @@ def pinned(seqs: Iterable[int], stays: Iterable[Stay]) -> Condition:
 def stretches(run: Run, marks: list[str], at: int, *, backwards: bool) -> AbstractContextManager[Iterator[Stretch]]:
     """Going on or back from `at`, each stretch from a snapshot to the last marked record up to the next snapshot."""
     of_run = f"run_id = {run.pk:d}"
-    marked = f"FROM runs_entry WHERE {of_run} AND paths IS NOT NULL AND {_holding(marks)}"
+    visible = f"{of_run} AND +seq <= {run.last_seq:d}"  # The plus keeps the database from seeking by that.
+    marked = f"FROM runs_entry WHERE {visible} AND paths IS NOT NULL AND {_holding(marks)}"
     first = f"(SELECT COALESCE(MAX(seq), 0) FROM runs_snapshot WHERE {of_run} AND seq < stretch.last_seq)"
 
     def last_after(seq: str) -> str:

@@ -4,7 +4,8 @@ import fcntl
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -42,12 +43,6 @@ def write_transaction() -> Iterator[None]:
         yield
 
 
-def let_others_write() -> None:
-    """Pause between two transactions of a long job. On SQLite, other writers get their turn only in such a gap."""
-    if is_sqlite() and not connection.in_atomic_block:
-        time.sleep(2 * _RETRY_SECONDS)
-
-
 @contextmanager
 def _sqlite_write_lock() -> Iterator[None]:
     deadline = time.monotonic() + LOCK_SECONDS
@@ -55,21 +50,32 @@ def _sqlite_write_lock() -> Iterator[None]:
         if not _thread_lock.acquire(timeout=LOCK_SECONDS):
             raise unavailable()
         held.callback(_thread_lock.release)
-        folder = os.open(settings.FOLDLINE_DATA, os.O_RDONLY)
-        held.callback(os.close, folder)
-        while not _try_lock(folder):
-            if time.monotonic() > deadline:
-                raise unavailable()
-            time.sleep(_RETRY_SECONDS)
-        held.callback(fcntl.flock, folder, fcntl.LOCK_UN)
+        # Whoever waits holds the turnstile, so that a process in a long job cannot take the folder twice in a row.
+        with _locked(settings.FOLDLINE_DATA / "turnstile.lock", os.O_CREAT, deadline):
+            held.enter_context(_locked(settings.FOLDLINE_DATA, 0, deadline))
         yield
 
 
-def _try_lock(folder: int) -> bool:
+@contextmanager
+def _locked(path: Path, flags: int, deadline: float) -> Iterator[None]:
+    file = os.open(path, os.O_RDONLY | flags, 0o644)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        while not _try_lock(file):
+            if time.monotonic() > deadline:
+                raise unavailable()
+            time.sleep(_RETRY_SECONDS)
+        yield
+    finally:
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_UN)  # A child that is being started may hold a copy.
+        os.close(file)
+
+
+def _try_lock(file: int) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
-        return not isinstance(error, BlockingIOError)  # Where folders cannot be locked, SQLite's own lock must do.
+        return not isinstance(error, BlockingIOError)  # Where files cannot be locked, SQLite's own lock must do.
     return True
 
 

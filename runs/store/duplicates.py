@@ -19,9 +19,10 @@ from runs.store.database import fetch
 # One probe for each key. Given a list, PostgreSQL reads the whole run for as long as its statistics call it short.
 _BY_KEY = {
     "sqlite": """SELECT record.key, line FROM json_each(%s) wanted
-        CROSS JOIN runs_record record ON run_id = %s AND record.key = wanted.value""",
+        CROSS JOIN runs_record record ON run_id = %s AND record.key = wanted.value AND +seq <= %s""",
     "postgresql": """SELECT key, line FROM json_array_elements_text(%s::json) wanted,
-        LATERAL (SELECT key, line FROM runs_record WHERE run_id = %s AND key = wanted.value LIMIT 1) record""",
+        LATERAL (SELECT key, line, seq FROM runs_record WHERE run_id = %s AND key = wanted.value LIMIT 1) record
+        WHERE seq <= %s""",
 }
 
 
@@ -62,7 +63,7 @@ def _stored(run: Run, keys: list[str]) -> list[tuple[str, Record]]:
     found = []
     for start in range(0, len(keys), 500):
         chunk = keys[start : start + 500]
-        rows = fetch(_BY_KEY[connection.vendor], [dumps(chunk).decode(), run.pk])
+        rows = fetch(_BY_KEY[connection.vendor], [dumps(chunk).decode(), run.pk, run.last_seq])
         found += [(key, records.decode(line)) for key, line in rows]
     return found
 

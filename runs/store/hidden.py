@@ -102,7 +102,6 @@ def delete_some(run_id: int) -> bool:
                 break
         else:
             _forget(run_id)
-    database.let_others_write()
     return True
 
 

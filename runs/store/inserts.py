@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 from django.db.models import Model
 
-from runs.store.database import execute_many, is_sqlite, let_others_write, write_transaction
+from runs.store.database import execute_many, is_sqlite, write_transaction
 
 _MOST_ROWS = 128
 _FEWEST_COPIED = 4  # On PostgreSQL, COPY makes a batched append about a sixth quicker.
@@ -64,8 +64,6 @@ class InsertBuffer:
                 _insert(table, rows)
             for sql, parameters in statements:
                 execute_many(sql, parameters)
-        if self._is_outside:
-            let_others_write()
 
     def _send_first(self, execute: Callable[..., Any], *statement: Any) -> Any:
         self.send()

@@ -162,7 +162,6 @@ def _advance(run: Run) -> Run:
             else:
                 progress.columns = {name: getattr(draft, name) for name in progress.columns}
                 progress.save()
-    database.let_others_write()
     return run
 
 
