@@ -1,31 +1,45 @@
 """The outbox. A message is queued in the transaction that causes it, and sent by whichever server takes it first."""
 
 import secrets
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+import time
+from collections import Counter
 from datetime import timedelta
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from django.conf import settings
-from django.db import close_old_connections
-from django.utils import timezone
+from django.db.models import Min
 
+from accounts import clock
 from accounts.models import Project
 from approvals import voters
 from approvals.core.model import Approval
 from approvals.models import Delivery, Target
-from approvals.notifications import messages, sender_process, targets
+from approvals.notifications import messages, sender, sender_process, targets
 from runs.core import times
 from runs.core.fold.outcomes import ALARMS
 from runs.core.json.values import JsonObject, dumps, fingerprint, loads
 
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 7200, 36000)
-_LEASE = timedelta(seconds=targets.LONGEST_JOB + 30)  # After a crash in mid-send, another try follows this late.
+_LEASE = timedelta(seconds=sender.LONGEST_JOB + 30)  # After a crash in mid-send, another try follows this late.
 _KEPT = timedelta(days=30)
 _GRACE = timedelta(seconds=5)
+# Targets that one server sends to at once. Each costs the sender process a thread and two file descriptors.
+MOST_TARGETS, MOST_TARGETS_OF_A_PROJECT = 400, 100
+_OTHER_SECRET = "The server's secret has changed since this target was added. Remove it and add it again."
 
-_senders = ThreadPoolExecutor(4, thread_name_prefix="notify")
-_under_way: dict[int, Future[None]] = {}
+
+class _Job(NamedTuple):
+    target: Target
+    deliveries: list[Delivery]
+
+
+_lock = threading.Lock()
+_sender = sender.Sender()
+_under_way: dict[int, _Job] = {}  # By the sender's number for it, as `_ended` is.
+_ended: dict[int, sender.Result] = {}
 
 
 def on_approval_changed(project: Project, approval: Approval, change: str, **signal: Any) -> None:
@@ -38,48 +52,72 @@ def on_approval_changed(project: Project, approval: Approval, change: str, **sig
     is_early = is_alarm and approval.ran is not None and not approval.ran.has_result
     for target in Target.objects.filter(project=project):
         if is_alarm or kind in target.notify_on:
-            payload = messages.payload_of(voters.counted(project, approval), project.name, change, timezone.now())
+            payload = messages.payload_of(voters.counted(project, approval), project.name, change, clock.now())
             _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 
 
 def queue_test(target: Target) -> None:
-    stamp = times.stamp(timezone.now())
+    stamp = times.stamp(clock.now())
     _queue(target, {"type": "target.test", "timestamp": stamp, "data": {"project": target.project.name}})
 
 
 def _queue(target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta()) -> None:
     message_id = message_id or f"msg_{secrets.token_hex(16)}"
-    target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=timezone.now() + wait)
+    target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=clock.now() + wait)
 
 
 def retry_failed(target: Target) -> int:
-    return target.deliveries.filter(sent_at=None, due_at=None).update(attempts=0, due_at=timezone.now())
+    return target.deliveries.filter(sent_at=None, due_at=None).update(attempts=0, due_at=clock.now())
 
 
 def dispatch() -> None:
-    """Start a sender for each target with something due, so that a slow target holds up only itself."""
-    for target_id in [target_id for target_id, job in _under_way.items() if job.done()]:
-        _under_way.pop(target_id).result()
-    for target in Target.objects.filter(deliveries__due_at__lte=timezone.now()).distinct():
-        if target.pk not in _under_way:
-            _under_way[target.pk] = _senders.submit(_deliver_in_thread, target)
+    """Note what has been sent, and start a job for each target with something due. It waits for no target."""
+    with _lock:
+        _settle_ended()
+        due = Target.objects.filter(deliveries__due_at__lte=clock.now())
+        busy = Counter(job.target.project_id for job in _under_way.values())
+        waiting = due.exclude(pk__in=[job.target.pk for job in _under_way.values()])
+        # If there is not room for all, a first try goes before a retry.
+        for target in waiting.annotate(tries=Min("deliveries__attempts")).order_by("tries", "pk"):
+            if len(_under_way) < MOST_TARGETS and busy[target.project_id] < MOST_TARGETS_OF_A_PROJECT:
+                busy[target.project_id] += 1
+                _start(target)
 
 
-def _deliver_in_thread(target: Target) -> None:
-    try:
-        deliver(target)
-    finally:
-        close_old_connections()
+def finish(seconds: float) -> None:
+    """Wait for the jobs under way and note their results, so that no other server sends those messages again."""
+    deadline = time.monotonic() + seconds
+    if _lock.acquire(timeout=seconds):
+        try:
+            while _under_way and time.monotonic() < deadline:
+                _settle_ended(0.5)
+        finally:
+            _lock.release()
 
 
-def deliver(target: Target) -> None:
-    now = timezone.now()
+def _start(target: Target) -> None:
+    now = clock.now()
     due = target.deliveries.filter(due_at__lte=now)
     taken = [found for found in due.order_by("pk")[:20] if due.filter(pk=found.pk).update(due_at=now + _LEASE)]
     if not taken:
         return
-    for delivery, failure in zip(taken, targets.send(target, list(map(_message, taken))), strict=False):
-        now, attempts = timezone.now(), delivery.attempts + 1
+    if order := targets.job_for(target, list(map(_message, taken))):
+        _under_way[_sender.submit(order)] = _Job(target, taken)
+    else:
+        _settle(_Job(target, taken), sender.Result(error=_OTHER_SECRET))
+
+
+def _settle_ended(seconds: float = 0) -> None:
+    _ended.update(_sender.collect(seconds))
+    for number, result in list(_ended.items()):  # Each is kept until it is stored, since the database may be down.
+        _settle(_under_way[number], result)
+        del _under_way[number], _ended[number]
+
+
+def _settle(job: _Job, result: sender.Result) -> None:
+    now = clock.now()
+    for delivery, failure in zip(job.deliveries, chain(result.failures, repeat(result.error)), strict=False):
+        attempts = delivery.attempts + 1
         retries = failure and attempts <= len(RETRY_SECONDS)
         Delivery.objects.filter(pk=delivery.pk).update(
             attempts=attempts,
@@ -87,7 +125,7 @@ def deliver(target: Target) -> None:
             sent_at=None if failure else now,
             due_at=now + timedelta(seconds=RETRY_SECONDS[attempts - 1]) if retries else None,
         )
-    target.deliveries.filter(due_at=None, created_at__lt=now - _KEPT).delete()
+    job.target.deliveries.filter(due_at=None, created_at__lt=now - _KEPT).delete()
 
 
 def _message(delivery: Delivery) -> sender_process.Message:

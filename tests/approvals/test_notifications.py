@@ -49,7 +49,8 @@ def add(admin, kind, url, notify_on=EVERYTHING):
 
 def deliver():
     Delivery.objects.exclude(due_at=None).update(due_at=timezone.now())
-    outbox.deliver(Target.objects.get())
+    outbox.dispatch()
+    outbox.finish(60)
 
 
 def test_a_webhook_is_signed_and_tells_of_new_escalated_and_decided_requests(
@@ -125,7 +126,8 @@ def test_failures_are_retried_under_one_id_shown_and_in_the_end_given_up(admin, 
     receiver.statuses += [500, 500]
 
     deliver()
-    outbox.deliver(Target.objects.get())
+    outbox.dispatch()
+    outbox.finish(60)
     assert len(receiver.received) == 1
     deliver()
     page = admin.pages.get(PAGE).text
