@@ -5,9 +5,8 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.password_validation import validate_password
-from django.utils import timezone
 
-from accounts import services
+from accounts import clock, services
 from accounts.models import Role
 
 
@@ -67,7 +66,7 @@ class KeyForm(NameForm):
 
     def expires_at(self) -> datetime | None:
         days = self.cleaned_data["days"]
-        return timezone.now() + timedelta(days=days) if days else None
+        return clock.now() + timedelta(days=days) if days else None
 
 
 class RoleForm(forms.Form):

@@ -2,6 +2,8 @@ from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.utils import timezone
 
+from accounts import clock
+
 
 class Role(models.TextChoices):
     """Each role may do all that the ones before it may."""
@@ -54,7 +56,7 @@ class Key(models.Model):
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        return "expired" if self.expires_at and self.expires_at <= clock.now() else "active"
 
 
 class Ticket(models.Model):

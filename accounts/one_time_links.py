@@ -5,9 +5,8 @@ from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.utils import timezone
 
-from accounts import services
+from accounts import clock, services
 from accounts.access import may_reset, token_hash
 from accounts.models import Membership, Role, Ticket, User
 
@@ -20,7 +19,7 @@ class AlreadyUsed(Exception):
 
 def issue(purpose: str, user: User | None = None, issuer: User | None = None) -> str:
     """Create a link and return its path, which goes after the public URL."""
-    token, expires_at = secrets.token_urlsafe(32), timezone.now() + LIFETIME
+    token, expires_at = secrets.token_urlsafe(32), clock.now() + LIFETIME
     Ticket.objects.create(hash=token_hash(token), purpose=purpose, user=user, issuer=issuer, expires_at=expires_at)
     return f"/accounts/link/{token}/"
 
@@ -42,7 +41,7 @@ def for_password(user: User, by: str, issuer: User | None = None) -> str:
 
 
 def find(token: str) -> Ticket | None:
-    ticket = Ticket.objects.filter(hash=token_hash(token), expires_at__gt=timezone.now()).first()
+    ticket = Ticket.objects.filter(hash=token_hash(token), expires_at__gt=clock.now()).first()
     return ticket if ticket and _is_valid(ticket) else None
 
 

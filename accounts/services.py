@@ -11,8 +11,8 @@ from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.dispatch import Signal
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import projects_of, token_hash
 from accounts.models import Key, Membership, Project, Role, Ticket, User
 
@@ -186,5 +186,5 @@ def add_key(
 @transaction.atomic
 def revoke_key(*, key: Key, by: str) -> None:
     lock(key.project)
-    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=clock.now()):
         log_change(key.project, by, "key.revoked", key=key.name)

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from django.http import HttpResponse
-from django.utils import timezone
 from ninja import P, QueryEx, Router
 
+from accounts import clock
 from approvals import selectors, services, voters
 from approvals.core.model import Approval
 from approvals.core.request import Request
@@ -50,7 +50,7 @@ class Control(msgspec.Struct):
 
 
 def _give(request: ApiRequest, approval: Approval) -> HttpResponse:
-    return reply(voters.counted(request.auth.project, approval).as_json(timezone.now()))
+    return reply(voters.counted(request.auth.project, approval).as_json(clock.now()))
 
 
 @router.get("/approvals")
@@ -59,7 +59,7 @@ def list_approvals(
 ) -> HttpResponse:
     """The project's approvals, newest first."""
     rows, following = page_of(selectors.approvals_of(request.auth.project, status, outcome), cursor, limit)
-    now = timezone.now()
+    now = clock.now()
     approvals = voters.all_counted(request.auth.project, [row.approval for row in rows])
     listing = {"approvals": [approval.as_json(now) for approval in approvals], "next": following}
     return reply(with_catching_up(request.auth.project, listing))

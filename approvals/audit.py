@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
+from accounts import clock
 from approvals import selectors
 from approvals.core.model import Approval
 from approvals.models import ApprovalRow
@@ -47,7 +47,7 @@ def _cells(approval: Approval) -> ApprovalCells:
         "risk": terms.risk,
         "digest": approval.digest,
         "requested_args": cell(as_json(request.args)),
-        "outcome": approval.outcome_at(timezone.now()) or "",
+        "outcome": approval.outcome_at(clock.now()) or "",
         "ran_args": cell(as_json(approval.ran_args)),
     }
     args, change = cell(as_json(approval.args)), cell(as_json(request.change))

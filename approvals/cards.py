@@ -10,8 +10,8 @@ from typing import NamedTuple
 from django.db.models import Q, Window
 from django.db.models.functions import RowNumber
 from django.urls import reverse
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from approvals import inbox, voters
 from approvals.core.model import Approval
@@ -181,7 +181,7 @@ def cards_of(who: Principal, rows: Sequence[ApprovalRow], held: Mapping[int, str
     """Cards for rows that were loaded with their runs. Those whose version is in `held`, by row, are left out."""
     if not rows:
         return []
-    now, decided = timezone.now(), _decided_before(rows)
+    now, decided = clock.now(), _decided_before(rows)
     cards = [Card(row, who, now, earlier=_earlier_of(row, decided)) for row in rows]
     for card, approval in zip(cards, voters.all_counted(who.project, [row.approval for row in rows]), strict=True):
         card.approval = approval

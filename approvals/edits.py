@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 import msgspec
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from approvals import policies
 from approvals.core import rules
@@ -56,7 +56,7 @@ def token_of(digest: str, args: Json) -> str:
 
 def review(who: Principal, approval: Approval, digest: str, args: Json) -> Review:
     """Try the edit against the rules and store nothing. Raises the error that approving it would."""
-    policy, now = policies.in_force(who.project), timezone.now()
+    policy, now = policies.in_force(who.project), clock.now()
     asker = (approval.requested_by, approval.actor or "", approval.run)
     subject = Subject(approval.request.tool or "", args, *asker, [], approval.request.decimal_args)
     answer = rules.Answer(rules.Person(who.by, who.groups), True, digest, args=args)

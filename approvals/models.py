@@ -5,8 +5,8 @@ from functools import cached_property
 
 import msgspec
 from django.db import models
-from django.utils import timezone
 
+from accounts import clock
 from accounts.models import Project
 from approvals.core.model import Approval
 from approvals.core.policy import RISKS
@@ -79,7 +79,7 @@ class ApprovalRow(StoredApproval):
     @property
     def is_awaited(self) -> bool:
         """Whether its runtime asked, polled or held a socket just now. Servers note that every few seconds."""
-        return timezone.now() - (self.heard_at or self.requested_at) < timedelta(seconds=12)
+        return clock.now() - (self.heard_at or self.requested_at) < timedelta(seconds=12)
 
 
 class PolicyVersion(models.Model):

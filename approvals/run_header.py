@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from django.utils import timezone
-
+from accounts import clock
 from approvals import policies
 from runs.core import times
 from runs.core.fold import budget
@@ -41,7 +40,7 @@ def gauges_of(run: Run) -> list[Gauge]:
     limits = budget.tightest(stored.get("limits"), None if run.via else policies.in_force(run.project).budget)
     used = dict.fromkeys(budget.NAMES, 0.0) | stored.get("used", {})
     if run.status in ("running", "waiting", "paused") and not run.via:
-        used["seconds"] += max(0, times.micros(timezone.now()) - run.updated) / 1e6
+        used["seconds"] += max(0, times.micros(clock.now()) - run.updated) / 1e6
     return [Gauge(name, used[name], limits[name]) for name in budget.NAMES if name in limits]
 
 

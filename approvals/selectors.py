@@ -2,8 +2,8 @@
 
 import msgspec
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project
 from approvals import store
@@ -18,7 +18,7 @@ from runs.selectors.runs import get_run
 def with_outcome(outcome: str) -> Q:
     """A condition for the rows with this outcome now, as `Approval.outcome_at` gives it."""
     check_outcome(outcome)
-    lapsed = Q(outcome=UNCLAIMED, expires_at__lte=timezone.now())
+    lapsed = Q(outcome=UNCLAIMED, expires_at__lte=clock.now())
     if outcome == ALARMING:
         return Q(outcome__in=ALARMS)
     return Q(outcome=outcome) | lapsed if outcome == NOT_RUN else Q(outcome=outcome) & ~lapsed
@@ -28,7 +28,7 @@ def approvals_of(project: Project, status: str = "", outcome: str = "") -> Query
     """A project's approvals. One past its deadline counts as expired, also in the moment before that is logged."""
     rows = ApprovalRow.objects.filter(project=project)
     rows = rows.filter(with_outcome(outcome)) if outcome else rows
-    overdue = Q(status="pending", expires_at__lte=timezone.now())
+    overdue = Q(status="pending", expires_at__lte=clock.now())
     if status and status not in STATUSES:
         raise Problem("bad_parameter", f"status must be one of: {', '.join(STATUSES)}.")
     if status == "expired":

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 
 from django.db.models import Q
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project, Role
 from approvals import voters
@@ -22,10 +22,12 @@ from runs.core.problems import Problem
 from runs.live import presence
 from runs.models import PROJECT_LOG, Run
 from runs.store import database, refold
+from runs.store.postgres import transactions
 from runs.store.runs import no_such_run
 
 _ENVELOPE = ("id", "time", "actor", "step", "correlation_id", "parent_id")
 _LONGEST_REASON = 10_000
+_SWEEP_LOCK_SECONDS = 0.1
 
 
 def _hooks(transaction: log.Transaction, run: str) -> ApprovalHooks:
@@ -95,7 +97,8 @@ def decide(
             return rules.Verdict([*verdict.events, (halted, who.by)])
         return verdict
 
-    return _act(who.project, who.by, run, id, rule)
+    with transactions.waiting(is_patient=True):
+        return _act(who.project, who.by, run, id, rule)
 
 
 def _check_edit(hooks: ApprovalHooks, args: Json) -> None:
@@ -126,7 +129,7 @@ def cancel(who: Principal, run: str, id: str, *, reason: str = "") -> Approval:
 
 def steer(who: Principal, run: str, *, action: str, reason: str = "", to: int | None = None) -> Run:
     who.require(Role.APPROVER)
-    with log.writing(who.project, who.by, run) as transaction:
+    with transactions.waiting(is_patient=True), log.writing(who.project, who.by, run) as transaction:
         writer = _hooks(transaction, run).writer
         if event := steering.steer(writer.fold.folded, action, _checked(reason), to):
             writer.add(event)
@@ -135,15 +138,29 @@ def steer(who: Principal, run: str, *, action: str, reason: str = "", to: int | 
 
 def sweep() -> None:
     """Expire and escalate what is due. The rule runs under the run's lock, so many servers do each once."""
-    due = ApprovalRow.objects.filter(due_at__lte=timezone.now()).select_related("project", "run").defer("document")
-    failures = []
-    for row in due.order_by("due_at")[:500]:
-        try:
-            _act(row.project, rules.SYSTEM, row.run.slug, row.slug, lambda hooks, found, now: rules.on_time(found, now))
-        except Exception as failure:  # One damaged run must not keep the others from expiring.
-            failures.append(failure)
+    due = ApprovalRow.objects.filter(due_at__lte=clock.now()).select_related("project", "run").defer("document")
+    failures: list[Exception] = []
+    passed_over: set[int] = set()  # Locked runs, which the next sweep tries again.
+    while True:
+        known = len(passed_over)
+        for row in due.exclude(run__in=passed_over).order_by("due_at")[:500]:
+            try:
+                if row.run_id not in passed_over:
+                    _on_time(row)
+            except Exception as failure:  # One damaged or locked run must not keep the others from expiring.
+                if transactions.was_locked(failure):
+                    passed_over.add(row.run_id)
+                else:
+                    failures.append(failure)
+        if len(passed_over) == known:
+            break
     if failures:
         raise failures[0]
+
+
+def _on_time(row: ApprovalRow) -> None:
+    with transactions.waiting(at_most=_SWEEP_LOCK_SECONDS):
+        _act(row.project, rules.SYSTEM, row.run.slug, row.slug, lambda hooks, found, now: rules.on_time(found, now))
 
 
 def note_listeners() -> None:
@@ -154,7 +171,8 @@ def note_listeners() -> None:
         waited_for = [pk for pk, *listener, id in rows if (*listener, id) in heard or (*listener, None) in heard]
         for start in range(0, len(waited_for), 500):
             with database.write_transaction():  # Without the queue of writers, it could miss every gap in an import.
-                ApprovalRow.objects.filter(pk__in=waited_for[start : start + 500]).update(heard_at=timezone.now())
+                free = ApprovalRow.objects.select_for_update(skip_locked=True).filter(pk__in=waited_for[start:][:500])
+                ApprovalRow.objects.filter(pk__in=free).update(heard_at=clock.now())
 
 
 def after_restore(by: str = "cli") -> tuple[int, int]:

@@ -129,11 +129,11 @@ def _postgresql(url: str) -> dict[str, Any]:
         raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/database.")
     keys = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     return {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "runs.store.postgres",
         **{setting: options.pop(name, "") for setting, name in keys.items()},
-        "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
             "connect_timeout": 5,
+            "fallback_application_name": "foldline",
             **options,
             "pool": {"min_size": 1, "max_size": _CONNECTIONS, "timeout": 5, "reconnect_timeout": 2},
         },

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from accounts.models import Project
 from approvals.models import ApprovalRow
+from config import jobs
 from runs.live import hub
 from runs.models import PROJECT_LOG, Run
 from runs.store.refold import count_out_of_date
@@ -19,6 +20,7 @@ from runs.web.auth import authenticate
 _requests = Counter("foldline_requests", "HTTP requests that this server answered.", ["status"])
 _seconds = Histogram("foldline_request_seconds", "Time to answer a request, the wait of a long poll included.")
 Gauge("foldline_waiters", "Sockets and long polls open on this server.").set_function(hub.waiters)
+Gauge("foldline_stuck_jobs", "Background jobs that have stopped moving.").set_function(lambda: len(jobs.stuck()))
 of_server: Collector = REGISTRY  # A worker replaces it with the figures of all workers.
 
 

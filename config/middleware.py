@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from django.core.exceptions import RequestDataTooBig
 from django.db import DatabaseError, InterfaceError
@@ -13,6 +14,7 @@ from django_htmx.middleware import HtmxDetails
 from config import host_checks
 from runs.core import limits
 from runs.core.problems import Problem, too_large, unavailable
+from runs.store import outages
 from runs.store.database import is_outage
 from runs.web.replies import is_api, problem_reply
 
@@ -52,7 +54,8 @@ class Problems(Middleware):
     """Shows a `Problem` as a page to people, and as an RFC 9457 document to programs."""
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        response = self.get_response(request)
+        with nullcontext() if request.method in ("GET", "HEAD") else outages.watching_writes():
+            response = self.get_response(request)
         if response.status_code == 405 and is_api(request):
             allowed = response.headers.get("Allow", "")
             response = explain(request, Problem("method_not_allowed", f"This route takes {allowed}.", status=405))
@@ -76,6 +79,7 @@ class Problems(Middleware):
 
 
 def explain(request: HttpRequest, problem: Problem) -> HttpResponse:
+    problem = outages.truthful(problem)
     if is_api(request):
         return problem_reply(problem)
     template = "problem_fragment.html" if HtmxDetails(request) else "problem.html"  # `request.htmx` may not be set yet.

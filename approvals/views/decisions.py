@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.utils.safestring import SafeString
 from django.views.decorators.vary import vary_on_headers
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, idempotent, page
 from accounts.models import Role
@@ -171,7 +171,7 @@ def _decide_in_batch(who: Principal, approval: Approval, digest: str, approves: 
 @page()
 def in_full(request: HttpRequest, who: Principal, run: str, id: str) -> HttpResponse:
     """Show a value that a card cut short. An edit or an uncommitted diff is in no record that could be linked."""
-    card = Card(get_row(who.project, run, id), who, timezone.now())
+    card = Card(get_row(who.project, run, id), who, clock.now())
     path, part = parameters.pointer(request.GET, "path"), parameters.pointer(request.GET, "part")
     value = pointers.resolve(card.whole(), path)
     if value is MISSING:

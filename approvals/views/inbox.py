@@ -4,8 +4,8 @@ import re
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import page
 from approvals import inbox, policies
@@ -27,7 +27,7 @@ _MAX_HELD = 200
 
 
 def _filters(query: QueryDict) -> InboxFilters:
-    now = times.micros(timezone.now())
+    now = times.micros(clock.now())
     return InboxFilters(
         view=choice(query, "view", ("mine", "history")),
         risk=choice(query, "risk", RISKS),
@@ -48,7 +48,7 @@ def inbox_page(request: HttpRequest, who: Principal) -> HttpResponse:
     context = {"filters": filters, "risks": RISKS, "statuses": _CLOSED, "outcomes": outcomes.CHOICES}
     if filters.view == "history":
         rows, following = inbox.history(who, filters)
-        closed = [Card(row, who, timezone.now()) for row in rows]
+        closed = [Card(row, who, clock.now()) for row in rows]
         return render(request, "approvals/history.html", {**context, "cards": closed, "following": following})
     rows, following = inbox.pending(who, filters)
     shown = {"cards": cards_of(who, rows), "following": following, "policy": policies.latest(who.project)}
@@ -80,7 +80,7 @@ def updates(request: HttpRequest, who: Principal) -> HttpResponse:
 @page()
 def alerts(request: HttpRequest, who: Principal) -> HttpResponse:
     """Pending requests as JSON. The browser remembers each `tag`, so it notifies once per request and escalation."""
-    cards = [Card(row, who, timezone.now()) for row in inbox.newest_awaiting(who)]
+    cards = [Card(row, who, clock.now()) for row in inbox.newest_awaiting(who)]
     return reply([_alert(card) for card in cards])
 
 

@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import page
 from accounts.models import Project
@@ -29,7 +29,7 @@ Context = dict[str, Any]
 
 @page()
 def overview_page(request: HttpRequest, who: Principal) -> HttpResponse:
-    now = times.micros(timezone.now())
+    now = times.micros(clock.now())
     window = parameters.choice(request.GET, "window", tuple(WINDOWS)) or _default_window(who.project, now)
     _, covers, length = WINDOWS[window]
     since = None if length is None else now - length

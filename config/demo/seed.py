@@ -3,9 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from django.utils import timezone
-
-from accounts import access, one_time_links, services
+from accounts import access, clock, one_time_links, services
 from accounts.access import Principal
 from accounts.models import Role, Ticket
 from approvals import policies
@@ -83,7 +81,7 @@ def _decide(runtime: Principal, approver: Principal, run: str, request: JsonObje
     )
     if approves:
         approval = approvals.claim(runtime, run, asked.id, claimant=asked.digest)
-    return approval.as_json(timezone.now())
+    return approval.as_json(clock.now())
 
 
 def _fork_before_the_bad_write(runtime: Principal) -> None:

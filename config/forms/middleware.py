@@ -14,6 +14,7 @@ from config.forms.submissions import Outcome, Submission
 from config.forms.tags import FIELD, with_new_tokens
 from config.middleware import Middleware, explain
 from runs.core.problems import Problem, conflict
+from runs.store import outages
 from runs.web.replies import is_api
 
 logger = logging.getLogger("foldline")
@@ -22,7 +23,6 @@ _SENT_BEFORE = (
     "This form was sent before, so nothing was done this time. "
     "Open the page again to see what came of it, before you send it anew."
 )
-_READS = ("SELECT", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK", "SET ", "PRAGMA")
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Post:
     has_written: bool = False
 
     def watch(self, execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
-        self.has_written = self.has_written or not str(sql).lstrip().upper().startswith(_READS)
+        self.has_written = self.has_written or outages.is_write(sql)
         return execute(sql, *arguments)
 
 
@@ -65,6 +65,7 @@ class Once(Middleware):
         try:
             if submission.take():
                 post.taken, post.has_written = submission, False
+                outages.forget_writes()
                 return None
         except Problem as problem:
             return explain(request, problem)

@@ -10,9 +10,8 @@ import msgspec
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
-from django.utils import timezone
 
-from accounts import secret
+from accounts import clock, secret
 from accounts.models import SentForm
 from runs.store.database import write_transaction
 
@@ -54,7 +53,7 @@ class Submission:
 
     def _insert(self) -> bool:
         with write_transaction():
-            return SentForm.objects.get_or_create(pk=self._id)[1]
+            return SentForm.objects.get_or_create(pk=self._id, defaults={"sent_at": clock.now()})[1]
 
     def release(self) -> None:
         with write_transaction():
@@ -63,10 +62,10 @@ class Submission:
     def finish(self, outcome: Outcome | None) -> None:
         sealed = outcome and self._cipher.encrypt(zlib.compress(msgspec.msgpack.encode(outcome), 1)).decode()
         with write_transaction():
-            self._row.update(is_answered=True, outcome=sealed, sent_at=timezone.now())
+            self._row.update(is_answered=True, outcome=sealed, sent_at=clock.now())
 
     def outcome(self) -> Outcome | None:
-        row = self._row.filter(sent_at__gt=timezone.now() - OUTCOME_LIFETIME).first()
+        row = self._row.filter(sent_at__gt=clock.now() - OUTCOME_LIFETIME).first()
         if row is None or row.outcome is None:
             return None
         return msgspec.msgpack.decode(zlib.decompress(self._cipher.decrypt(row.outcome)), type=Outcome)
@@ -82,7 +81,7 @@ def _identify(file: "UploadedFile[bytes]") -> tuple[str | None, str]:
 
 def forget_old() -> None:
     """Erase old outcomes. That a form was sent is kept for as long as a session, and so an open page, can last."""
-    now = timezone.now()
+    now = clock.now()
     stale = SentForm.objects.filter(sent_at__lt=now - OUTCOME_LIFETIME, outcome__isnull=False)
     ended = SentForm.objects.filter(sent_at__lt=now - timedelta(seconds=settings.SESSION_COOKIE_AGE))
     if stale.exists() or ended.exists():

@@ -1,9 +1,9 @@
 """Routes that list runs and search records."""
 
 from django.http import HttpResponse
-from django.utils import timezone
 from ninja import Field, P, Query, QueryEx, Router, Schema
 
+from accounts import clock
 from runs.core import run_filters, times
 from runs.core.json.values import JsonObject
 from runs.core.problems import Problem
@@ -34,7 +34,7 @@ class Wanted(Schema):
     active_since: str = Field("", description=f"With an event then or later. {_TIME}")
 
     def parsed(self) -> run_filters.RunFilters:
-        return run_filters.parse(self.model_dump(), times.micros(timezone.now()))
+        return run_filters.parse(self.model_dump(), times.micros(clock.now()))
 
 
 @router.get("/runs")

@@ -11,12 +11,12 @@ from django.views.decorators.csrf import csrf_exempt
 from accounts.access import Principal
 from runs.core import limits
 from runs.core.json.values import dumps, repair, too_deep
-from runs.core.problems import Problem, too_large, unavailable
+from runs.core.problems import Problem, too_large
 from runs.formats.readers.otlp import request as otlp_request
 from runs.importing import otlp, otlp_logs
 from runs.web import bodies
 from runs.web.auth import authenticate
-from runs.web.replies import problem_reply
+from runs.web.replies import outage, problem_reply
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
@@ -54,7 +54,7 @@ def _receive(request: HttpRequest, store: Store, count_key: str) -> HttpResponse
         return _failure(too_deep(), is_protobuf)
     except (DatabaseError, InterfaceError) as error:  # An exporter drops its spans on a 500, and retries a 503.
         logger.warning("An OTLP export could not be stored: %s", error)
-        return _failure(unavailable(), is_protobuf)
+        return _failure(outage(), is_protobuf)
     return _success(errors, is_protobuf, count_key)
 
 

@@ -5,8 +5,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import msgspec
-from django.utils import timezone
 
+from accounts import clock
 from accounts.models import Project
 from runs import project_log
 from runs.audit.filters import AuditFilters
@@ -89,7 +89,7 @@ def evidence(project: Project, slug: str, heads: Heads, *, by: str) -> Iterator[
         v=seals.VERSION,
         project=project.name,
         run=slug or None,
-        sealed_at=times.stamp(timezone.now()),
+        sealed_at=times.stamp(clock.now()),
         by=by,
         heads=list(heads.values()),
         removed=[] if slug else tombstones_of(project),

@@ -6,9 +6,8 @@ from datetime import timedelta
 
 import msgspec
 from cryptography.fernet import InvalidToken
-from django.utils import timezone
 
-from accounts import secret
+from accounts import clock, secret
 from accounts.models import Project
 from runs import log
 from runs.core.events.run_ids import to_run_id
@@ -40,7 +39,7 @@ def record_logs(*, project: Project, by: str, records: list[LogRecord], report: 
             report(problems[0])
         else:
             by_span[record.trace, record.span].append(record)
-    now, cipher = timezone.now(), secret.cipher(_SALT)
+    now, cipher = clock.now(), secret.cipher(_SALT)
     rows = [
         WaitingLog(project=project, trace=trace, span=span, by=by, received=now, encrypted=cipher.encrypt(encoded))
         for (trace, span), members in by_span.items()
@@ -65,7 +64,7 @@ def release(project: Project, traces: Collection[str]) -> None:
 
 def release_overdue() -> None:
     """Append the records whose span has not come in time to the run of their trace, and delete all that are old."""
-    overdue = WaitingLog.objects.filter(received__lt=timezone.now() - LONGEST_WAIT).order_by("received")
+    overdue = WaitingLog.objects.filter(received__lt=clock.now() - LONGEST_WAIT).order_by("received")
     while found := list(overdue.values_list("project", "trace", "span")[:_AT_ONCE]):
         for project in Project.objects.filter(pk__in={pk for pk, *_ in found}):
             keys = {(trace, span) for pk, trace, span in found if pk == project.pk}

@@ -3,11 +3,11 @@
 import asyncio
 import random
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from runs.live.threads import first_of, wait_for_low_priority_slot
-from runs.store import database, wakeups
+from runs.store import database, outages, wakeups
 from runs.store.wakeups import ACCESS, APPROVALS, RUNS
 
 FALLBACK_SECONDS = 20.0  # Every 1 to 1.5 times this, a reader rereads and checks its access, woken or not.
@@ -130,11 +130,13 @@ def waiters() -> int:
         return sum(len(group) for (_, topic), group in _subscriptions.items() if topic == ACCESS)
 
 
-def follow_other_processes() -> None:
+def follow_other_processes(on_alive: Callable[[], None]) -> None:
     """A background job: pass on the wake-ups of other servers and of commands."""
     # After a new connection every reader is woken, since wake-ups may have been missed without one.
-    for project_id, topics in wakeups.poll_sqlite() if database.is_sqlite() else wakeups.listen_postgresql(wake_all):
+    heard = wakeups.poll_sqlite() if database.is_sqlite() else wakeups.listen_postgresql(wake_all, on_alive)
+    for project_id, topics in heard:
         wake(project_id, topics)
 
 
 wakeups.listeners.append(wake)
+outages.on_unknown_commit.append(wake_all)

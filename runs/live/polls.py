@@ -8,12 +8,13 @@ from typing import Any
 from django.db import Error
 
 from accounts.access import Principal
-from runs.core.problems import Problem
+from runs.core.problems import Problem, unavailable
 from runs.live import hub, presence, threads
 from runs.live.threads import Application, Receive, Scope, Send, first_of, in_low_priority_pool, in_pool
 from runs.selectors.runs import get_run
-from runs.store import wakeups
+from runs.store import outages, wakeups
 from runs.web.auth import key_holder
+from runs.web.replies import problem_reply
 
 LONGEST_WAIT = 60.0
 
@@ -34,11 +35,24 @@ class LongPoll:
         seconds = _seconds(parameters.get("wait", "0"))
         if scope["method"] != "GET" or not seconds:
             return await self._route(scope, receive, send)
+        has_begun = asyncio.Event()
+
+        async def reply(message: dict[str, Any]) -> None:
+            has_begun.set()
+            await send(message)
+
+        answer = asyncio.ensure_future(self._answer(scope, receive, reply, parameters, seconds))
+        if await first_of(answered=answer, down=_overdue_in_outage(seconds, has_begun)) == "answered":
+            return answer.result()
+        return await _send_unavailable(send)
+
+    async def _answer(
+        self, scope: Scope, receive: Receive, send: Send, parameters: dict[str, str], seconds: float
+    ) -> None:
         waiting = self._wait(threads.header(scope, b"authorization"), parameters)
         ending = await first_of(disconnect=_disconnect(receive), ready=waiting, timeout=_timeout(seconds))
         if ending != "disconnect":
             await self._route({**scope, "is_low_priority": ending == "timeout"}, _empty_body, send)
-        return None
 
     async def _wait(self, authorization: str | None, parameters: dict[str, str]) -> None:
         # Any error ends the wait. The route then meets the same error, and reports it.
@@ -68,6 +82,21 @@ async def _timeout(seconds: float) -> None:
     """Sleep, then queue, so that polls that began together end one at a time. A queued poll can still be woken."""
     await asyncio.sleep(seconds)
     await threads.wait_for_low_priority_slot()
+
+
+async def _overdue_in_outage(seconds: float, has_begun: asyncio.Event) -> None:
+    """Return once the time is up and the database is down. The threads may then all be waiting for it."""
+    await asyncio.sleep(seconds)
+    while has_begun.is_set() or not outages.is_down():
+        await asyncio.sleep(0.25)
+
+
+async def _send_unavailable(send: Send) -> None:
+    response = problem_reply(unavailable())
+    response.headers["Cache-Control"] = "no-store"
+    headers = [(name.encode(), value.encode()) for name, value in response.items()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": response.content})
 
 
 async def _disconnect(receive: Receive) -> None:

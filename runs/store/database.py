@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 
 from runs.core.problems import unavailable
+from runs.store.postgres.transactions import begin_writing
 from runs.store.write_queue import WriteQueue
 
 LOCK_SECONDS = 10  # Seconds that a writer waits for a lock.
@@ -38,8 +39,7 @@ def write_transaction() -> Iterator[None]:
     must_queue = is_sqlite() and not connection.in_atomic_block
     with _sqlite_write_lock() if must_queue else nullcontext(), transaction.atomic():
         if not is_sqlite():
-            with connection.cursor() as cursor:
-                cursor.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+            begin_writing(LOCK_SECONDS)
         yield
 
 

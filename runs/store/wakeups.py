@@ -4,16 +4,16 @@ A wake-up carries no data. Readers read again from their own cursor, so one that
 """
 
 import secrets
+import selectors
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from django.db import connection, transaction
 
 from runs.models import PROJECT_LOG, Run
-from runs.store import database
+from runs.store import database, outages
 
 # The topics of a project, besides `run_topic`. Every reader gets ACCESS, and then checks its own access again.
 RUNS, APPROVALS, ACCESS = "runs", "approvals", "access"
@@ -23,7 +23,7 @@ Wakeup = tuple[int, set[str]]  # A project's id, and its topics that changed.
 listeners: list[Callable[[int, set[str]], None]] = []
 
 _CHANNEL = "foldline"
-_PROCESS = secrets.token_hex(4)
+_process = secrets.token_hex(4)
 _POLL_SECONDS = 0.05
 _LOOK_BACK = 5_000_000  # A writer reads the clock before it commits, so its `updated` can be older than the last poll.
 # A request may have changed if its run is paused or waiting, or if one of the run's latest records is about it.
@@ -50,7 +50,7 @@ def announce(run: Run, extra: set[str]) -> None:
     """Wake the readers of `run` and of the `extra` topics. Call it in the transaction: a rollback wakes nobody."""
     topics = topics_of(run.slug) | extra
     if not database.is_sqlite():
-        database.fetch("SELECT pg_notify(%s, %s)", [_CHANNEL, " ".join([_PROCESS, str(run.project_id), *topics])])
+        database.fetch("SELECT pg_notify(%s, %s)", [_CHANNEL, " ".join([_process, str(run.project_id), *topics])])
     # The poll skips a run that ends as written here, even if another process revoked a key just before.
     elif _is_polling.is_set() and (run.slug != PROJECT_LOG or ACCESS in topics):
         transaction.on_commit(partial(_own_writes.__setitem__, run.pk, run.last_seq))
@@ -75,15 +75,36 @@ def poll_sqlite() -> Iterator[Wakeup]:
         time.sleep(_POLL_SECONDS)
 
 
-def listen_postgresql(on_connected: Callable[[], None]) -> Iterator[Wakeup]:
-    """Yield what other processes write, until the connection fails."""
-    import psycopg
+def listen_postgresql(on_connected: Callable[[], None], on_alive: Callable[[], None]) -> Iterator[Wakeup]:
+    """Yield what other processes write, until the connection fails or goes silent."""
+    from runs.store.postgres import seconds, watchdog  # Imported late, since SQLite has no use for psycopg.
+    from runs.store.postgres.link import Link
 
-    parameters: dict[str, Any] = connection.get_connection_params() | {"keepalives_idle": 30}
-    with psycopg.connect(**parameters, autocommit=True) as listener:
+    watchdog.start(connection.get_connection_params)
+    with (
+        Link.connect(**connection.get_connection_params()) as listener,
+        listener.within(2 * seconds.ANSWER),
+        selectors.DefaultSelector() as selector,
+    ):
         listener.execute(f"LISTEN {_CHANNEL}")
+        selector.register(listener.fileno(), selectors.EVENT_READ)
         on_connected()
-        for notice in listener.notifies():
-            process, project_id, *topics = notice.payload.split(" ")
-            if process != _PROCESS:
-                yield int(project_id), set(topics)
+        while True:
+            if selector.select(seconds.ANSWER):
+                listener.pgconn.consume_input()
+            else:
+                listener.ping()
+            on_alive()
+            while notice := listener.pgconn.notifies():
+                process, project_id, *topics = notice.extra.decode().split(" ")
+                if process != _process:
+                    yield int(project_id), set(topics)
+
+
+def _hear_own_notices() -> None:
+    """Take a new name. A commit that this process gave up on may yet happen, and its notice must wake us too."""
+    global _process
+    _process = secrets.token_hex(4)
+
+
+outages.on_unknown_commit.append(_hear_own_notices)

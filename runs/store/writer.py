@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from accounts import clock
 from accounts.models import Project
 from runs.core import times
 from runs.core.events import records
@@ -47,7 +47,7 @@ class AppendContext:
     @cached_property
     def now(self) -> datetime:
         """The time, read once the runs are locked, so that a wait for the lock cannot beat a deadline."""
-        return timezone.now()
+        return clock.now()
 
     @cached_property
     def stamp(self) -> str:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import QuerySet
-from django.utils import timezone
 
+from accounts import clock
 from accounts.models import Project
 from runs import log, project_log
 from runs.audit import exports
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 def due(project: Project, days: int) -> QuerySet[Run]:
     """The finished runs that are older than `days`. A paused, halted or waiting run may go on, so it always stays."""
-    cutoff = times.micros(timezone.now() - timedelta(days=days))
+    cutoff = times.micros(clock.now() - timedelta(days=days))
     finished = Run.objects.filter(project=project, status__in=("completed", "failed"), updated__lt=cutoff)
     return finished.exclude(slug=PROJECT_LOG).select_related("project").order_by("pk")
 

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
-from django.utils import timezone
 from django.views.decorators.vary import vary_on_headers
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Project
@@ -34,7 +34,7 @@ Context = dict[str, Any]
 @page()
 @vary_on_headers("HX-Request")
 def compare(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
-    query, now = request.GET, times.micros(timezone.now())
+    query, now = request.GET, times.micros(clock.now())
     runs = [get_run(who.project, query[side]) for side in "ab" if query.get(side)]
     if len(runs) < 2:
         return render(request, "runs/compare/picker.html", _picker(who.project, runs[0] if runs else None, query, now))

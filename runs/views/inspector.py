@@ -5,10 +5,10 @@ from functools import partial
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.safestring import SafeString
 from django.views.decorators.vary import vary_on_headers
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, page
 from runs.core import times
@@ -74,7 +74,7 @@ def _header(run: Run, links: list[str]) -> Context:
     return {
         "origins": [(role, slug, known.get(slug)) for slug, role in origins.items()],
         "relatives": children + linked[:_MAX_RELATIVES],
-        "is_quiet": is_quiet(run, times.micros(timezone.now())),
+        "is_quiet": is_quiet(run, times.micros(clock.now())),
         "finding_count": run.findings.count(),
         "marks": charts.scrubber_paths(run.minimap, run.last_seq),
         "elapsed": run.last_time - run.first_time,

@@ -7,9 +7,9 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import get_script_prefix
-from django.utils import timezone
 from django.views.decorators.vary import vary_on_headers
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Project
@@ -43,7 +43,7 @@ class Menu(NamedTuple):
 @page()
 @vary_on_headers("HX-Request")
 def run_list_page(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
-    now = times.micros(timezone.now())
+    now = times.micros(clock.now())
     query = {name: text for name in (*run_filters.NAMES, "cursor", "after") if (text := request.GET.get(name, ""))}
     try:
         context = _context(who.project, query, now)

@@ -5,7 +5,8 @@ from http import HTTPStatus
 from django.http import HttpRequest, HttpResponse
 
 from runs.core.json.values import Json, JsonObject, dumps, repair
-from runs.core.problems import Problem
+from runs.core.problems import Problem, unavailable
+from runs.store import outages
 
 
 def is_api(request: HttpRequest) -> bool:
@@ -14,6 +15,11 @@ def is_api(request: HttpRequest) -> bool:
 
 def reply(value: Json) -> HttpResponse:
     return HttpResponse(dumps(value), content_type="application/json")
+
+
+def outage() -> Problem:
+    """The error for a request that storage failed, which says whether anything may have been stored."""
+    return outages.truthful(unavailable())
 
 
 def problem_document(problem: Problem) -> JsonObject:

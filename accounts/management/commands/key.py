@@ -2,9 +2,8 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
-from django.utils import timezone
 
-from accounts import command, services
+from accounts import clock, command, services
 from accounts.command import BY, existing_project, existing_user
 
 _MOST_DAYS = 36_500
@@ -28,7 +27,7 @@ class Command(command.Command):
         if days is not None and not 0 < days <= _MOST_DAYS:
             raise CommandError(f"--days must be from 1 to {_MOST_DAYS}.")
         owner = None if user is None else existing_user(user)
-        end = timezone.now() + timedelta(days=days) if days else None
+        end = clock.now() + timedelta(days=days) if days else None
         with self.project_to_change(project) as found:
             token = services.add_key(project=found, name=name, user=owner, expires_at=end, by=BY)
         self.say(token)

@@ -1,0 +1,1 @@
+"""What only PostgreSQL needs: it is on another machine, and either end or the network between can vanish."""
