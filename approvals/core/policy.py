@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,6 +58,29 @@ class Unevaluable(Exception):
     pass
 
 
+class _Inputs:
+    """A subject as conditions take it. Converting it costs far more than running one, so all rules share that."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._contexts: dict[frozenset[str], Any] = {}
+
+    def context(self, variables: frozenset[str]) -> Any:
+        import cel  # Slow to import, and a policy with no conditions does without it.
+
+        if variables not in self._contexts:
+            self._contexts[variables] = cel.Context({name: getattr(self.subject, name) for name in variables})
+        return self._contexts[variables]
+
+    @cached_property
+    def decimal_texts(self) -> dict[str, str]:
+        return decimals.named_by(self.subject.decimal_args, self.subject.args)
+
+    @cached_property
+    def with_numbers(self) -> "_Inputs":
+        return _Inputs(self.subject._replace(args=decimals.as_numbers(self.subject.args, self.decimal_texts)))
+
+
 @dataclass(frozen=True)
 class Rule:
     terms: Terms
@@ -64,35 +88,35 @@ class Rule:
     condition: Any = None  # A compiled CEL program.
     variables: frozenset[str] = frozenset()
 
-    def matches(self, subject: Subject) -> bool:
-        if self.tools and not any(fnmatchcase(subject.tool, glob) for glob in self.tools):
+    def matches(self, inputs: _Inputs) -> bool:
+        if self.tools and not any(fnmatchcase(inputs.subject.tool, glob) for glob in self.tools):
             return False
         if self.condition is None:
             return True
-        found = decimals.named_by(subject.decimal_args, subject.args) if "args" in self.variables else {}
-        return self._holds_with_decimals(subject, found) if found else self._holds(subject)
+        has_decimals = "args" in self.variables and inputs.decimal_texts
+        return self._holds_with_decimals(inputs) if has_decimals else self._holds(inputs)
 
-    def _holds_with_decimals(self, subject: Subject, found: dict[str, str]) -> bool:
+    def _holds_with_decimals(self, inputs: _Inputs) -> bool:
         """Read them as numbers and as the text that was sent, since a rule may have been written for either."""
         try:
-            as_numbers = self._holds(subject._replace(args=decimals.as_numbers(subject.args, found)))
+            as_numbers = self._holds(inputs.with_numbers)
         except Unevaluable:
-            return self._holds(subject)
+            return self._holds(inputs)
         try:
-            as_text = self._holds(subject)
+            as_text = self._holds(inputs)
         except Unevaluable:
             return as_numbers
         # CEL's `==` takes values of two types for unequal, so both readings have an answer.
-        source, texts = self.condition.source, list(found.values())
+        source, texts = self.condition.source, list(inputs.decimal_texts.values())
         if as_text == as_numbers or decimals.is_quoted_in(source, texts):
             return as_text
         if decimals.is_number_in(source, texts):
             return as_numbers
         raise Unevaluable("it gives one answer for a decimal as text and another for it as a number")
 
-    def _holds(self, subject: Subject) -> bool:
+    def _holds(self, inputs: _Inputs) -> bool:
         try:
-            verdict = self.condition.execute({name: getattr(subject, name) for name in self.variables})
+            verdict = self.condition.execute(inputs.context(self.variables))
         except KeyError as error:
             raise Unevaluable(f"there is no key {error}") from None
         except TypeError:
@@ -120,10 +144,10 @@ class Policy:
 
         A bare state change is no tool call, so with `only_paths` just the rules that speak of `paths` apply.
         """
-        candidates, notes = [], []
+        candidates, notes, inputs = [], [], _Inputs(subject)
         for rule in self.rules:
             try:
-                if (not only_paths or "paths" in rule.variables) and rule.matches(subject):
+                if (not only_paths or "paths" in rule.variables) and rule.matches(inputs):
                     candidates.append(rule.terms)
                     break
             except Unevaluable as cause:
