@@ -1,8 +1,10 @@
 """The HTTP API of approvals and steering."""
 
+from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import msgspec
+from django.db.models.functions import Length
 from django.http import HttpResponse
 from ninja import P, QueryEx, Router
 
@@ -10,11 +12,12 @@ from accounts import clock
 from approvals import selectors, services, voters
 from approvals.core.model import Approval
 from approvals.core.request import Request
+from runs.core import limits
 from runs.live import presence
 from runs.selectors.runs import summary, with_catching_up
 from runs.web import bodies
 from runs.web.auth import ApiRequest
-from runs.web.paging import page_of
+from runs.web.paging import page_of, within_budget
 from runs.web.replies import reply
 
 router = Router(tags=["approvals"])
@@ -58,10 +61,18 @@ def list_approvals(
     request: ApiRequest, status: str = "", outcome: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
 ) -> HttpResponse:
     """The project's approvals, newest first."""
-    rows, following = page_of(selectors.approvals_of(request.auth.project, status, outcome), cursor, limit)
-    now = clock.now()
+    wanted = selectors.approvals_of(request.auth.project, status, outcome)
+    sized, following = page_of(wanted.only("pk").annotate(size=Length("document")), cursor, limit)
+    before = accumulate((vars(row)["size"] for row in sized), initial=0)
+    fitting = [row.pk for row, size in zip(sized, before, strict=False) if size <= limits.PAGE_BYTES]
+    rows, now = list(wanted.filter(pk__in=fitting).order_by("-pk")), clock.now()
     approvals = voters.all_counted(request.auth.project, [row.approval for row in rows])
-    listing = {"approvals": [approval.as_json(now) for approval in approvals], "next": following}
+    page = within_budget(approval.as_json(now) for approval in approvals)
+    if len(page) < len(rows):
+        following = str(rows[len(page) - 1].pk)
+    elif len(fitting) < len(sized):
+        following = str(fitting[-1])
+    listing = {"approvals": page, "next": following}
     return reply(with_catching_up(request.auth.project, listing))
 
 

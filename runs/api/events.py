@@ -14,6 +14,7 @@ from runs.selectors.records import page_after
 from runs.selectors.runs import get_run, get_stored_run, summary
 from runs.web import bodies
 from runs.web.auth import ApiRequest
+from runs.web.paging import within_budget
 from runs.web.replies import reply
 
 router = Router(tags=["runs"])
@@ -37,10 +38,11 @@ def list_events(
     limit: QueryEx[int, P(ge=1)] = 1000,
     wait: QueryEx[float, P(ge=0, description="Seconds to wait for a new record, 60 at most.")] = 0,
 ) -> HttpResponse:
-    """The records after a seq, each with its hash. A page ends early at 10,000 records or 64 MiB."""
+    """The records after a seq, each with its hash. A page ends early at 10,000 records or 16 MiB."""
     stored = get_stored_run(request.auth.project, run)
-    page = page_after(stored, after, min(limit, 10_000), limits.REQUEST_BYTES)
-    return reply({"events": list(map(msgspec.Raw, page)), "last_seq": stored.last_seq})
+    page = within_budget(map(msgspec.Raw, page_after(stored, after, min(limit, 10_000), limits.PAGE_BYTES)))
+    end = after + len(page)
+    return reply({"events": page, "last_seq": stored.last_seq, "next": end if end < stored.last_seq else None})
 
 
 class Fork(msgspec.Struct, forbid_unknown_fields=True):

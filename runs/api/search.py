@@ -13,7 +13,7 @@ from runs.selectors.runs import get_run, with_catching_up
 from runs.selectors.search import Hit, SearchCursor
 from runs.selectors.search import page as search_page
 from runs.web.auth import ApiRequest
-from runs.web.paging import MAX_LIMIT, position_of
+from runs.web.paging import MAX_LIMIT, position_of, within_budget
 from runs.web.replies import reply
 
 router = Router(tags=["runs"])
@@ -45,8 +45,9 @@ def list_runs(
     project, chosen = request.auth.project, wanted.parsed()
     before = position_of(cursor) if cursor else run_list.NEWEST
     page = run_list.full_page(project, chosen, before, min(limit, MAX_LIMIT))
-    runs = [profile.as_json() for profile in summaries_of(project, page.runs, chosen.now)]
-    return reply(with_catching_up(project, {"runs": runs, "next": page.next and str(page.next)}))
+    runs = within_budget(profile.as_json() for profile in summaries_of(project, page.runs, chosen.now))
+    following = page.runs[len(runs) - 1].pk if len(runs) < len(page.runs) else page.next
+    return reply(with_catching_up(project, {"runs": runs, "next": following and str(following)}))
 
 
 @router.get("/search")

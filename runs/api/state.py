@@ -3,11 +3,13 @@
 from django.http import HttpResponse
 from ninja import P, Query, QueryEx, Router
 
+from runs.core import limits
 from runs.core.json.pointers import MISSING
 from runs.core.problems import not_found
 from runs.selectors import blame, run_view
 from runs.selectors.runs import check_seq, get_run, summary
 from runs.web.auth import ApiRequest
+from runs.web.paging import within_budget
 from runs.web.replies import reply
 
 router = Router(tags=["runs"])
@@ -62,13 +64,15 @@ def read_blame(
     anchor, upto = divmod(at or 0, _TWO_SEQS)
     if not 0 < upto <= anchor <= stored.last_seq:
         anchor = upto = check_seq(stored, at)
-    found = blame.writes(stored, path, anchor, limit + 1, upto)
-    writes, following = [each for each in found if not each.is_move], None
-    if len(writes) > limit:
-        beyond = writes.pop()
+    found = blame.writes(stored, path, anchor, limit + 1, upto, limits.PAGE_BYTES)
+    is_over_limit = sum(not each.is_move for each in found) > limit
+    page, following = within_budget(each.as_json() for each in found[: len(found) - is_over_limit]), None
+    if len(page) < len(found):
+        beyond = found[len(page)]
         following = beyond.entry.seq + (0 if beyond.path == path else anchor * _TWO_SEQS)
-    moves = [each.as_json() for each in found if each.is_move]
-    return reply({"writes": [write.as_json() for write in writes], "moves": moves, "next": following})
+    writes = [encoded for each, encoded in zip(found, page, strict=False) if not each.is_move]
+    moves = [encoded for each, encoded in zip(found, page, strict=False) if each.is_move]
+    return reply({"writes": writes, "moves": moves, "next": following})
 
 
 @router.get("/runs/{run}/findings")

@@ -4,7 +4,9 @@ MIB = 1024 * 1024
 
 EVENT_BYTES = 16 * MIB
 REQUEST_BYTES = 64 * MIB
+REQUEST_EVENTS = 250_000
 STATE_BYTES = 64 * MIB
+PAGE_BYTES = 16 * MIB
 NESTING = 128
 DIGITS = 4000
 REQUEST_TOO_LARGE = f"A request may hold {REQUEST_BYTES // MIB} MiB at most, also once decompressed. Send it in parts."

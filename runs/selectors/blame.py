@@ -12,7 +12,7 @@ from runs.core.json import changes, pointers
 from runs.core.json.changes import State
 from runs.core.json.following import Keys, follow
 from runs.core.json.pointers import MISSING
-from runs.core.json.values import Json, JsonObject, same
+from runs.core.json.values import Json, JsonObject, dumps, same
 from runs.core.problems import Problem
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
@@ -71,16 +71,22 @@ class Write(NamedTuple):
         }
 
 
-def writes(run: Run, path: str, at: int, limit: int, upto: int | None = None) -> list[Write]:
-    """The last writes up to `upto` of the value at `path` after `at`, and its moves among them, newest first."""
+def writes(run: Run, path: str, at: int, limit: int, upto: int | None = None, room: int | None = None) -> list[Write]:
+    """The last writes up to `upto` of the value at `path` after `at`, and its moves among them, newest first.
+
+    With `room`, they also end with the one whose values pass that many bytes, unless it is the first.
+    """
     upto = at if upto is None else upto
     found = []
     with closing(_visits(run, path, at, upto)) as visits:
         for visit in visits:
             if visit.seq <= upto and visit.is_listed:
                 found.append(visit)
-                limit -= not same(visit.before, visit.after)
-                if not limit:
+                if not same(visit.before, visit.after):
+                    limit -= 1
+                    if room is not None:
+                        room -= sum(len(dumps(side)) for side in (visit.before, visit.after) if side is not MISSING)
+                if not limit or (room is not None and room < 0 and len(found) > 1):
                     break
     seqs = [visit.seq for visit in found]
     by_seq, senders = entries.at(run, seqs), senders_of(run, seqs)

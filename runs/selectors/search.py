@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from accounts.models import Project
+from runs.core import limits
 from runs.core.events import records
 from runs.core.events.records import Record
 from runs.core.problems import Problem
@@ -101,12 +102,14 @@ def _read(
     """The records that hold the terms, each after its run's id, and where reading stopped if before the end."""
     chosen = _choose(waiting, _RECORDS_A_RUN if per_run else RECORDS)
     found: list[tuple[int, Record]] = []
-    counts: Counter[int] = Counter()
+    counts, size = Counter[int](), 0
     with search_query.candidates(chosen, terms) as candidates:
         for block, seq, line in _in_turn(waiting, chosen, candidates):
             if counts[block.run_id] == per_run or (line and not search_query.holds(line, terms)):
                 continue
-            if line is None or len(found) == limit:
+            size += len((line or "").encode())
+            # Half a page of records: a hit holds little of its record, but adds its run's name.
+            if line is None or len(found) == limit or (found and size > limits.PAGE_BYTES // 2):
                 return found, SearchCursor(block.id, seq)
             found.append((block.run_id, records.decode(line)))
             counts[block.run_id] += 1

@@ -1,13 +1,28 @@
-"""Keyset paging, newest first."""
+"""Keyset paging, newest first, and the byte budget of every paged reply."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
+import msgspec
 from django.db.models import Model, QuerySet
 
+from runs.core import limits
+from runs.core.json.values import Json, dumps
 from runs.core.problems import Problem
 
 M = TypeVar("M", bound=Model)
 MAX_LIMIT = 1000
+_AROUND_THE_ITEMS = 256  # Bytes that are left for the rest of a reply.
+
+
+def within_budget(items: Iterable[Json]) -> list[msgspec.Raw]:
+    """As JSON, the first items that fit in one reply, and the very first whatever its size."""
+    page, size = list[msgspec.Raw](), _AROUND_THE_ITEMS
+    for encoded in map(dumps, items):
+        if (size := size + len(encoded) + 1) > limits.PAGE_BYTES and page:
+            break
+        page.append(msgspec.Raw(encoded))
+    return page
 
 
 def position_of(cursor: str) -> int:

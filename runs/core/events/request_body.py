@@ -14,6 +14,7 @@ from runs.core.events.event import Event, check_sendable, normalise
 from runs.core.json.values import loads, parse_unrepaired, require_strict
 from runs.core.problems import Problem, too_large
 
+_ARRAY, _LINE = re.compile(rb"\s*\["), re.compile(rb"\S.*")
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
@@ -39,10 +40,30 @@ def events_in(body: bytes) -> Iterator[tuple[Event, int | None]]:
     body = body.removeprefix(codecs.BOM_UTF8)
     if not body.strip():
         raise Problem("empty", "The body is empty. Send one event, an array of events or JSON Lines.", status=400)
-    if not _is_lines(body):
+    is_lines = _is_lines(body)
+    if _holds_too_many(body, is_lines):
+        raise too_many("events")
+    if not is_lines:
         return ((event, None) for event in _checked(body, None))
-    lines = enumerate(body.split(b"\n"), 1)
+    lines = enumerate((line.removesuffix(b"\n") for line in io.BytesIO(body)), 1)
     return ((event, number) for number, line in lines if line.strip() for event in _checked(line, number))
+
+
+def too_many(what: str) -> Problem:
+    return too_large(f"A request may hold {limits.REQUEST_EVENTS:,} {what} at most. Send it in parts.")
+
+
+def _holds_too_many(body: bytes, is_lines: bool) -> bool:
+    """Count a body's events no further than the limit, and keep none of them."""
+    if body.count(b"\n" if is_lines else b",") < limits.REQUEST_EVENTS:
+        return False
+    if not is_lines and not _ARRAY.match(body):
+        return False
+    try:
+        items = _LINE.finditer(body) if is_lines else _item_starts(body.decode())
+        return next(islice(items, limits.REQUEST_EVENTS, None), None) is not None
+    except (ValueError, RecursionError):
+        return False  # Parsing stops at the same place, and says what is wrong there.
 
 
 def _checked(document: bytes, line: int | None) -> Iterator[Event]:
@@ -92,6 +113,6 @@ def line_of_item(body: bytes, index: int) -> int:
 
 def _item_starts(text: str) -> Iterator[int]:
     decoder, position = json.JSONDecoder(), text.index("[") + 1
-    while gap := _BETWEEN_ITEMS.match(text, position):
+    while (gap := _BETWEEN_ITEMS.match(text, position)) and text[gap.end() : gap.end() + 1] not in ("", "]"):
         yield gap.end()
         position = decoder.raw_decode(text, gap.end())[1]
