@@ -1,5 +1,8 @@
 """The projection of approvals: one row for each, as its records leave it."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import msgspec
 
 from approvals.core import model
@@ -7,6 +10,8 @@ from approvals.core.model import Approval
 from approvals.models import ApprovalDraft, ApprovalRow
 from runs.core.events.event import approval_id
 from runs.core.events.records import Record
+from runs.core.json import pointers
+from runs.core.json.values import Json
 from runs.core.problems import not_found
 from runs.store import record_lines
 from runs.store.projections.base import Applied, Projection
@@ -23,6 +28,7 @@ class Approvals(Projection):
         self._rows: dict[str, ApprovalDraft | ApprovalRow] = {}  # Those that this transaction has read or changed.
         self.changed: dict[str, Approval | None] = {}  # Each as it was before this transaction.
         self._unsaved: dict[str, None] = {}  # In the order of their requests, which lists go by.
+        self._values_when_asked: dict[str, dict[str, Json]] = self.memos.setdefault(self.NAME, {})  # By id and pointer.
 
     def find(self, id: str | None) -> Approval | None:
         if id and id not in self._rows and self.fold.folded.approvals.find(id):
@@ -36,7 +42,10 @@ class Approvals(Projection):
         raise not_found(f"The run {self.run.slug} has no approval {(id or '')[:200]!r}.")
 
     def pending(self) -> list[Approval]:
-        return sorted(map(self.get, self.fold.folded.approvals.pending), key=lambda approval: approval.seq)
+        return self._in_order(self.fold.folded.approvals.pending)
+
+    def _in_order(self, ids: Iterable[str]) -> list[Approval]:
+        return sorted(map(self.get, ids), key=lambda approval: approval.seq)
 
     def apply(self, applied: Applied) -> None:
         record, effect, fold = applied.record, applied.effect, self.fold
@@ -48,14 +57,24 @@ class Approvals(Projection):
             self._put(model.evolve(approval, record, fold))
         for id in dict.fromkeys(effect.approvals):
             self._put(model.with_outcome(self.get(id), fold, self._record_at))
-        for approval in self.pending() if effect.changes else ():
-            if approval.request.depends_on_state:
-                self._put(model.after_state_change(approval, fold))
+        if effect.changes:
+            affected = fold.folded.approvals.watches.affected_by(effect.changes, fold.state.value)
+            for approval in self._in_order(affected):
+                self._put(model.after_state_change(approval, fold, partial(self._when_asked, approval)))
+
+    def _when_asked(self, approval: Approval, path: str) -> Json:
+        """A value of the state at a request. It is kept, since reading it back costs in proportion to the state."""
+        known = self._values_when_asked.setdefault(approval.id, {})
+        if path not in known:
+            known[path] = pointers.resolve(self.fold.state_at(approval.seq).value, path)
+        return known[path]
 
     def _record_at(self, seq: int) -> Record:
         return next(record_lines.at(self.run, [seq]))
 
     def _put(self, approval: Approval) -> None:
+        if approval.status != "pending":
+            self._values_when_asked.pop(approval.id, None)
         row = self._rows.get(approval.id) or self._table(run=self.run)
         if row.document != msgspec.json.encode(approval).decode():
             self.changed.setdefault(approval.id, row.approval if row.document else None)

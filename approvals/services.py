@@ -10,7 +10,7 @@ from accounts.access import Principal
 from accounts.models import Project, Role
 from approvals import voters
 from approvals.core import rules, steering
-from approvals.core.model import Approval
+from approvals.core.model import Approval, recomputed
 from approvals.log_hooks import ApprovalHooks
 from approvals.models import ApprovalRow
 from runs import log
@@ -91,6 +91,9 @@ def decide(
     def rule(hooks: ApprovalHooks, approval: Approval, now: datetime) -> rules.Verdict:
         if args is not None:
             _check_edit(hooks, args)
+        if approves and approval.status == "pending" and approval.request.change:
+            # Whether it fits under the state's size limit also depends on values that it does not watch.
+            approval = recomputed(approval, hooks.writer.fold)
         verdict = rules.decide(voters.counted(who.project, approval), answer, now, hooks.policy_check(approval))
         if halt and not verdict.error:
             halted = steering.halt_and_revert(hooks.writer.fold.folded, reason)

@@ -16,7 +16,7 @@ from approvals.notifications import outbox
 from config.forms import submissions
 from runs.importing import otlp_logs
 from runs.live import hub
-from runs.store import hidden, refold
+from runs.store import fold_cache, hidden, refold
 from runs.store.postgres import transactions
 from runs.upkeep import retention
 from runs.workers import pool
@@ -45,6 +45,7 @@ JOBS: dict[Job, float] = {
     services.note_listeners: 4,
     refold.catch_up_in_background: 5,
     submissions.forget_old: 60,
+    fold_cache.release_idle: 60,
     otlp_logs.release_overdue: 30,
     hidden.delete_garbage: 10,
     pool.stop_idle: 5,

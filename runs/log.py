@@ -70,6 +70,16 @@ class Transaction(AppendContext):
             raise Problem("unavailable", "A run was being removed just now. Try again.", status=503)
         return found
 
+    @contextmanager
+    def _keeping_folds(self) -> Iterator[None]:
+        """Around a caller's block, so that a refusal costs the next append nothing."""
+        try:
+            yield
+        except Problem:
+            for writer in self.writers.values():
+                writer.projector.abandon()
+            raise
+
     def _finish(self) -> None:
         # All are flushed before the first row is saved, so that their inserts are sent together.
         for writer, cached in [(writer, writer.finish()) for writer in self.writers.values()]:
@@ -92,7 +102,7 @@ def writing(project: Project, by: str, *slugs: str) -> Iterator[Transaction]:
     refolded first, in short transactions of their own.
     """
     transaction = Transaction(project, by)
-    with _once_free(project, slugs or [PROJECT_LOG]), transaction.inserts.open():
+    with _once_free(project, slugs or [PROJECT_LOG]), transaction.inserts.open(), transaction._keeping_folds():
         yield transaction
         transaction._finish()
 
@@ -130,7 +140,7 @@ def writing_one(project: Project, by: str, slug: str, *, is_long: bool) -> Itera
                 held.enter_context(hidden.being_written(run))
                 if is_new := not run.last_seq:
                     hidden.delete_row(run)  # It keeps its primary key, which SQLite never gives out again.
-            with transaction.inserts.open(outside_a_transaction=True):
+            with transaction.inserts.open(outside_a_transaction=True), transaction._keeping_folds():
                 writer = transaction.writers[slug] = Writer(transaction, run, spills=True)
                 yield writer
                 writer.spill()

@@ -17,7 +17,7 @@ from runs.core.fold.fold import Fold
 from runs.core.json import pointers
 from runs.core.json.changes import DoesNotApply
 from runs.core.json.diff import diff
-from runs.core.json.values import JsonObject, as_text, fingerprint, same
+from runs.core.json.values import Json, JsonObject, as_text, fingerprint, same
 
 STATUSES = ("pending", "approved", "rejected", "expired", "cancelled", "stale")
 
@@ -188,7 +188,7 @@ def opened(record: Record, fold: Fold) -> Approval:
         expires_at=asked_at + timedelta(seconds=min(terms.expires_in, request.expires_in or terms.expires_in)),
         args=request.args,
     )
-    return _recomputed(approval, fold)
+    return recomputed(approval, fold)
 
 
 def digest_of(approval: Approval) -> str:
@@ -197,7 +197,7 @@ def digest_of(approval: Approval) -> str:
     return fingerprint([*covered, approval.dependency_hashes])
 
 
-def _recomputed(approval: Approval, fold: Fold) -> Approval:
+def recomputed(approval: Approval, fold: Fold) -> Approval:
     """Recompute all that depends on the state. A request that depends on none never loads it."""
     request = approval.request
     if request.depends_on_state:
@@ -213,18 +213,17 @@ def _recomputed(approval: Approval, fold: Fold) -> Approval:
     return replace(approval, digest=digest_of(approval))
 
 
-def after_state_change(approval: Approval, fold: Fold) -> Approval:
+def after_state_change(approval: Approval, fold: Fold, when_asked: Callable[[str], Json]) -> Approval:
     """A pending approval after a change to the state. Votes are void even if the value later changes back."""
-    current = _recomputed(approval, fold)
+    current = recomputed(approval, fold)
     if current.dependency_hashes == approval.dependency_hashes:
         return current
-    then, now = fold.state_at(approval.seq).value, fold.state.value
     paths = {*approval.dependency_hashes, *current.dependency_hashes}
     moved = [
         change.as_json() | {"path": f"/state{path}{change.path}"}
         for path in sorted(paths)
         if paths.isdisjoint(pointers.ancestors(path)[1:])
-        for change in diff(pointers.resolve(then, path), pointers.resolve(now, path))
+        for change in diff(when_asked(path), pointers.resolve(fold.state.value, path))
     ]
     return replace(_without_votes(current), moved=moved)
 

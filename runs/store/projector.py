@@ -9,7 +9,7 @@ from runs.core.fold.fold import Fold
 from runs.core.json.changes import State
 from runs.core.timeline.entries import entry_of
 from runs.models import Run
-from runs.store import states
+from runs.store import fold_cache, states
 from runs.store.fold_cache import CachedFold
 from runs.store.inserts import InsertBuffer
 from runs.store.projections.base import Applied, Projection
@@ -27,8 +27,10 @@ class Projector:
         self.fold = Fold(self._state_at, cached.folded)
         self.fold.loaded = cached.state or self.fold.loaded
         classes = PROJECTIONS if refolding is None else refolding
-        self.projections = [each(run, self.fold, inserts, is_refold=refolding is not None) for each in classes]
-        self._flushed_seq = run.last_seq
+        is_refold = refolding is not None
+        self.projections = [each(run, self.fold, inserts, cached.memos, is_refold=is_refold) for each in classes]
+        self._first_seq = self._flushed_seq = run.last_seq
+        self._states = states.Cursor(run)
         self._stamp, self._recorded = "", 0
 
     def get(self, kind: type[P]) -> P:
@@ -63,8 +65,14 @@ class Projector:
         self._cached.hash, self._cached.state = self.run.head, self.fold.loaded
         return self._cached
 
+    def abandon(self) -> None:
+        """Before a rollback, keep the fold if it took no record."""
+        if self._cached.folded.seq == self._first_seq > 0:
+            self._cached.state = self.fold.loaded
+            fold_cache.check_in(self.run, self._cached)
+
     def _state_at(self, seq: int) -> State:
         """Read an earlier state back from storage, as a revert needs."""
         if seq > self._flushed_seq:
             self.spill()
-        return states.state_at(self.run, seq)
+        return self._states.at(seq)

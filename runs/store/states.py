@@ -2,10 +2,11 @@
 
 import zlib
 
-from runs.core.events import records
+import msgspec
+
 from runs.core.json import changes
 from runs.core.json.changes import State
-from runs.core.json.values import loads
+from runs.core.json.values import JsonObject, loads
 from runs.models import Run
 from runs.store import record_lines
 from runs.store.database import fetch
@@ -19,6 +20,22 @@ _CHANGES = """
     JOIN runs_record record ON record.run_id = entry.run_id AND record.seq = entry.seq
     WHERE entry.run_id = %s AND entry.seq > %s AND entry.seq <= %s AND entry.paths IS NOT NULL ORDER BY entry.seq
 """
+
+
+class _Changing(msgspec.Struct, gc=False):
+    change: JsonObject
+
+
+_decode = msgspec.json.Decoder(_Changing).decode
+
+
+def change_in(line: str) -> JsonObject:
+    """A record's change. The rest of its line is passed over."""
+    return _decode(line).change
+
+
+def size_of(line: str) -> int:
+    return len(line) if line.isascii() else len(line.encode())
 
 
 def pack(encoded: bytes) -> bytes:
@@ -41,10 +58,9 @@ class Cursor:
             self._seq, self._state = 0, changes.EMPTY
         if seq > self._seq:
             self._jump_towards(seq)
-            for (line,) in fetch(_CHANGES, [self._run.pk, self._seq, seq]):
-                change = records.decode(line).change
-                assert change is not None
-                self._state = changes.apply(self._state, change, lambda earlier: state_at(self._run, earlier))
+            lines = fetch(_CHANGES, [self._run.pk, self._seq, seq])
+            applied = ((change_in(line), size_of(line)) for (line,) in lines)
+            self._state = changes.replay(self._state, applied, lambda earlier: state_at(self._run, earlier))
         self._seq = seq
         return self._state
 
@@ -52,9 +68,8 @@ class Cursor:
         nearest = "SELECT seq, state FROM runs_snapshot WHERE run_id = %s AND seq > %s AND seq <= %s"
         for found, packed in fetch(f"{nearest} ORDER BY seq DESC LIMIT 1", [self._run.pk, self._seq, seq]):
             if packed is None:
-                self._state = State.of(
-                    (records.decode(record_lines.whole(self._run.pk, found)).change or {})["snapshot"]
-                )
+                line = record_lines.whole(self._run.pk, found)
+                self._state = State(change_in(line)["snapshot"], size_of(line))
             else:
                 self._state = unpack(packed)
             self._seq = found

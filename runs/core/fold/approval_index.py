@@ -11,6 +11,7 @@ from runs.core.events.records import Record
 from runs.core.events.types import REPORTED
 from runs.core.fold.arguments import Arguments, arguments_of
 from runs.core.fold.calls import neighbours
+from runs.core.fold.watches import Watches
 from runs.core.json.values import as_text
 
 CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale"))
@@ -63,6 +64,7 @@ class ApprovalIndex(msgspec.Struct):
     by_name: dict[str, list[str]] = {}  # By the ids of their calls and spans, and by the signature that was asked.
     by_time: list[tuple[int, int]] = []  # The time and seq of each request, in order.
     ids: dict[int, str] = {}  # By that seq.
+    watches: Watches = msgspec.field(default_factory=Watches)  # Of the real ones that are pending.
 
     def apply(self, record: Record, time: int) -> IndexedApproval | None:
         """Apply an `approval.*` record, and return the approval that it changed."""
@@ -70,8 +72,12 @@ class ApprovalIndex(msgspec.Struct):
         id, pending = approval_id(record) or "", self.pending if is_real else self.reported_pending
         if name == "approval.requested":
             pending.add(id)
+            if is_real:
+                self.watches.add(id, record.data)
         elif name in CLOSINGS:
             pending.discard(id)
+            if is_real:
+                self.watches.remove(id)
         known = self.by_id.get(id)
         if known and known.is_real and not is_real:
             return None  # A reported record never changes a real approval.

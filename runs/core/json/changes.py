@@ -4,7 +4,7 @@ A state is never modified. Applying a change copies the containers along the cha
 shares the rest, so that earlier states stay valid and a small change to a large state is cheap.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from runs.core import limits
@@ -31,6 +31,8 @@ class State(NamedTuple):
 
 
 EMPTY = State({}, 2)
+# The copies that one change or replay has made, by identity. Nothing else shares them, so it writes to them in place.
+Owned = dict[int, Json]
 
 
 def check(change: Json) -> None:
@@ -78,8 +80,48 @@ def apply(state: State, change: JsonObject, earlier: Callable[[int], State]) -> 
     size = state.size + len(dumps(body))
     if kind == "patch":
         return _patch(State(state.value, size), body)
-    value = _merge(state.value, body) if kind == "merge" else _edit(state.value, body)
+    value = (_merge if kind == "merge" else _edit)(state.value, body, {})
     return _within_limit(State(value, size), {})
+
+
+def replay(state: State, applied: Iterable[tuple[JsonObject, int]], earlier: Callable[[int], State]) -> State:
+    """The state after changes that have applied to it before, each given with a size no less than that of its JSON.
+
+    No state in between is kept, so a container is copied only the first time that a change writes to it.
+    """
+    root, size = state
+    owned: Owned = {}
+    for change, length in applied:
+        size += length
+        [(kind, body)] = change.items()
+        if kind == "merge":
+            root = _merge(root, body, owned)
+        elif kind == "edit":
+            root = _edit(root, body, owned)
+        elif kind == "patch":
+            for operation in body:
+                root, copied = _replay_operation(root, operation, owned)
+                size += copied
+        else:
+            root, size = apply(State(root, size), change, earlier)
+    return State(root, size)
+
+
+def _replay_operation(root: Json, operation: JsonObject, owned: Owned) -> tuple[Json, int]:
+    """The new root, and the size of what was copied."""
+    name, path = operation["op"], operation["path"]
+    if name in ("add", "replace", "remove"):
+        return write(root, path, name, operation.get("value"), owned), 0
+    if name == "test" or (name == "move" and path == operation["from"]):
+        return root, 0
+    value = _read(root, operation["from"])
+    if name == "move":
+        return write(write(root, operation["from"], "remove", None, owned), path, "add", value, owned), 0
+    measured: _Measured = {}
+    size = _measure(value, measured)[0]
+    for shared in measured:  # What stands in two places must stay as it is.
+        owned.pop(shared, None)
+    return write(root, path, "add", value, owned), size
 
 
 def touched(change: JsonObject) -> list[list[str]]:
@@ -101,17 +143,20 @@ def leaves(value: Json) -> list[list[str]]:
     return [[key, *rest] for key, item in value.items() for rest in leaves(item)]
 
 
-def _merge(target: Json, patch: JsonObject) -> Json:
-    merged = dict(target) if isinstance(target, dict) else {}
+def _merge(target: Json, patch: JsonObject, owned: Owned) -> Json:
+    merged = target if isinstance(target, dict) else {}
+    if id(merged) not in owned:
+        merged = merged.copy()
+        owned[id(merged)] = merged
     for key, value in patch.items():
         if value is None:
             merged.pop(key, None)
         else:
-            merged[key] = _merge(merged.get(key), value) if isinstance(value, dict) else value
+            merged[key] = _merge(merged.get(key), value, owned) if isinstance(value, dict) else value
     return merged
 
 
-def _edit(root: Json, edit: JsonObject) -> Json:
+def _edit(root: Json, edit: JsonObject, owned: Owned) -> Json:
     path, old = edit["path"], edit["old"]
     text = _read(root, path)
     if not isinstance(text, str):
@@ -121,13 +166,11 @@ def _edit(root: Json, edit: JsonObject) -> Json:
         raise DoesNotApply(f"the old text does not occur in {_name(path)}")
     if text.find(old, start + 1) >= 0:
         raise DoesNotApply(f"the old text occurs more than once in {_name(path)}")
-    return write(root, path, "replace", text[:start] + edit["new"] + text[start + len(old) :], {})
+    return write(root, path, "replace", text[:start] + edit["new"] + text[start + len(old) :], owned)
 
 
 # The size and depth of containers by identity. Each entry holds its container, so no id is reused.
 _Measured = dict[int, tuple[Json, int, int]]
-# The copies that one patch has made, by identity. Nothing else shares them, so it writes to them in place.
-Owned = dict[int, Json]
 
 
 def _patch(state: State, operations: list[JsonObject]) -> State:

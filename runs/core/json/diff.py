@@ -101,7 +101,7 @@ def _compare(
             _compare(inner, old, new, within, members, found)
     elif isinstance(before, list) and isinstance(after, list):
         length = len(before)
-        if scope == {"-": None}:
+        if scope in ({"-": None}, {str(length): None}):
             found += [Change(f"{path}/{index}", MISSING, after[index], True) for index in range(length, len(after))]
             return found
         differences = list(list_alignment.differing(before, after))

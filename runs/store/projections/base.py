@@ -1,6 +1,6 @@
 """The base class of projections."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 from django.db.models import Model
@@ -35,8 +35,10 @@ class Projection:
     RUN_COLUMNS: ClassVar[tuple[str, ...]] = ()  # The columns of the run's own row that it sets.
     UNCOMPARED: ClassVar[tuple[str, ...]] = ()  # Columns of `MODEL` that `verify` does not compare as they are.
 
-    def __init__(self, run: Run, fold: Fold, inserts: InsertBuffer, *, is_refold: bool) -> None:
+    def __init__(self, run: Run, fold: Fold, inserts: InsertBuffer, memos: dict[str, Any], *, is_refold: bool) -> None:
         self.run, self.fold, self.inserts, self.is_refold = run, fold, inserts, is_refold
+        # Under its NAME, it may keep here what is costly to read again. That lasts while the fold stays in memory.
+        self.memos = memos
         self.start()
 
     def start(self) -> None:

@@ -26,3 +26,5 @@ class Snapshots(Projection):
             encoded = dumps(self.fold.state.value)
             self.inserts.add(_SNAPSHOTS, [(run.pk, seq, states.pack(encoded))])
             run.snapshot_credit = len(encoded)
+            # Until it is measured, a state's size only grows, and the cache of folds would take it for a large one.
+            self.fold.loaded = self.fold.state._replace(size=len(encoded))
