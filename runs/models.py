@@ -7,10 +7,12 @@ which would cost a lookup for each row: only code that holds the run's lock writ
 """
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from accounts.models import Project
 from runs.core.events.records import GENESIS
+from runs.core.events.types import OPENERS
+from runs.core.timeline.marks import BLOCK
 
 # The id of a project's own log. No runtime can use it, since a run id starts with a letter or a digit.
 PROJECT_LOG = "~project"
@@ -131,7 +133,32 @@ class Entry(models.Model):
                 condition=Q(approval__isnull=False),
                 name="entry_approvals",
             ),
+            # These two hold few rows. A query uses one only if it repeats its condition term for term.
+            models.Index(
+                fields=["run", "sort_time", "seq"],
+                condition=Q(outcome="failed") | Q(outcome="rejected") | Q(paths__isnull=True, summary__isnull=False),
+                name="entry_errors",
+            ),
+            models.Index(
+                fields=["run", "seq"],
+                condition=(Q(end_seq__isnull=True) | Q(end_seq__gt=F("seq") + BLOCK))
+                & Q(duplicate_of__isnull=True, type__in=sorted(OPENERS)),
+                name="entry_long_operations",
+            ),
         ]
+
+
+class MarkedRange(models.Model):
+    """The first and last seq and sort time at which a block's entries have a mark: see `runs.core.timeline.marks`."""
+
+    pk = models.CompositePrimaryKey("run_id", "mark", "block")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
+    mark = models.TextField()
+    block = models.IntegerField()
+    first_seq = models.IntegerField()
+    last_seq = models.IntegerField()
+    first_time = models.BigIntegerField()
+    last_time = models.BigIntegerField()
 
 
 class MissingSpan(models.Model):

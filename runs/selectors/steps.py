@@ -8,7 +8,7 @@ from runs.core.json.diff import Change, diff
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
 from runs.selectors import run_view
-from runs.store import entries, record_lines, states
+from runs.store import entries, marked_entries, record_lines, states
 
 _TURNS = 30
 _CALLS = 40
@@ -63,7 +63,7 @@ class Turn(NamedTuple):
 
 def conversation(run: Run, upto: int) -> tuple[list[Turn], int | None]:
     """The last messages with the calls between them, and the seq up to which earlier ones run."""
-    found = entries.messages_and_calls(run, upto, _TURNS + 1)
+    found = marked_entries.messages_and_calls(run, upto, _TURNS + 1)
     earlier = found.pop().seq if len(found) > _TURNS else None
     said = {each.seq: each for each in record_lines.at(run, sorted(e.seq for e in found if e.message is not None))}
     found.sort(key=lambda entry: (entry.sort_time, entry.seq))
@@ -77,7 +77,7 @@ def open_operations(run: Run, at: int) -> list[EntryRow]:
 
 def ended_calls(run: Run, at: int, upto: int) -> tuple[list[EntryRow], int | None]:
     """The tool calls that had ended by `at`, newest first, and the seq up to which earlier ones run."""
-    found = entries.ended_calls(run, at, upto, _CALLS + 1)
+    found = marked_entries.ended_calls(run, at, upto, _CALLS + 1)
     return found[:_CALLS], found[_CALLS].seq if len(found) > _CALLS else None
 
 

@@ -9,6 +9,7 @@ from runs.core.timeline.entries import path_key
 from runs.models import Run
 from runs.store import database
 from runs.store.cursors import stream
+from runs.store.lookups import at_seqs
 
 Condition = tuple[str, Sequence[object]]  # SQL, and its parameters.
 # The records between two snapshots: the first seq, the snapshots there and at the last, and the changes.
@@ -83,7 +84,7 @@ def stretches(run: Run, marks: list[str], at: int, *, backwards: bool) -> Abstra
 
 
 def lines(run: Run, seqs: Iterable[int]) -> AbstractContextManager[Iterator[tuple[str]]]:
-    return stream(f"SELECT line FROM runs_record WHERE run_id = %s AND seq IN {database.among(seqs)}", [run.pk])
+    return stream(f"SELECT line FROM {at_seqs('runs_record', run.pk, seqs)}", [])
 
 
 def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[Any]]:

@@ -8,9 +8,11 @@ from django.db.models.expressions import RawSQL
 
 from runs.core.events.types import OPENERS
 from runs.core.timeline.entries import EntryRow
+from runs.core.timeline.marks import BLOCK
 from runs.models import Run
 from runs.store.cursors import planner_hint
-from runs.store.database import among, fetch
+from runs.store.database import fetch
+from runs.store.lookups import at_seqs
 from runs.store.record_lines import IF_SHORT
 
 _COLUMNS = ", ".join(f'"{name}"' for name in EntryRow.__struct_fields__)
@@ -27,8 +29,8 @@ def compared(row: Mapping[str, int], operator: str) -> RawSQL:
     return RawSQL(f"({columns}) {operator} ({marks})", list(row.values()), output_field=BooleanField())
 
 
-def _select(clauses: str, parameters: Sequence[object]) -> list[EntryRow]:
-    return list(starmap(EntryRow, fetch(f"SELECT {_COLUMNS} FROM runs_entry WHERE {clauses}", parameters)))
+def _select(clauses: str, parameters: Sequence[object], rows: str = "runs_entry") -> list[EntryRow]:
+    return list(starmap(EntryRow, fetch(f"SELECT {_COLUMNS} FROM {rows} WHERE {clauses}", parameters)))
 
 
 def where(run: Run, clauses: str, *parameters: object) -> list[EntryRow]:
@@ -37,9 +39,14 @@ def where(run: Run, clauses: str, *parameters: object) -> list[EntryRow]:
     return _select(f"run_id = %s AND +seq <= %s AND {clauses}", [run.pk, run.last_seq, *parameters])
 
 
+def where_at(run: Run, seqs: Iterable[int], clauses: str = "TRUE", *parameters: object) -> list[EntryRow]:
+    """`where`, among some seqs."""
+    return _select(clauses, parameters, at_seqs("runs_entry", run.pk, (seq for seq in seqs if seq <= run.last_seq)))
+
+
 def at(run: Run, seqs: Iterable[int | None]) -> dict[int, EntryRow]:
     """The entries at those of these seqs that exist."""
-    return {entry.seq: entry for entry in where(run, f"seq IN {among(filter(None, seqs))}")}
+    return {entry.seq: entry for entry in where_at(run, filter(None, seqs))}
 
 
 def within(ranges: Sequence[tuple[int, int, int]]) -> list[EntryRow]:
@@ -49,19 +56,13 @@ def within(ranges: Sequence[tuple[int, int, int]]) -> list[EntryRow]:
     return sorted(found, key=lambda entry: (entry.run_id, entry.seq))
 
 
-def messages_and_calls(run: Run, upto: int, most: int) -> list[EntryRow]:
-    return _newest(run, "(message IS NOT NULL OR type = 'tool.called' AND duplicate_of IS NULL)", upto, most)
-
-
 def open_operations(run: Run, at: int, most: int) -> list[EntryRow]:
-    openers = ", ".join(f"'{name}'" for name in OPENERS)
-    unended = f"type IN ({openers}) AND (end_seq IS NULL OR end_seq > {at:d})"
-    return _newest(run, f"{unended} AND duplicate_of IS NULL", at, most)
-
-
-def ended_calls(run: Run, at: int, upto: int, most: int) -> list[EntryRow]:
-    ended = f"(type = 'tool.called' AND end_seq <= {at:d} OR type = 'tool.result' AND begin_seq IS NULL)"
-    return _newest(run, f"{ended} AND duplicate_of IS NULL", upto, most)
+    """One that began over a block ago and is still open is a long one, and those have an index."""
+    openers = ", ".join(f"'{name}'" for name in sorted(OPENERS))
+    unended = f"duplicate_of IS NULL AND type IN ({openers}) AND (end_seq IS NULL OR end_seq > {at:d})"
+    found = _newest(run, f"{unended} AND seq > {at - BLOCK:d}", at, most)
+    is_long = f"(end_seq IS NULL OR end_seq > seq + {BLOCK})"
+    return found + _newest(run, f"{unended} AND {is_long}", at - BLOCK, most - len(found))
 
 
 def last_with_fewer_calls(run: Run, calls: int, upto: int) -> int:

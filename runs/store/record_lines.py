@@ -6,7 +6,8 @@ from itertools import islice
 from runs.core.events.records import Record, decode
 from runs.core.problems import Problem
 from runs.models import Run
-from runs.store.database import among, fetch
+from runs.store.database import fetch
+from runs.store.lookups import at_seqs
 
 PAGE_ROWS = 500
 # A page leaves its long lines to be fetched one by one, which bounds memory whatever the records' sizes.
@@ -42,5 +43,5 @@ def at(run: Run, seqs: Iterable[int]) -> Iterator[Record]:
     """The records at these seqs, which must ascend."""
     remaining = iter(seqs)
     while chunk := list(islice(remaining, 200)):
-        sql = f"SELECT line FROM runs_record WHERE run_id = %s AND seq IN {among(chunk)} ORDER BY seq"
-        yield from (decode(line) for (line,) in fetch(sql, [run.pk]))
+        sql = f"SELECT line FROM {at_seqs('runs_record', run.pk, chunk)} ORDER BY seq"
+        yield from (decode(line) for (line,) in fetch(sql, []))

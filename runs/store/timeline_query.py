@@ -1,16 +1,17 @@
-"""The SQL for a page of the timeline. It reads along the index, so its cost does not grow with the run."""
+"""The SQL for a page of the timeline. It reads along an index, so its cost does not grow with the run."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from runs.core.events.types import FAMILIES, REPORTED, TYPES
 from runs.core.text import label
+from runs.core.timeline import marks
 from runs.core.timeline.entries import EntryRow
 from runs.core.timeline.filters import TimelineFilters
 from runs.models import Run
-from runs.store import entries
+from runs.store import entries, marked_entries
 from runs.store.blame_query import Condition
 from runs.store.cursors import planner_hint
-from runs.store.database import among
 
 # A result shares its call's row. A rejection ends a call too, but has a row of its own: see `EntryRow.row_seq`.
 _HAS_ROW = "duplicate_of IS NULL AND (begin_seq IS NULL OR type LIKE '%%approval.%%')"
@@ -26,27 +27,41 @@ def around(
     most: int,
 ) -> tuple[list[EntryRow], list[EntryRow]]:
     """Up to `most` rows before `near` or the run's end, and as many from `near` on. Each list starts nearest."""
-    wanted = list(_conditions(run, filters, hits, pinned))
-    with planner_hint("sort"):
-        if near is None:
-            return _rows(run, wanted, "DESC", most), []
+    conditions = list(_conditions(filters, pinned))
+    joined = " AND ".join(f"({sql})" for sql, _ in conditions) or "TRUE"
+    wanted = joined, [each for _, given in conditions for each in given]
+    if hits is not None:
+        seqs = hits if filters.lists_writes else [entry.row_seq for entry in entries.at(run, hits).values()]
+        read = partial(_along, run, seqs)
+    elif not filters.errors and (sought := marks.of_filters(filters)):
+        read = partial(marked_entries.nearest, run, sought)
+    else:
+        read = partial(_along, run, None)
+    earlier = read(wanted, near, most, backwards=True)
+    return earlier, [] if near is None else read(wanted, near, most, backwards=False)
+
+
+def _along(
+    run: Run, seqs: list[int] | None, wanted: Condition, edge: EntryRow | None, most: int, *, backwards: bool
+) -> list[EntryRow]:
+    """The wanted entries before `edge` or from it on: among `seqs`, or else along an index by time."""
+    time = "sort_time" if seqs is None else "+sort_time"
+    (condition, parameters), (sign, direction) = wanted, ("<", "DESC") if backwards else (">=", "ASC")
+    if edge is not None:
         # A row comparison seeks straight to its place in the index, even where a whole batch shares one time.
-        before, after = ((f"(sort_time, seq) {sign} (%s, %s)", [near.sort_time, near.seq]) for sign in ("<", ">="))
-        return _rows(run, [*wanted, before], "DESC", most), _rows(run, [*wanted, after], "ASC", most)
+        condition += f" AND ({time}, seq) {sign} (%s, %s)"
+        parameters = [*parameters, edge.sort_time, edge.seq]
+    clauses = f"{condition} ORDER BY {time} {direction}, seq {direction} LIMIT {most}"
+    if seqs is not None:
+        return entries.where_at(run, seqs, clauses, *parameters)
+    with planner_hint("sort"):
+        return entries.where(run, clauses, *parameters)
 
 
-def _rows(run: Run, wanted: list[Condition], direction: str, most: int) -> list[EntryRow]:
-    condition = " AND ".join(f"({sql})" for sql, _ in wanted)
-    parameters = (each for _, given in wanted for each in given)
-    return entries.where(run, f"{condition} ORDER BY sort_time {direction}, seq {direction} LIMIT {most}", *parameters)
-
-
-def _conditions(
-    run: Run, filters: TimelineFilters, hits: list[int] | None, pinned: Condition | None
-) -> Iterator[Condition]:
+def _conditions(filters: TimelineFilters, pinned: Condition | None) -> Iterator[Condition]:
     """The conditions for these filters. The narrowest come first, since SQLite tries them in order."""
     if filters.errors:
-        yield f"outcome IN ('failed', 'rejected') OR {_CHANGE_FAILED}", ()
+        yield f"outcome = 'failed' OR outcome = 'rejected' OR ({_CHANGE_FAILED})", ()
     if filters.actor:
         yield "actor = %s", [label(filters.actor)]
     if filters.tool:
@@ -55,11 +70,7 @@ def _conditions(
         yield _of_filter(filters.kind) + " OR message IS NOT NULL" * (filters.kind == "message"), ()
     if filters.lists_writes:
         yield pinned or ("paths IS NOT NULL", ())
-        if hits is not None:
-            yield f"seq IN {among(hits)}", ()
-    elif hits is not None:
-        yield f"seq IN {among({entry.row_seq for entry in entries.at(run, hits).values()})}", ()
-    else:
+    elif not filters.q:
         yield f"{_HAS_ROW} OR {_CHANGE_FAILED}" if filters.errors else _HAS_ROW, ()
 
 
