@@ -2,13 +2,13 @@ import argparse
 import os
 from pathlib import Path
 
-from tests.benchmarks import crowding, reading, traces, waiting, writing
+from tests.benchmarks import crowding, growth, reading, traces, waiting, writing
 
 PARTS = {
     part.__name__: part
     for part in (
         *(writing.start, writing.events, writing.servers, writing.workers, writing.langgraph, writing.imports),
-        *(traces.otlp, reading.depth, reading.breadth, waiting.latency, crowding.crowding),
+        *(traces.otlp, reading.depth, reading.breadth, growth.scaling, waiting.latency, crowding.crowding),
     )
 }
 

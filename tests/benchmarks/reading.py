@@ -5,14 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from tests.benchmarks import workloads
-from tests.benchmarks.tools import command, fresh_server, median_ms, pages, report
+from tests.benchmarks.tools import command, compare, fresh_server, median_ms, pages, report
 from tests.benchmarks.writing import send
 
 REPEATS = 60
-
-
-def _compare(what, small, large):
-    report(what, small_ms=small, large_ms=large, ratio=large / small)
 
 
 def depth(options):
@@ -32,7 +28,7 @@ def depth(options):
         for what, read in reads.items():
             # Steps with a change, which are the dearest.
             steps = {run: [4 * dice.randint(200, run // 4) for _ in range(REPEATS)] for run in (10_000, 100_000)}
-            _compare(what, *(median_ms(partial(read, run, seq) for seq in steps[run]) for run in steps))
+            compare(what, *(median_ms(partial(read, run, seq) for seq in steps[run]) for run in steps))
 
 
 def breadth(options):
@@ -69,4 +65,4 @@ def breadth(options):
             if options.thorough:
                 report(f"Verify the database of {records}", **command(site, "verify"))
     for what, small, large in zip(reads, *timings, strict=True):
-        _compare(what, small, large)
+        compare(what, small, large)

@@ -23,6 +23,10 @@ def report(what, **figures):
     print(f"{what:<46}{', '.join(shown)}", flush=True)
 
 
+def compare(what, small, large):
+    report(what, small_ms=small, large_ms=large, ratio=large / small)
+
+
 def seconds(work):
     began = time.perf_counter()
     work()
