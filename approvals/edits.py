@@ -58,7 +58,8 @@ def review(who: Principal, approval: Approval, digest: str, args: Json) -> Revie
     """Try the edit against the rules and store nothing. Raises the error that approving it would."""
     policy, now = policies.in_force(who.project), clock.now()
     asker = (approval.requested_by, approval.actor or "", approval.run)
-    subject = Subject(approval.request.tool or "", args, *asker, [], approval.request.decimal_args)
+    request = approval.request
+    subject = Subject(request.tool or "", args, *asker, [], request.decimal_args, request.namespace)
     answer = rules.Answer(rules.Person(who.by, who.groups), True, digest, args=args)
     verdict = rules.decide(approval, answer, now, lambda edited: policy.terms_for(subject._replace(args=edited)))
     if verdict.error:

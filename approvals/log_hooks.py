@@ -46,12 +46,9 @@ class ApprovalHooks(AppendHooks):
             self.writer.add(event, by)
 
     def policy_check(self, approval: Approval) -> rules.PolicyCheck:
-        request = approval.request
-        return lambda args: self.policy.terms_for(
-            self._subject(
-                request.tool, args, approval.requested_by, approval.actor, request.change, request.decimal_args
-            )
-        )
+        request, asker = approval.request, (approval.requested_by, approval.actor)
+        hints = request.decimal_args, request.namespace
+        return lambda args: self.policy.terms_for(self._subject(request.tool, args, *asker, request.change, *hints))
 
     def _decimal_args(self, call: Event) -> Json:
         """Those of the approval that a call names, so that the two are judged alike. Else its own."""
@@ -59,7 +56,7 @@ class ApprovalHooks(AppendHooks):
         return approval.request.decimal_args if approval else call.data.get("decimal_args")
 
     def _subject(
-        self, tool: Json, args: Json, by: str, actor: str | None, change: JsonObject | None, decimal_args: Json
+        self, tool: Json, args: Json, by: str, actor: str | None, change: JsonObject | None, *hints: Json
     ) -> Subject:
         paths = []
         if change is not None and self.policy.watches_paths:
@@ -68,7 +65,7 @@ class ApprovalHooks(AppendHooks):
             except DoesNotApply:
                 paths = paths_of(change, ())
         args = {} if args is None else args
-        return Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, decimal_args)
+        return Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, *hints)
 
     def admit(self, event: Event) -> JsonObject | None:
         # A tool's span has the arguments that ran on its result. Its start may be stored as the model's request.
@@ -76,13 +73,17 @@ class ApprovalHooks(AppendHooks):
         by, is_call = self.writer.context.by, event.type == "tool.called" or (is_span and "args" in event.data)
         if event.type == "approval.requested":
             request = request_of(event)
-            subject = self._subject(request.tool, request.args, by, event.actor, request.change, request.decimal_args)
+            subject = self._subject(
+                request.tool, request.args, by, event.actor, request.change, request.decimal_args, request.namespace
+            )
             return self.policy.terms_for(subject).as_json()
         if event.type == "approval.cancelled":
             self._check_withdrawal(event)
         if self.policy.rules and (is_call or (event.change is not None and self.policy.watches_paths)):
             tool, args = event.data.get("tool"), event.data.get("args")
-            subject = self._subject(tool, args, by, event.actor, event.change, self._decimal_args(event))
+            subject = self._subject(
+                tool, args, by, event.actor, event.change, self._decimal_args(event), event.data.get("namespace")
+            )
             terms = self.policy.terms_for(subject, only_paths=not is_call)
             if terms.rule:
                 return {"version": terms.version, "rule": terms.rule, "action": terms.action}

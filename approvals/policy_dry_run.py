@@ -103,7 +103,7 @@ def _requests(project: Project) -> Iterator[Case]:
         effects = [Change.from_json(each | {"path": each["path"].removeprefix("/state")}) for each in approval.changes]
         asker = (approval.requested_by, approval.actor or "", approval.run)
         paths = paths_of(request.change, effects)
-        subject = Subject(request.tool or "", approval.args, *asker, paths, request.decimal_args)
+        subject = Subject(request.tool or "", approval.args, *asker, paths, request.decimal_args, request.namespace)
         yield Case(subject, approval.seq, times.micros(approval.requested_at), is_request=True)
 
 
@@ -118,5 +118,6 @@ def _calls(project: Project) -> Iterator[Case]:
         tool, args = as_text(record.data.get("tool")), record.data.get("args")
         asker = (record.by, record.actor or "", record.run)
         paths = paths_of(record.change, ())
-        subject = Subject(tool, {} if args is None else args, *asker, paths, record.data.get("decimal_args"))
+        hints = record.data.get("decimal_args"), record.data.get("namespace")
+        subject = Subject(tool, {} if args is None else args, *asker, paths, *hints)
         yield Case(subject, record.seq, times.micros(record.recorded_at), is_request=False)

@@ -1,6 +1,6 @@
 """A project's policy, and the terms that it sets for one action."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -52,6 +52,11 @@ class Subject(NamedTuple):
     run: str
     paths: list[str]
     decimal_args: Json = None  # Pointers to the arguments that are numbers, though sent as text.
+    namespace: Json = None  # The runtime's word that `tool` is `namespace.name`. A dot alone does not make it so.
+
+    @property
+    def bare_tool(self) -> str:
+        return self.tool.removeprefix(f"{self.namespace}.") if isinstance(self.namespace, str) else self.tool
 
 
 class Unevaluable(Exception):
@@ -80,6 +85,10 @@ class _Inputs:
     def with_numbers(self) -> "_Inputs":
         return _Inputs(self.subject._replace(args=decimals.as_numbers(self.subject.args, self.decimal_texts)))
 
+    @cached_property
+    def with_bare_name(self) -> "_Inputs":
+        return _Inputs(self.subject._replace(tool=self.subject.bare_tool))
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -87,6 +96,25 @@ class Rule:
     tools: tuple[str, ...] = ()
     condition: Any = None  # A compiled CEL program.
     variables: frozenset[str] = frozenset()
+
+    def readings(self, inputs: _Inputs) -> Iterator[tuple[_Inputs, bool]]:
+        """The subject under each name that this rule is tried on, and whether a match on that name decides.
+
+        A rule sees the bare name unless it spells out a namespace, so `get_*` does not allow `get_data.delete`.
+        A match on the other name may tighten the outcome, never loosen it.
+        """
+        subject = inputs.subject
+        if subject.bare_tool == subject.tool:
+            yield inputs, True
+            return
+        source = self.condition.source if "tool" in self.variables else ""
+        is_in_globs = any("." in glob and fnmatchcase(subject.tool, glob) for glob in self.tools)
+        is_for_full = is_in_globs or any(f"{quote}{subject.namespace}." in source for quote in "'\"")
+        yield inputs if is_for_full else inputs.with_bare_name, True
+        # A condition such as `tool != "read"` holds for every full name, and is not about this one.
+        is_about_it = not source or subject.namespace in source or f".{subject.bare_tool}" in source
+        if self.terms.action != "allow" and is_about_it:
+            yield inputs.with_bare_name if is_for_full else inputs, False
 
     def matches(self, inputs: _Inputs) -> bool:
         if self.tools and not any(fnmatchcase(inputs.subject.tool, glob) for glob in self.tools):
@@ -145,18 +173,20 @@ class Policy:
         A bare state change is no tool call, so with `only_paths` just the rules that speak of `paths` apply.
         """
         candidates, notes, inputs = [], [], _Inputs(subject)
-        for rule in self.rules:
+        readings = ((each, *reading) for each in self.rules for reading in each.readings(inputs))
+        for rule, named, decides in readings:
             try:
-                if (not only_paths or "paths" in rule.variables) and rule.matches(inputs):
+                if (not only_paths or "paths" in rule.variables) and rule.matches(named):
                     candidates.append(rule.terms)
-                    break
+                    if decides:
+                        break
             except Unevaluable as cause:
                 candidates.append(rule.terms)
                 notes.append(f"The rule {rule.terms.rule!r} could not be evaluated: {cause}.")
         else:
             candidates.append(Terms())
         terms = strictest(*candidates)
-        note = " ".join([*notes, "So the stricter outcome applies."]) if notes else None
+        note = " ".join([*dict.fromkeys(notes), "So the stricter outcome applies."]) if notes else None
         return msgspec.structs.replace(terms, version=self.version, note=note)
 
 

@@ -15,6 +15,7 @@ from runs.core.problems import Problem
 
 class Request(msgspec.Struct, kw_only=True):
     tool: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    namespace: Any = None  # What `tool` begins with, before a dot. Older records may hold anything under this name.
     args: Any = {}
     decimal_args: Any = None  # A list of pointers into `args`. Older records may hold anything under this name.
     summary: str | None = None

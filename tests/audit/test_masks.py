@@ -210,6 +210,7 @@ SPAN = {"trace": "1a", "id": "2b", "parent": None}
         {"type": "error", "span": SPAN | {"events": [{"attributes": {"exception.message": ACCOUNT}}]}},
         {"type": "model.responded", "model": ACCOUNT, "span": SPAN | {"name": ACCOUNT}},
         {"type": "model.responded", "usage": {"billed_to": ACCOUNT, ACCOUNT: 5}},
+        {"type": "tool.called", "tool": "pay", "namespace": ACCOUNT},
         {"type": "tool.called", "tool": f"look up {ACCOUNT}", "span": SPAN},
         {"type": "tool.result", "tool": {"for": ACCOUNT}, "ok": f"paid {ACCOUNT}", "write": ACCOUNT},
     ],
@@ -229,6 +230,7 @@ def test_free_text_is_masked_under_any_key(event):
         {"type": "message", "role": "assistant"},
         {"type": "run.started", "budget": {"tokens": 100}, "parent_run": "r1"},
         {"type": "approval.requested", "tool": "pay7", "on_behalf_of": "omar", "expires_in": 60},
+        {"type": "approval.requested", "tool": "bank.pay", "namespace": "bank"},
     ],
 )
 def test_what_a_run_is_steered_by_outlasts_a_rule_that_matches_everything(event):

@@ -41,6 +41,8 @@ def is_exempt(event: Event, key: str, value: Json) -> bool:
         return kind.startswith("step.") and not span and ("position" in event.data or "index" in event.data)
     if key == "tool":  # A span that names no tool or no model gives its own name instead.
         return not span or TOOL_NAME.fullmatch(value) is not None
+    if key == "namespace":  # The policy needs it to find the tool's bare name. It tells no more than `tool` does.
+        return not span and str(event.data.get("tool")).startswith(f"{value}.")
     if key == "model":
         return TOOL_NAME.fullmatch(value) is not None and not (isinstance(span, dict) and span.get("name") == value)
     if key == "on_behalf_of":
