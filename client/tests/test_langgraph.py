@@ -11,8 +11,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
+from pydantic import BaseModel
 
 from foldline_client import ConfigurationError, Halted, InDoubt, NotApproved, Run
 from foldline_client.adapters.langgraph import ainvoke, invoke
@@ -254,3 +256,39 @@ def test_a_crash_in_an_approved_call_never_runs_it_again(watched, mode):
     with pytest.raises(InDoubt), Run(watched.id) as run:
         invoke(run, agent, ASK)
     assert (ran, watched.findings()) == ([("A", 120)], ["in_doubt"])
+
+
+class Order(TypedDict):
+    order: str
+    note: str
+    total: int
+
+
+class Receipt(BaseModel):
+    total: int
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("gate_only", [False, True])
+def test_the_result_is_what_the_graph_itself_gives(watched, version, gate_only):
+    builder = StateGraph(Order, output_schema=Receipt).add_node("price", lambda state: {"note": "cheap", "total": 3})
+    builder.add_edge(START, "price")
+    watched.answers(approve)
+    with Run(watched.id) as run:
+        graph = builder.compile(InMemorySaver(), interrupt_after=["price"])
+        result = invoke(run, graph, {"order": "A"}, version=version, gate_only=gate_only)
+    assert result == builder.compile().invoke({"order": "A"}, version=version)
+    assert watched.view()["state"] == ({} if gate_only else {"order": "A", "note": "cheap", "total": 3})
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_entrypoint_gives_its_own_result(watched, version):
+    total = entrypoint()(lambda order: {"total": 3})
+    with Run(watched.id) as run:
+        assert asyncio.run(ainvoke(run, total, "A", version=version)) == total.invoke("A", version=version)
+
+
+@pytest.mark.parametrize("option", [{"version": "v9"}, {"stream_mode": "updates"}])
+def test_an_option_that_cannot_work_is_named(watched, option):
+    with pytest.raises(ConfigurationError, match=next(iter(option))), Run(watched.id) as run:
+        invoke(run, graph_of(noop=lambda state: None), {"log": []}, **option)

@@ -1,10 +1,13 @@
+import hashlib
+
 import pydantic_agent
 import pytest
-from pydantic_ai import Agent, ApprovalRequired, RunContext
+from pydantic_ai import Agent, ApprovalRequired, BinaryContent, RunContext, Tool, ToolReturn
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.test import TestModel
 
-from foldline_client import Run
+from foldline_client import Halted, Run
 from foldline_client.adapters.pydantic_ai import Foldline
 
 from .console import approve, edit, reject
@@ -68,3 +71,74 @@ def test_a_spent_budget_ends_the_run_as_partial(watched):
     with Run(watched.id, budget={"steps": 3}) as run:
         Agent(refunding(*"ABCDE"), tools=[pydantic_agent.refund]).run_sync("Go.", capabilities=[Foldline(run)])
     assert (run.partial, len(watched.calls())) == ("The budget of 3 steps is spent.", 1)
+
+
+def delegating(delegate):
+    """An agent whose `refund` tool hands over to `delegate`, an async function of the tool's context."""
+
+    async def refund(ctx: RunContext, order: str, amount: int) -> str:
+        return (await delegate(ctx)).output
+
+    return Agent(refunding("AB"), name="front", tools=[Tool(refund, requires_approval=True)])
+
+
+@pytest.mark.parametrize("gate_only", [False, True])
+@pytest.mark.parametrize("own", ["none", "agent", "call"])
+def test_a_delegates_tokens_count_once(watched, own, gate_only):
+    watched.answers(approve)
+    with Run(watched.id) as run:
+        given = {own: [Foldline(run, gate_only)]}
+        inner = Agent(TestModel(), name="inner", capabilities=given.get("agent"))
+        outer = delegating(lambda ctx: inner.run("Help.", usage=ctx.usage, capabilities=given.get("call")))
+        usage = outer.run_sync("Go.", capabilities=[Foldline(run, gate_only)]).usage
+        inner_alone = Agent(TestModel(), name="alone").run_sync("Hello.")
+    assert (usage.requests, inner_alone.usage.requests, watched.findings()) == (4, 1, [])
+    actors = [each["actor"] for each in watched.events("model.responded")]
+    assert actors == ([] if gate_only else ["front", "inner", "inner", "front"])
+    assert watched.view()["usage"].get("input_tokens", 0) == (0 if gate_only else usage.input_tokens)
+
+
+def test_an_agent_that_an_output_function_hands_over_to_is_recorded(watched):
+    async def hand_over(text: str) -> str:
+        return (await Agent(TestModel(), name="inner").run(text)).output
+
+    with Run(watched.id) as run:
+        Agent(TestModel(), name="front", output_type=hand_over).run_sync("Go.", capabilities=[Foldline(run)])
+    assert [each["actor"] for each in watched.events("model.responded")] == ["front", "inner"]
+
+
+@pytest.mark.parametrize("gate_only", [False, True])
+def test_a_halt_reaches_a_delegate(watched, gate_only):
+    ran = []
+
+    def refund(order: str, amount: int) -> str:
+        ran.append(order)
+        run.flush()
+        watched.control("halt")
+        return "refunded"
+
+    async def ask() -> str:
+        return (await Agent(refunding(*"ABC"), tools=[refund]).run("Help.")).output
+
+    with pytest.raises(Halted), Run(watched.id) as run:
+        Agent(TestModel(), tools=[ask]).run_sync("Go.", capabilities=[Foldline(run, gate_only)])
+    assert ran == ["A"]
+
+
+def test_binary_content_is_described(watched):
+    photo = BinaryContent(b"\x89PNG", media_type="image/png", identifier="photo")
+    raw = {"kind": "binary", "bytes": 4, "sha256": hashlib.sha256(b"\x89PNG").hexdigest()}
+    described = {**raw, "media_type": "image/png", "identifier": "photo"}
+
+    def look() -> ToolReturn:
+        return ToolReturn({"photos": [photo]}, content=["Here.", photo], metadata=photo.data)
+
+    with Run(watched.id) as run:
+        Agent(TestModel(custom_output_text="Ok."), tools=[look]).run_sync(["See.", photo], capabilities=[Foldline(run)])
+    assert watched.events("message")[0]["data"]["content"] == ["See.", described]
+    result = watched.events("tool.result")[0]["data"]["result"]
+    assert (result["return_value"], result["content"], result["metadata"]) == (
+        {"photos": [described]},
+        ["Here.", described],
+        raw,
+    )

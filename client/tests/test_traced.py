@@ -7,6 +7,7 @@ import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
+from uuid import uuid4
 
 import pytest
 
@@ -94,14 +95,17 @@ def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, frame
 
 
 class Completions(BaseHTTPRequestHandler):
-    """Stands in for OpenAI: asks for a refund, then says that it is done."""
+    """Stands in for OpenAI: asks for a refund, or hands over to the tool `ask`, then says that it is done."""
 
     def do_POST(self):
-        turn = len(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"])
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        turn = len(request["messages"])
         function = {"name": "refund", "arguments": '{"order": "A", "amount": 120}'}
+        if [tool["function"]["name"] for tool in request.get("tools", ())] == ["ask"]:
+            function = {"name": "ask", "arguments": '{"input": "Help."}'}
         asks = {"tool_calls": [{"id": "c1", "type": "function", "function": function}]}
         message = {"role": "assistant", **(asks if turn == 1 else {"content": "Done."})}
-        reply = {"id": f"r{turn}", "model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
+        reply = {"id": uuid4().hex, "model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
         body = json.dumps(reply | {"choices": [{"index": 0, "finish_reason": "stop", "message": message}]}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
@@ -110,16 +114,38 @@ class Completions(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-@pytest.mark.parametrize("first", ["logs", "spans"])
-def test_content_in_log_records_joins_its_span(watched, first):
-    before = run_ids(watched.console)
-    watched.answers(edit(amount=60))
+@pytest.fixture
+def model_port():
     with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as model:
         Thread(target=model.serve_forever).start()
-        try:
-            assert start("logged_agent", watched.id, str(model.server_port), first).wait(120) == 0
-        finally:
-            model.shutdown()
+        yield str(model.server_port)
+        model.shutdown()
+
+
+@pytest.mark.parametrize("mode", ["full", "gate_only"])
+@pytest.mark.parametrize(
+    ("framework", "first_call", "approvals"),
+    [
+        ("langgraph:breakpoint", LOOKUP, 4),
+        ("pydantic_ai:delegate", LOOKUP, 1),
+        ("openai_agents:{}", ("ask", {"input": "Help."}, "ok"), 1),
+    ],
+)
+def test_breakpoints_and_delegates_are_told_once(watched, model_port, framework, first_call, approvals, mode):
+    watched.answers(approve)
+    own = counted(start("traced_agent", framework.format(model_port), watched.id, mode))
+
+    assert sorted(call for call in watched.calls() if call[0] != "after:tools") == [first_call, refund(120, "ok")]
+    assert (outcomes(watched), watched.findings()) == (["succeeded"] * approvals, [])
+    assert any("span" in event["data"] for event in watched.events("model.responded"))
+    assert watched.view()["usage"]["input_tokens"] == own["tokens"]
+
+
+@pytest.mark.parametrize("first", ["logs", "spans"])
+def test_content_in_log_records_joins_its_span(watched, model_port, first):
+    before = run_ids(watched.console)
+    watched.answers(edit(amount=60))
+    assert start("logged_agent", watched.id, model_port, first).wait(120) == 0
 
     view = watched.view()
     assert [(message["role"], message["content"]) for message in view["messages"]] == [

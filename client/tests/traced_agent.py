@@ -1,6 +1,7 @@
 """Answers one ticket under a real instrumentation and the gate: `FRAMEWORK RUN MODE [crash]`.
 
 It prints what the framework itself counted. With `crash`, it dies once its request is waiting.
+A framework's name may end in a variant: `langgraph:breakpoint`, `pydantic_ai:delegate`, `openai_agents:MODEL_PORT`.
 """
 
 import json
@@ -19,6 +20,7 @@ from foldline_client import NotApproved, Run
 from .console import eventually
 
 framework, run_id, mode, *crash = sys.argv[1:]
+framework, _, variant = framework.partition(":")
 ran, tokens = [], []
 provider = TracerProvider()
 headers = {"Authorization": f"Bearer {os.environ['FOLDLINE_KEY']}"}
@@ -75,10 +77,19 @@ def pydantic_ai(run):
         part = ToolCallPart(*call) if call else TextPart("Done.")
         return ModelResponse([part], usage=usage, provider_response_id=f"r{len(tokens)}-{os.getpid()}")
 
+    def short_reply(messages, info):
+        tokens.append(7)
+        return ModelResponse([TextPart("Yes.")], usage=RequestUsage(input_tokens=7))
+
+    async def ask_clerk(order: str) -> str:
+        await Agent(FunctionModel(short_reply), name="clerk").run("Is it paid?")
+        return lookup(order)
+
     Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))  # Not the global provider.
     tool = gated(run) if mode == "function" else Tool(refund, requires_approval=True)
     ours = [] if mode == "function" else [Foldline(run, gate_only=mode == "gate_only")]
-    Agent(FunctionModel(reply), name="support", tools=[lookup, tool]).run_sync("Refund A.", capabilities=ours)
+    tools = [Tool(ask_clerk, name="lookup") if variant else lookup, tool]
+    Agent(FunctionModel(reply), name="support", tools=tools).run_sync("Refund A.", capabilities=ours)
 
 
 def langgraph(run):
@@ -111,9 +122,26 @@ def langgraph(run):
     if mode == "function":
         create_agent(Scripted(), [lookup, gated(run)]).invoke(question)
     else:
-        review = HumanInTheLoopMiddleware({"refund": True})
-        agent = create_agent(Scripted(), [lookup, refund], middleware=[review], checkpointer=InMemorySaver())
+        pause = {"interrupt_before": ["tools"], "interrupt_after": ["tools"]} if variant else {}
+        review = [] if variant else [HumanInTheLoopMiddleware({"refund": True})]
+        agent = create_agent(Scripted(), [lookup, refund], middleware=review, checkpointer=InMemorySaver(), **pause)
         invoke(run, agent, question, gate_only=mode == "gate_only")
+
+
+def openai_agents(run):
+    """`refund` belongs to an agent that is another's tool."""
+    from agents import Agent, OpenAIChatCompletionsModel, function_tool
+    from openai import AsyncOpenAI
+    from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
+
+    from foldline_client.adapters.openai_agents import run_agent_sync
+
+    OpenAIInstrumentor().instrument(tracer_provider=provider)
+    model = OpenAIChatCompletionsModel("m", AsyncOpenAI(base_url=f"http://127.0.0.1:{variant}", api_key="none"))
+    billing = Agent("billing", model=model, tools=[function_tool(refund, needs_approval=True)])
+    front = Agent("front", model=model, tools=[billing.as_tool("ask", "Ask billing.")])
+    result = run_agent_sync(run, front, "Refund A.", gate_only=mode == "gate_only")
+    tokens.append(result.context_wrapper.usage.input_tokens)
 
 
 def report():
@@ -130,5 +158,5 @@ def die_when_told():
 if crash:
     threading.Thread(target=die_when_told, daemon=True).start()
 with Run(run_id) as run:
-    {"pydantic_ai": pydantic_ai, "langgraph": langgraph}[framework](run)
+    {"pydantic_ai": pydantic_ai, "langgraph": langgraph, "openai_agents": openai_agents}[framework](run)
 report()

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from .. import tracing
 from ..approvals import STILL_OPEN, Approval, Request
 from ..calls import refused_call
-from ..errors import NotApproved, Stopped
+from ..errors import NotApproved, ServerError, Stopped
 from ..run import Run
 from ..values import Json, present, same, to_json
 from ..waiting import Patience
@@ -36,7 +37,8 @@ class Desk:
         """With `gate_only`, it records only the calls that are asked about, and leaves the rest to a trace."""
         self.run = run
         self.gate_only = gate_only
-        self._unrecorded: dict[str, tuple[Json, Json]] = {}
+        # The open calls of each id, innermost last, as a nested agent may use its caller's. None once recorded.
+        self._unrecorded: dict[str, list[tuple[Json, Json] | None]] = {}
         self._approvals = run.journal.link.approvals
         self._lock = threading.Lock()
         self._granted: list[tuple[Request, Approval]] = []
@@ -61,6 +63,15 @@ class Desk:
         submitted = [self._approvals.submit(request, patience) for request in requests]
         return [self._wait(request, first, patience) for request, first in zip(requests, submitted, strict=True)]
 
+    def afresh(self, request: Request) -> tuple[Request, bool]:
+        """A request under its first id that is not used up, and whether it was rejected. A rejection stands."""
+        for attempt in itertools.count(1):
+            numbered = replace(request, id=f"{request.id}-{attempt}")
+            found = self.look_up(numbered.id)
+            if not found or (found["status"] in ("pending", "approved", "rejected") and not found.get("claimed_at")):
+                break
+        return numbered, found.get("status") == "rejected"
+
     def settle(self, request: Request, answer: Approval | NotApproved, *, tool_hears: bool = False) -> Decision:
         """Claim an approval or record a rejection. With `tool_hears`, a paused tool restarts even if rejected."""
         try:
@@ -82,10 +93,28 @@ class Desk:
             self._granted.append((request, answer))
         return Decision(True, answer.args, answer.edited, answer.reason)
 
+    def look_up(self, id: str) -> Json:
+        """What the server has of a request. Empty if it was never submitted."""
+        connection = self.run.journal.link.connection
+        try:
+            return Patience(self.run.timeout).retry(lambda: connection.get(self.run.id, f"/approvals/{id}"))
+        except ServerError as error:
+            if error.status != 404:
+                raise
+            return {}
+
     def withdraw(self, request: Request) -> None:
         self._approvals.withdraw(request)
 
-    def called(self, tool: str, args: Any, call_id: str, **fields: Any) -> None:
+    def release(self, which: Callable[[Request], bool], why: str) -> None:
+        """Record that the calls of these claimed approvals, which nothing has used, did not run."""
+        with self._lock:
+            unused = [grant for grant in self._granted if which(grant[0])]
+            self._granted = [grant for grant in self._granted if not which(grant[0])]
+        for request, _ in unused:
+            self._record_rejection(request, NotApproved(why), tool_hears=False)
+
+    def called(self, tool: str, args: Any, call_id: str, namespace: str | None = None, **fields: Any) -> None:
         """Record that a call begins, under the approval that was granted for it, if any."""
         args = to_json(args)
         approval = self._take_grant(tool, args, call_id)
@@ -95,11 +124,12 @@ class Desk:
                 return
             replaced = {"ok": False, "rejected": True, "error": "The reviewer changed its arguments."}
             self.run.event("tool.result", replaced, correlation_id=call_id)
+            self._end(call_id)
         self._open[call_id] = (tool, args)
-        data = present(tool=tool, args=args, approval=approval)
-        if self.gate_only and approval is None:
-            self._unrecorded[call_id] = (data, present(**fields))
-        else:
+        data = present(tool=tool, namespace=namespace, args=args, approval=approval)
+        is_left_out = self.gate_only and approval is None
+        self._unrecorded.setdefault(call_id, []).append((data, present(**fields)) if is_left_out else None)
+        if not is_left_out:
             self.run.event("tool.called", data, correlation_id=call_id, **present(**fields))
 
     async def obey_before(self, tool: str, args: Any, call_id: str) -> None:
@@ -117,7 +147,7 @@ class Desk:
             raise
 
     def returned(self, call_id: str, result: Any = None, error: str | None = None, **fields: Any) -> None:
-        if self._unrecorded.pop(call_id, None):
+        if self._end(call_id):
             self._open.pop(call_id, None)
             return
         data: Json = {"ok": True, "result": result} if error is None else {"ok": False, "error": error}
@@ -130,9 +160,15 @@ class Desk:
     def paused(self, call_id: str) -> str:
         """Mark a call as paused for approval and return its tool. It stays open, as the framework restarts it."""
         self._paused.add(call_id)
-        if unrecorded := self._unrecorded.pop(call_id, None):
-            self.run.event("tool.called", unrecorded[0], correlation_id=call_id, **unrecorded[1])
+        self.reveal(call_id)
         return self._open[call_id][0]
+
+    def reveal(self, call_id: str) -> None:
+        """Record an open call that `gate_only` left out, now that a request comes from it."""
+        calls = self._unrecorded.get(call_id, [])
+        for data, fields in filter(None, calls):
+            self.run.event("tool.called", data, correlation_id=call_id, **fields)
+        calls[:] = [None] * len(calls)
 
     def record(self, type: str, data: Json, **fields: Any) -> None:
         """Record something that the gate does not need."""
@@ -152,6 +188,13 @@ class Desk:
         data = {"model": model, "content": content, "usage": usage, **ids}
         self.record("model.responded", data, correlation_id=call_id, **fields)
 
+    def _end(self, call_id: str) -> bool:
+        """Forget an open call, and say whether it was left out of the log."""
+        calls = self._unrecorded.pop(call_id, [None])
+        if calls[:-1]:
+            self._unrecorded[call_id] = calls[:-1]
+        return calls[-1] is not None
+
     def _wait(self, request: Request, first: Json, patience: Patience) -> Approval | NotApproved:
         try:
             if first["status"] == "pending" and not patience.left:
@@ -164,11 +207,13 @@ class Desk:
     def _record_rejection(self, request: Request, error: BaseException, tool_hears: bool) -> None:
         call_id = request.details.get("correlation_id", request.id)
         events = refused_call(request.tool or "", request.args, request.id, str(error))
+        events[0][1].update(present(namespace=request.details.get("namespace")))
         if call_id in self._paused and tool_hears:
             self._declined.add(call_id)
             return
         if call_id in self._paused:
             self._paused.remove(call_id)
+            self._end(call_id)
             events = events[1:]
         for type, data in events:
             self.run.event(type, data, correlation_id=call_id)

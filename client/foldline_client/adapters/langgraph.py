@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
-from langgraph.types import Command
+from langgraph.types import Command, GraphOutput
 
 from ..drivers import off_loop
 from ..errors import ConfigurationError
 from ..run import Run
 from ..values import Json
 from .desk import Decision, Desk
+from .langgraph_breakpoints import CONFIG_KEY, Breakpoints, nodes_to_review
 from .langgraph_interrupts import Answer, Interrupts
 from .langgraph_recorder import Recorder
 
@@ -37,16 +39,15 @@ def invoke(
 
     With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
     """
-    turn = _Turn(Desk(run, gate_only), graph, input, config, answer)
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, options)
     if graph.checkpointer:
         turn.take_up(graph.get_state(turn.config))
-    while True:
-        if turn.interrupts.pending:
-            turn.input = turn.resume()
-        for chunk in graph.stream(turn.input, turn.config, **turn.streaming, **options):
-            turn.recorder.chunk(*chunk)
-        if not turn.is_interrupted():
-            return turn.recorder.values
+    with closing(turn.breakpoints):
+        while True:
+            for chunk in graph.stream(turn.input, turn.config, **turn.streaming):
+                turn.recorder.chunk(*chunk)
+            if not turn.resume():
+                return turn.output()
 
 
 async def ainvoke(
@@ -59,47 +60,71 @@ async def ainvoke(
     gate_only: bool = False,
     **options: Any,
 ) -> Any:
-    turn = _Turn(Desk(run, gate_only), graph, input, config, answer)
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, options)
     if graph.checkpointer:
         snapshot = await graph.aget_state(turn.config)
         await off_loop(lambda: turn.take_up(snapshot))
-    while True:
-        if turn.interrupts.pending:
-            turn.input = await off_loop(turn.resume)
-        async for chunk in graph.astream(turn.input, turn.config, **turn.streaming, **options):
-            turn.recorder.chunk(*chunk)
-        if not turn.is_interrupted():
-            return turn.recorder.values
+    with closing(turn.breakpoints):
+        while True:
+            async for chunk in graph.astream(turn.input, turn.config, **turn.streaming):
+                turn.recorder.chunk(*chunk)
+            if not await off_loop(turn.resume):
+                return turn.output()
 
 
 class _Turn:
-    def __init__(self, desk: Desk, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer) -> None:
+    def __init__(
+        self, desk: Desk, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer, options: Json
+    ) -> None:
+        self._version = options.pop("version", "v1")
+        if self._version not in ("v1", "v2"):
+            raise ConfigurationError(f'version is "v1" or "v2", not {self._version!r}.')
+        if options.pop("stream_mode", "values") != "values" or options.pop("subgraphs", False):
+            raise ConfigurationError(
+                "The adapter gives a graph's final values, so it takes no stream_mode or subgraphs."
+            )
         self.input = input
         self.recorder = Recorder(desk)
-        self.interrupts = Interrupts(desk, self.recorder, answer)
-        self.streaming: Json = {"stream_mode": ["values", "tasks"], "subgraphs": True}
+        self.streaming: Json = {**options, "stream_mode": ["values", "tasks"], "subgraphs": True}
         self._graph = graph
         self._input_hash = desk.name(input)
         ours: RunnableConfig = {"callbacks": [self.recorder], "metadata": {INPUT_MARK: self._input_hash}}
         self.config = merge_configs({"configurable": {"thread_id": desk.run.id}}, config, ours)
+        self.breakpoints = Breakpoints(desk, self.recorder, self.config["configurable"]["thread_id"])
+        self.config["configurable"][CONFIG_KEY] = self.breakpoints
+        self.interrupts = Interrupts(desk, self.recorder, answer, self.breakpoints)
 
     def take_up(self, snapshot: Any) -> None:
         """Continue a thread that stopped unfinished on this same input, since an earlier start left it so."""
         self.recorder.skip_messages(snapshot.values)
-        unfinished = snapshot.next or snapshot.interrupts
+        unfinished = snapshot.next or snapshot.interrupts or nodes_to_review(snapshot.metadata)
         if unfinished and (snapshot.metadata or {}).get(INPUT_MARK) == self._input_hash:
             self.input = None
         if unfinished and self.input is None:
             self.interrupts.refuse_if_in_doubt()
 
-    def is_interrupted(self) -> bool:
+    def resume(self) -> bool:
+        """Wait for what the graph stopped at, and make the input that goes on from there. False if it has ended."""
         found = self.recorder.take_interrupts()
         if found and not self._graph.checkpointer:
             raise ConfigurationError("The graph was interrupted, but cannot resume. Compile it with a checkpointer.")
         self.interrupts.update(found)
-        return bool(found)
-
-    def resume(self) -> Command[Any]:
+        self.interrupts.update_held()
+        if not self.interrupts.is_waiting:
+            return False
         # Drop a checkpoint given for time travel: it says where to start, not where to resume.
         self.config["configurable"].pop("checkpoint_id", None)
-        return Command(resume=self.interrupts.next_answers())
+        answers = self.interrupts.next_answers()
+        self.input = Command(resume=answers) if answers else None
+        return True
+
+    def output(self) -> Any:
+        """What `graph.invoke` would give. The stream has the whole state, of which `output_schema` is a part."""
+        values, keys = self.recorder.values, self._graph.output_channels
+        is_state = isinstance(values, dict) and not isinstance(self._graph.stream_channels_asis, str)
+        if is_state and self.streaming.get("output_keys") is None:
+            values = values.get(keys) if isinstance(keys, str) else {key: values[key] for key in keys if key in values}
+        if self._version == "v1":
+            return values
+        as_schema = self._graph._output_mapper
+        return GraphOutput(as_schema(values) if as_schema and isinstance(values, dict) else values)

@@ -1,4 +1,4 @@
-"""Turns LangGraph's interrupts into requests, and decisions into the values that resume them."""
+"""Turns LangGraph's interrupts and breakpoints into requests, and decisions into the values that resume them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from ..errors import InDoubt, NotApproved
 from ..values import Json, present, to_json
 from ..waiting import Patience
 from .desk import Decision, Desk, edit_notice
-from .langgraph_recorder import Raised, Recorder
+from .langgraph_breakpoints import Breakpoints, Stop
+from .langgraph_recorder import PREFIX, Raised, Recorder
 
-PREFIX = "interrupt-"
 Answer = Callable[[Decision], Any] | None  # Makes what a plain `interrupt()` returns.
 
 
@@ -31,11 +31,17 @@ class Pause:
 
 
 class Interrupts:
-    def __init__(self, desk: Desk, recorder: Recorder, answer: Answer) -> None:
+    def __init__(self, desk: Desk, recorder: Recorder, answer: Answer, breakpoints: Breakpoints) -> None:
         self._desk = desk
         self._recorder = recorder
         self._answer = answer
+        self._breakpoints = breakpoints
         self.pending: dict[str, Pause] = {}
+        self.held: dict[str, list[tuple[Stop, Request]]] = {}
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self.pending or self.held)
 
     def update(self, found: dict[str, Raised]) -> None:
         """Replace the pending interrupts. An unanswered node runs and interrupts again, and keeps its request."""
@@ -47,6 +53,17 @@ class Interrupts:
             self.pending[id] = pause
         for pause in before.values():
             for request in pause.requests:
+                self._desk.withdraw(request)
+
+    def update_held(self) -> None:
+        """Replace the breakpoints that the graph waits at. One that it waited at before keeps its requests."""
+        before, self.held = self.held, {}
+        if held := self._breakpoints.take_held():
+            self._recorder.interrupt_running()
+        for place, stops in held.items():
+            self.held[place] = before.pop(place) if place in before else self._ask_about(stops)
+        for asked in before.values():
+            for _, request in asked:
                 self._desk.withdraw(request)
 
     def refuse_if_in_doubt(self) -> None:
@@ -62,17 +79,43 @@ class Interrupts:
     def next_answers(self) -> Json:
         """Wait until all requests of some interrupt are decided. Its branch then goes on, while the others wait."""
         gone, patience = threading.Event(), Patience()
-        waits = {id: self._wait(pause, gone) for id, pause in self.pending.items()}
+        waits = {id: self._wait(pause.requests, gone) for id, pause in self.pending.items()}
+        waits |= {place: self._wait([request for _, request in asked], gone) for place, asked in self.held.items()}
         try:
             while not wait(waits.values(), min(patience.left, 0.05)).done:
                 pass
         finally:
             decided = {id: future for id, future in waits.items() if future.done()}
             gone.set()
+        for place in [place for place in self.held if place in decided]:
+            self._pass(self.held.pop(place), decided.pop(place).result())
         return {id: self._resume_value(self.pending.pop(id), future.result()) for id, future in decided.items()}
 
-    def _wait(self, pause: Pause, gone: threading.Event) -> Future[list[Approval | NotApproved]]:
-        return in_thread(lambda: self._desk.answers(pause.requests), gone)
+    def _wait(self, requests: list[Request], gone: threading.Event) -> Future[list[Approval | NotApproved]]:
+        return in_thread(lambda: self._desk.answers(requests), gone)
+
+    def _ask_about(self, stops: list[Stop]) -> list[tuple[Stop, Request]]:
+        """After a rejection the step cannot run, so nobody is asked about the rest of it."""
+        found = [(stop, *self._desk.afresh(self._breakpoints.request(stop))) for stop in stops]
+        rejected = [(stop, request) for stop, request, is_rejected in found if is_rejected]
+        return rejected or [(stop, request) for stop, request, _ in found]
+
+    def _pass(self, asked: list[tuple[Stop, Request]], answers: list[Approval | NotApproved]) -> None:
+        """Claim a step's approvals. Its nodes run together, so one no raises, and leaves the thread where it is."""
+        edited = NotApproved("The request was edited, but a breakpoint takes only a yes or a no.", "mismatch")
+        answers = [edited if isinstance(answer, Approval) and answer.edited else answer for answer in answers]
+        refusals = [answer for answer in answers if isinstance(answer, NotApproved)]
+        for (stop, request), answer in zip(asked, answers, strict=True):
+            if refusals and isinstance(answer, Approval):
+                self._desk.withdraw(request)
+            elif (decision := self._desk.settle(request, answer)).approved:
+                self._breakpoints.grant(stop, request)
+            elif not refusals:
+                refusals.append(NotApproved(decision.reason, "unclaimed"))
+        if any(refusal.status == "rejected" for refusal in refusals):
+            self._desk.run.obey()  # The reviewer may have halted the run too.
+        if refusals:
+            raise refusals[0]
 
     def _read(self, id: str, raised: Raised) -> Pause:
         def request(index: int, tool: str, args: Any, summary: Any, call_id: str | None = None) -> Request:

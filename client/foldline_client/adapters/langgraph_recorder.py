@@ -15,6 +15,7 @@ from ..approvals import Request
 from ..values import Json, describe, present
 from .desk import Desk
 
+PREFIX = "interrupt-"  # Of the ids of a graph's requests.
 ROLES = {"human": "user", "system": "system"}
 
 
@@ -40,7 +41,8 @@ class Recorder(BaseCallbackHandler):
         self._recorded_messages: set[str | None] = set()
         self._interrupts: dict[str, Raised] = {}
         self._raised_in: dict[str, tuple[str, str]] = {}
-        self._actions: dict[str, list[str]] = {}
+        self._actions: dict[str, list[str]] = {}  # Calls that end with a node, by its name or its task's id.
+        self._running: dict[str, tuple[tuple[str, ...], str]] = {}
 
     # The stream
 
@@ -48,6 +50,7 @@ class Recorder(BaseCallbackHandler):
         if mode == "values" and not namespace:
             self._record_state(payload)
         elif mode == "tasks" and "input" in payload:
+            self._running[payload["id"]] = (namespace, payload["name"])
             self._desk.record("step.started", {"name": payload["name"]}, **_task_fields(namespace, payload))
         elif mode == "tasks":
             self._finish_task(namespace, payload)
@@ -65,6 +68,15 @@ class Recorder(BaseCallbackHandler):
         self._desk.called(request.tool or node, args, request.id, actor=node)
         self._actions.setdefault(node, []).append(request.id)
 
+    def end_with_task(self, task_id: str, call_id: str) -> None:
+        self._actions.setdefault(task_id, []).append(call_id)
+
+    def interrupt_running(self) -> None:
+        """End the nodes whose subgraph stopped at a breakpoint. The stream reports no end for them."""
+        for id, (namespace, name) in reversed(list(self._running.items())):
+            task: Json = {"id": id, "name": name, "error": None, "result": None, "interrupts": []}
+            self._finish_task(namespace, task, is_held=True)
+
     def _record_state(self, values: Any) -> None:
         if isinstance(values, dict) and "__interrupt__" in values:
             return
@@ -79,18 +91,19 @@ class Recorder(BaseCallbackHandler):
         self._run.journal.set_state(values, **present(actor=writers or None, step=writers or None))
         self._writers.clear()
 
-    def _finish_task(self, namespace: tuple[str, ...], task: Json) -> None:
+    def _finish_task(self, namespace: tuple[str, ...], task: Json, is_held: bool = False) -> None:
+        self._running.pop(task["id"], None)
         name, error = task["name"], task["error"] and describe(task["error"])
         for interrupt in task["interrupts"]:
             # A subgraph's interrupt comes up through each enclosing node; the first to report it raised it.
             where, call_id = self._raised_in.get(interrupt["id"], (name, None))
             raised = Raised(where, interrupt["value"], interrupt.get("response_schema"), call_id)
             self._interrupts.setdefault(interrupt["id"], raised)
-        for call_id in self._actions.pop(name, []):
+        for call_id in self._actions.pop(name, []) + self._actions.pop(task["id"], []):
             self._desk.returned(call_id, task["result"], error, actor=name)
         if task["result"] and not namespace:
             self._writers.append(name)
-        data = present(name=name, ok=not error, error=error, interrupted=bool(task["interrupts"]) or None)
+        data = present(name=name, ok=not error, error=error, interrupted=bool(task["interrupts"]) or is_held or None)
         self._desk.record("step.finished", data, **_task_fields(namespace, task))
 
     # Callbacks

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from agents import Agent, ItemHelpers, ModelResponse, RunHooks, Runner, RunResult, RunState, Tool, ToolApprovalItem
-from agents.run_context import RunContextWrapper
+from agents import Agent, Runner, RunResult, RunState, ToolApprovalItem
 
 from ..approvals import Approval, Request
 from ..drivers import off_loop
-from ..errors import NotApproved
+from ..errors import InDoubt, NotApproved
 from ..run import Run
 from ..values import same, to_json
-from .desk import Decision, Desk, edit_notice, parsed_args
-
-# The text that the SDK gives the model and the hooks in place of a tool's exception.
-TOOL_FAILED = "An error occurred while running the tool"
+from .desk import Decision, Desk, edit_notice
+from .openai_calls import paused_call
+from .openai_recorder import Recorder, Recording
 
 
 async def run_agent(
@@ -36,22 +34,31 @@ async def run_agent(
     With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
     """
     desk, saved = Desk(run, gate_only), Path(state_file) if state_file else None
-    reviews = _Reviews(desk)
-    hooks = _Recorder(desk, options.pop("hooks", None) or RunHooks())
+    recording = Recording(desk)
+    reviews = _Reviews(recording)
+    hooks = Recorder(recording, options.pop("hooks", None))
     if saved and saved.exists():
         input = await RunState.from_string(agent, saved.read_text("utf-8"), context_override=options.get("context"))
-    elif not isinstance(input, RunState):
+    if isinstance(input, RunState):
+        recording.take_up(input)
+        await off_loop(functools.partial(reviews.retire_bare_requests, input))
+    else:
         _record_input(desk, input)
-    while True:
-        if isinstance(input, RunState):
-            await reviews.answer(input)
-            options.pop("context", None)  # The state carries it, along with the answers.
-        result = await Runner.run(agent, input, hooks=hooks, **options)
-        if not result.interruptions:
-            break
-        input = result.to_state()
-        if saved:
-            _save(saved, input.to_string())
+    with recording.active():
+        while True:
+            if isinstance(input, RunState):
+                await reviews.answer(input)
+                options.pop("context", None)  # The state carries it, along with the answers.
+            result = await Runner.run(agent, input, hooks=hooks, **options)
+            if recording.stopped:
+                raise recording.stopped
+            if not result.interruptions:
+                break
+            for call_id, _ in recording.delegations:
+                desk.reveal(call_id)  # A restart sees only its end, and must find its start in the log.
+            input = result.to_state()
+            if saved:
+                _save(saved, input.to_string())
     await off_loop(reviews.withdraw_unused)
     if saved:
         saved.unlink(missing_ok=True)
@@ -69,8 +76,9 @@ class _Reviews:
     the new arguments, and a next call with exactly those runs under the approval already given.
     """
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._desk = recording.desk
         self._edits: list[tuple[Request, Approval]] = []
 
     async def answer(self, state: RunState[Any]) -> None:
@@ -85,10 +93,20 @@ class _Reviews:
         for request, _ in self._edits:
             self._desk.withdraw(request)
 
+    def retire_bare_requests(self, state: RunState[Any]) -> None:
+        """Withdraw what an earlier release asked without the tool's namespace, and raise if it acted on that."""
+        for call in map(paused_call, state.get_interruptions()):
+            if call.namespace:
+                bare = Request(call.name, id=f"call-{self._desk.name(call.name, call.args, call.id)}-1")
+                if self._desk.look_up(bare.id).get("claimed_at"):
+                    raise InDoubt(f"{call.tool} was not run: approval {bare.id} was used, so it may have run already.")
+                self._desk.withdraw(bare)
+
     def _decide(self, items: list[ToolApprovalItem]) -> list[Decision]:
+        calls = [self._recording.apart(paused_call(item), item.agent.name) for item in items]
         requests = [
-            self._desk.request(item.name or "tool", _args(item), item.call_id or "", actor=item.agent.name)
-            for item in items
+            self._desk.request(call.tool, call.args, call.id, namespace=call.namespace, actor=item.agent.name)
+            for item, call in zip(items, calls, strict=True)
         ]
         edits = [self._take_edit(request) for request in requests]
         answers = iter(self._desk.answers([request for request, edit in zip(requests, edits, strict=True) if not edit]))
@@ -109,68 +127,6 @@ class _Reviews:
                 self._edits.remove(edit)
                 return edit
         return None
-
-
-class _Recorder(RunHooks[Any]):
-    """Records each callback, then passes it on to the caller's own hooks."""
-
-    def __init__(self, desk: Desk, inner: RunHooks[Any]) -> None:
-        self._desk = desk
-        self._inner = inner
-        self._model_call = ""
-
-    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
-        await self._inner.on_agent_start(context, agent)
-
-    async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
-        await self._inner.on_agent_end(context, agent, output)
-
-    async def on_handoff(self, context: RunContextWrapper[Any], from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
-        self._desk.record("handoff", {"from": from_agent.name, "to": to_agent.name}, actor=from_agent.name)
-        await self._inner.on_handoff(context, from_agent, to_agent)
-
-    async def on_llm_start(
-        self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
-    ) -> None:
-        await self._desk.run.aobey()
-        self._model_call = uuid4().hex
-        self._desk.model_asked(_model_name(agent), self._model_call, actor=agent.name)
-        await self._inner.on_llm_start(context, agent, system_prompt, input_items)
-
-    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
-        text = "".join(ItemHelpers.extract_text(item) or "" for item in response.output)
-        usage = {"input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
-        self._desk.model_answered(
-            _model_name(agent), self._model_call, text, usage, response.response_id, actor=agent.name
-        )
-        await self._inner.on_llm_end(context, agent, response)
-
-    async def on_tool_start(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool) -> None:
-        args = parsed_args(getattr(context, "tool_arguments", None))
-        await self._desk.obey_before(tool.name, args, _call_id(context, tool))
-        self._desk.called(tool.name, args, _call_id(context, tool), actor=agent.name)
-        await self._inner.on_tool_start(context, agent, tool)
-
-    async def on_tool_end(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool, result: object) -> None:
-        error = result if isinstance(result, str) and result.startswith(TOOL_FAILED) else None
-        self._desk.returned(_call_id(context, tool), result, error, actor=agent.name)
-        await self._inner.on_tool_end(context, agent, tool, result)
-
-
-def _args(item: ToolApprovalItem) -> Any:
-    if item.arguments is not None:
-        return parsed_args(item.arguments)
-    # A shell or patch call has no `arguments`: what it will do is in the item itself.
-    return {name: value for name, value in to_json(item.raw_item).items() if name not in ("id", "call_id", "status")}
-
-
-def _call_id(context: RunContextWrapper[Any], tool: Tool) -> str:
-    return str(getattr(context, "tool_call_id", tool.name))
-
-
-def _model_name(agent: Agent[Any]) -> str:
-    model = agent.model or "default"
-    return model if isinstance(model, str) else str(getattr(model, "model", type(model).__name__))
 
 
 def _record_input(desk: Desk, input: Any) -> None:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from pydantic_ai import (
+    Agent,
     ApprovalRequired,
     CallDeferred,
     DeferredToolRequests,
@@ -24,33 +29,24 @@ from ..drivers import off_loop
 from ..run import Run
 from ..values import describe
 from .desk import Decision, Desk
+from .pydantic_content import described
+
+_delegating: ContextVar[Desk | None] = ContextVar("foldline_delegating", default=None)
 
 
-@dataclass
-class Foldline(AbstractCapability[Any]):
-    """Records and gates a run. Pass it as `agent.run(prompt, capabilities=[Foldline(run)])`.
+class _Recorder(AbstractCapability[Any]):
+    """Records an agent's model and tool calls, and obeys the console before each."""
 
-    With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
-    """
-
-    run: Run
-    gate_only: bool = False
-
-    def __post_init__(self) -> None:
-        self._desk = Desk(self.run, self.gate_only)
+    _desk: Desk
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
         return None
 
-    async def before_run(self, ctx: RunContext[Any]) -> None:
-        if ctx.prompt is not None:
-            self._desk.message("user", ctx.prompt)
-
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
-        await self.run.aobey()
+        await self._desk.run.aobey()
         call_id, model = uuid4().hex, request_context.model.model_name
         self._desk.model_asked(model, call_id, actor=_actor(ctx))
         response: ModelResponse = await handler(request_context)
@@ -67,9 +63,10 @@ class Foldline(AbstractCapability[Any]):
         await self._desk.obey_before(call.tool_name, call.args_as_dict(), call_id)
         self._desk.called(call.tool_name, call.args_as_dict(), call_id, actor=actor)
         try:
-            result = await handler(args)
+            with self._following_delegates():
+                result = await handler(args)
         except ApprovalRequired:
-            self._desk.paused(call_id)
+            self._asked_for_approval(call_id, actor)
             raise
         except CallDeferred:
             self._desk.returned(call_id, "Deferred, to run outside the agent.", actor=actor)
@@ -77,8 +74,64 @@ class Foldline(AbstractCapability[Any]):
         except Exception as error:
             self._desk.returned(call_id, error=describe(error), actor=actor)
             raise
-        self._desk.returned(call_id, result, actor=actor)
+        self._desk.returned(call_id, described(result), actor=actor)
         return result
+
+    async def wrap_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any) -> Any:
+        with self._following_delegates():  # An output function may hand over to another agent.
+            return await handler(output)
+
+    def _asked_for_approval(self, call_id: str, actor: str | None) -> None:
+        self._desk.paused(call_id)
+
+    @contextlib.contextmanager
+    def _following_delegates(self) -> Iterator[None]:
+        _patch_agent()
+        token = _delegating.set(self._desk)
+        try:
+            yield
+        finally:
+            _delegating.reset(token)
+
+
+class _Delegated(_Recorder):
+    """For an agent that a tool runs. Its approvals are left to that tool, unless it has a `Foldline` of its own."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = Desk(desk.run, desk.gate_only)
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        if _has_foldline(ctx):
+            return cast("ModelResponse", await handler(request_context))
+        return await super().wrap_model_request(ctx, request_context=request_context, handler=handler)
+
+    async def wrap_tool_execute(self, ctx: RunContext[Any], *, args: Any, handler: Any, **call: Any) -> Any:
+        if _has_foldline(ctx):
+            return await handler(args)
+        return await super().wrap_tool_execute(ctx, args=args, handler=handler, **call)
+
+    def _asked_for_approval(self, call_id: str, actor: str | None) -> None:
+        self._desk.returned(call_id, "Deferred, for the calling agent's tool to approve.", actor=actor)
+
+
+@dataclass
+class Foldline(_Recorder):
+    """Records and gates a run. Pass it as `agent.run(prompt, capabilities=[Foldline(run)])`.
+
+    With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
+    """
+
+    run: Run
+    gate_only: bool = False
+
+    def __post_init__(self) -> None:
+        self._desk = Desk(self.run, self.gate_only)
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        if ctx.prompt is not None:
+            self._desk.message("user", described(ctx.prompt))
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -88,6 +141,29 @@ class Foldline(AbstractCapability[Any]):
         decisions = await off_loop(lambda: list(map(self._desk.settle, asks, self._desk.answers(asks))))
         answers = {call.tool_call_id: _answer(decision) for call, decision in zip(calls, decisions, strict=True)}
         return requests.build_results(approvals=answers) if answers else None
+
+
+@functools.cache
+def _patch_agent() -> None:
+    """Record each agent that runs inside a recorded one. It inherits none of its caller's capabilities (2.82)."""
+    agent_class: Any = Agent
+    start = agent_class.iter
+
+    @functools.wraps(start)
+    def starting(agent: Any, *args: Any, **options: Any) -> Any:
+        if desk := _delegating.get():
+            options["capabilities"] = [*(options.get("capabilities") or ()), _Delegated(desk)]
+        return start(agent, *args, **options)
+
+    agent_class.iter = starting
+
+
+def _has_foldline(ctx: RunContext[Any]) -> bool:
+    """Only the run knows, since a capability may come from the agent, the call or a function."""
+    found: list[object] = []
+    if ctx.root_capability:
+        ctx.root_capability.apply(found.append)
+    return any(isinstance(each, Foldline) for each in found)
 
 
 def _answer(decision: Decision) -> ToolApproved | ToolDenied:

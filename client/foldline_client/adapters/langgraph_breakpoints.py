@@ -1,0 +1,221 @@
+"""Stops a graph at its static breakpoints until they are approved, by patching LangGraph's loop.
+
+Without the patch, any resume passes a breakpoint, and nothing outside the loop says which one a subgraph stopped at.
+So the check is made before every step, resumed or not. Read against LangGraph 1.3.6.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.channels import UntrackedValue
+from langgraph.constants import TAG_HIDDEN
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel._io import read_channels
+from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel.protocol import StreamProtocol
+
+from ..approvals import Request
+from ..errors import ConfigurationError
+from ..values import Json, present, to_json
+from .desk import Desk
+from .langgraph_recorder import PREFIX, Recorder
+
+CONFIG_KEY = "__foldline_breakpoints"
+# A checkpoint's metadata names the breakpoints that hold there, so a restart finds them even if it is not given them.
+_MARK = "foldline_breakpoints"
+Nodes = str | Sequence[str]  # Their names, or "*".
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One thing to approve before a step: a node, a call of a `ToolNode`, or going on after a node."""
+
+    key: str
+    tool: str
+    args: Any
+    node: str
+    summary: str | None = None
+    task_id: str | None = None
+    call_id: str | None = None
+
+
+class Breakpoints:
+    """The breakpoints of one `invoke`. A grant is never saved in the thread, so no later `invoke` can use it."""
+
+    def __init__(self, desk: Desk, recorder: Recorder, thread_id: object) -> None:
+        _patch_loop()
+        self.thread_id = str(thread_id)
+        self._desk = desk
+        self._recorder = recorder
+        self._held: dict[str, list[Stop]] = {}
+        self._granted: dict[str, Request] = {}
+        self._passed: set[str] = set()
+
+    def take_held(self) -> dict[str, list[Stop]]:
+        """What each stopped graph or subgraph is waiting for."""
+        held, self._held = self._held, {}
+        return held
+
+    def request(self, stop: Stop) -> Request:
+        details = present(summary=stop.summary, actor=stop.node, correlation_id=stop.call_id)
+        return Request(stop.tool, stop.args, f"{PREFIX}{self._desk.name(stop.key, stop.tool, stop.args)}", details)
+
+    def grant(self, stop: Stop, request: Request) -> None:
+        self._granted[stop.key] = request
+
+    def close(self) -> None:
+        """Record that the claimed approvals which nothing used did not run."""
+        self._desk.release(lambda request: request in self._granted.values(), "The graph stopped before it.")
+
+    def may_pass(self, place: str, stops: list[Stop]) -> bool:
+        if waiting := [stop for stop in stops if stop.key not in self._granted]:
+            self._held[place] = waiting
+            return False
+        for stop in stops:
+            if stop.key not in self._passed and stop.call_id is None:  # A tool's own callback records its call.
+                request = self._granted[stop.key]
+                self._desk.called(stop.tool, stop.args, request.id, actor=stop.node)
+                if stop.task_id:
+                    self._recorder.end_with_task(stop.task_id, request.id)
+                else:
+                    self._desk.returned(request.id, actor=stop.node)
+            self._passed.add(stop.key)
+        return True
+
+
+def nodes_to_review(metadata: Mapping[str, Any] | None) -> list[str]:
+    """The `interrupt_after` nodes that ran just before a checkpoint."""
+    return list(_mark_of(metadata or {}).get("ran", ()))
+
+
+def _mark_of(metadata: Mapping[str, Any]) -> Json:
+    return dict(json.loads(metadata.get(_MARK, "{}")))
+
+
+@functools.cache
+def _patch_loop() -> None:
+    loop_class: Any = PregelLoop
+    tick, put_checkpoint = loop_class.tick, loop_class._put_checkpoint
+
+    @functools.wraps(tick)
+    def checked_tick(loop: Any) -> Any:
+        if not (breakpoints := _breakpoints_of(loop)):
+            return tick(loop)
+        # LangGraph's own check is turned off. Its events are kept back, since they say that the tasks have started.
+        kept = loop.interrupt_before, loop.stream
+        events: list[Any] = []
+        _after_nodes(loop)
+        loop.interrupt_before, loop.stream = (), loop.stream and StreamProtocol(events.append, loop.stream.modes)
+        try:
+            goes_on = tick(loop)
+        finally:
+            loop.interrupt_before, loop.stream = kept
+        if goes_on or loop.status == "done":
+            _check(loop, breakpoints)
+        for event in events:
+            loop.stream(event)
+        return goes_on
+
+    @functools.wraps(put_checkpoint)
+    def marked_put(loop: Any, metadata: Json) -> None:
+        # On its way out, the loop saves its last checkpoint again.
+        if metadata is not loop.checkpoint_metadata and _breakpoints_of(loop):
+            mark = _new_mark(loop, metadata["source"])
+            if mark["before"] or mark["ran"] or _after_nodes(loop):
+                metadata[_MARK] = json.dumps(mark)
+        put_checkpoint(loop, metadata)
+
+    loop_class.tick, loop_class._put_checkpoint = checked_tick, marked_put
+
+
+def _breakpoints_of(loop: Any) -> Breakpoints | None:
+    """A graph that a node runs on a thread of its own returns to that node, so the node must resume it."""
+    configurable = loop.config.get("configurable", {})
+    ours: Breakpoints | None = configurable.get(CONFIG_KEY)
+    return ours if ours and (loop.is_nested or str(configurable.get("thread_id")) == ours.thread_id) else None
+
+
+def _after_nodes(loop: Any) -> Nodes:
+    """Take `interrupt_after` away from the loop. It is checked before the next step instead."""
+    if loop.interrupt_after:
+        loop.foldline_after, loop.interrupt_after = loop.interrupt_after, ()
+    return getattr(loop, "foldline_after", ())
+
+
+def _new_mark(loop: Any, source: str) -> Json:
+    if source == "fork":
+        before = _mark_of(loop.checkpoint_metadata).get("before")
+        return {"before": before or loop.interrupt_before, "ran": _just_ran(loop)}
+    ran = [task.name for task in loop.tasks.values() if _is_among(task, _after_nodes(loop))] if source == "loop" else []
+    return {"before": loop.interrupt_before, "ran": sorted(set(ran))}
+
+
+def _just_ran(loop: Any) -> list[str]:
+    if _MARK in loop.checkpoint_metadata or loop.checkpoint_metadata.get("source") == "input":
+        return nodes_to_review(loop.checkpoint_metadata)
+    # Something else saved this checkpoint, so any node that has run on the thread may have been the last.
+    after, seen = _after_nodes(loop), loop.checkpoint["versions_seen"]
+    return sorted(name for name in seen if (not name.startswith("__") if after == "*" else name in after))
+
+
+def _is_among(task: Any, nodes: Nodes) -> bool:
+    return TAG_HIDDEN not in (task.config.get("tags") or ()) if nodes == "*" else task.name in nodes
+
+
+def _check(loop: Any, breakpoints: Breakpoints) -> None:
+    place = "|".join((*loop.checkpoint_ns, loop.checkpoint["id"]))
+    if not (stops := list(_stops(loop, place))):
+        return
+    if loop.checkpointer is None:
+        raise ConfigurationError(
+            f"The graph has a breakpoint at {stops[0].node}, but cannot resume. Compile it with a checkpointer."
+        )
+    if not breakpoints.may_pass(place, stops):
+        loop.status = "interrupt_before" if stops[-1].task_id else "interrupt_after"
+        raise GraphInterrupt
+    if not loop.tasks:  # No next step will save a checkpoint, and the thread must not look as if it still waits.
+        loop._put_checkpoint({"source": "loop"})
+
+
+def _stops(loop: Any, place: str) -> Iterator[Stop]:
+    tasks = [task for task in loop.tasks.values() if not task.writes]  # The others have run.
+    for node in _just_ran(loop):
+        following = ", ".join(dict.fromkeys(task.name for task in tasks))
+        summary = f"{node} has run. Approve to {f'go on to {following}' if following else 'finish'}."
+        state = _as_args(loop, read_channels(loop.channels, loop.stream_keys))
+        yield Stop(f"{place}|{node}", f"after:{node}", state, node, summary)
+    marked = _mark_of(loop.checkpoint_metadata).get("before", ())
+    for task in tasks:
+        if not (_is_among(task, loop.interrupt_before) or _is_among(task, marked)):
+            continue
+        calls = _tool_calls(loop, task)
+        for index, call in enumerate(calls):
+            yield Stop(f"{task.id}|{index}", call["name"], to_json(call["args"]), task.name, None, task.id, call["id"])
+        if not calls:
+            summary = f"Run the node {task.name} with this input."
+            yield Stop(task.id, task.name, _as_args(loop, task.input), task.name, summary, task.id)
+
+
+def _tool_calls(loop: Any, task: Any) -> list[Any]:
+    """The calls that a `ToolNode` is about to make: they, and not the node, are what a policy's rules name."""
+    node = getattr(loop.nodes.get(task.name), "bound", None)
+    try:
+        calls = node._parse_input(task.input)[0] if isinstance(node, ToolNode) else []
+    except (ValueError, IndexError):
+        return []
+    return calls if all(call.get("id") for call in calls) else []
+
+
+def _as_args(loop: Any, value: Any) -> Json:
+    """A state less what a checkpoint does not keep, which would make the request differ after a restart."""
+    args = to_json(value)
+    if not isinstance(args, dict):
+        return {"input": args}
+    unsaved = {*loop.managed, *(name for name, spec in loop.specs.items() if isinstance(spec, UntrackedValue))}
+    return {name: item for name, item in args.items() if name not in unsaved}
