@@ -29,6 +29,13 @@ def count_request(status: int, seconds: float) -> None:
     _seconds.observe(seconds)
 
 
+def stuck_workers() -> list[str]:
+    """The workers of `serve --workers` that have a stuck job. A probe reaches one of them, which answers for all."""
+    families = () if of_server is REGISTRY else of_server.collect()
+    samples = (sample for family in families if family.name == "foldline_stuck_jobs" for sample in family.samples)
+    return [f"worker {sample.labels['worker']}" for sample in samples if sample.value]
+
+
 class _ProjectFigures:
     def __init__(self, project: Project) -> None:
         self.project = project

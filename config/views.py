@@ -11,7 +11,7 @@ from django_htmx.middleware import HtmxDetails
 from accounts.access import Principal, projects_of
 from accounts.decorators import page
 from accounts.models import Project, User
-from config import host_checks, jobs
+from config import host_checks, jobs, metrics
 from config.middleware import explain
 from runs.core.problems import Problem, forbidden, not_found, unavailable
 from runs.store.database import is_outage
@@ -31,7 +31,7 @@ def home(request: HttpRequest) -> HttpResponse:
 @require_safe
 def health(request: HttpRequest) -> HttpResponse:
     Project.objects.exists()  # Raises if the database is not available.
-    if stuck := jobs.stuck():
+    if stuck := jobs.stuck() or metrics.stuck_workers():
         raise Problem("job_stuck", f"Background work is stuck: {', '.join(stuck)}. Restart this server.", status=503)
     return reply({"status": "ok"})
 

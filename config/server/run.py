@@ -22,7 +22,7 @@ def serve(application: Application, host: str, port: int, on_ready: Callable[[st
         port = probe.getsockname()[1]
     host_checks.allow_listening_host(host, port)
     server_address.remember(settings.FOLDLINE_URL)
-    _warm_up()
+    _warm_up(servers=1)
 
     def ready() -> None:
         jobs.start()
@@ -37,12 +37,12 @@ def serve(application: Application, host: str, port: int, on_ready: Callable[[st
 def serve_as_worker(application: Application, host: str, port: int, assignment: Assignment) -> None:
     """Serve the connections that the supervisor hands over, until it stops or dies."""
     host_checks.allow_listening_host(host, port)
-    _warm_up()
+    _warm_up(servers=len(assignment.metric_files))
     metrics.of_server = all_workers = AllWorkers(assignment.number, assignment.metric_files)
     all_workers.start()
     WorkerServer(application, assignment.channel, jobs.start).run()
 
 
-def _warm_up() -> None:
+def _warm_up(servers: int) -> None:
     get_resolver().check()  # Imports the views now, and not during the first request.
-    tuning.tune_server()
+    tuning.tune_server(servers)

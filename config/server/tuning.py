@@ -14,15 +14,20 @@ def tune_command() -> None:
     gc.set_threshold(15_000, 10, 10)
 
 
-def tune_server() -> None:
-    """Call this once everything is imported."""
+def tune_server(servers: int) -> None:
+    """Call this once everything is imported. `servers` is how many server processes share the machine's cores."""
     # Beside a busy thread, a request waits one interval after each query. With the default of 5 ms, a read during
     # batched appends took 100 ms and not 70 at the 95th percentile.
     sys.setswitchinterval(0.0005)
     # Imported objects are never freed, and scanning them makes a full collection pause for 100 to 175 ms, not 50.
     gc.freeze()
     raise_open_file_limit()
-    pool.most = min((os.cpu_count() or 1) - 1, 4)  # One for each thread of bulk work, if there are cores for them.
+    pool.most = most_helpers(os.cpu_count() or 1, servers)
+
+
+def most_helpers(cores: int, servers: int) -> int:
+    """How many processes may parse for one server: one for each thread of bulk work, if its share has the cores."""
+    return min(max(cores // servers - 1, 0), 4)
 
 
 def raise_open_file_limit() -> None:

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -18,7 +19,9 @@ from django.core.management import CommandError
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed
 
-from config.server import ports, supervisor
+from config import jobs, metrics
+from config.server import ports, supervisor, tuning
+from config.server.worker_metrics import AllWorkers
 from tests.support import postgres
 from tests.support.servers import Server, Site, eventually
 from tests.support.wire import GUARD, begin, follow
@@ -166,8 +169,27 @@ def test_sigterm_stops_the_parent_once_its_workers_have_ended():
     assert len([pid for pid, parent in set(processes("-A")) - before if parent == os.getpid()]) == 1  # `ps` itself
 
 
+def test_a_healthy_worker_reports_the_stuck_job_of_another(db, client, monkeypatch):
+    with tempfile.TemporaryFile() as one, tempfile.TemporaryFile() as other:
+        files = [one.fileno(), other.fileno()]
+        monkeypatch.setattr(metrics, "of_server", AllWorkers(1, files))
+        with monkeypatch.context() as in_the_other:
+            in_the_other.setattr(jobs, "stuck", lambda: ["sweep"])
+            AllWorkers(2, files).collect()
+        reply = client.get("/healthz")
+        assert (reply.status_code, "worker 2" in reply.text) == (503, True)
+
+        AllWorkers(2, files).collect()
+        assert client.get("/healthz").status_code == 200
+
+
 def test_the_pause_doubles_while_replacements_die_young():
     pauses = [0.0]
     for lifetime in (*[1] * 9, 3600):
         pauses.append(supervisor.next_pause(pauses[-1], lifetime))
     assert pauses[1:] == [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30, 0.25]
+
+
+def test_workers_share_the_cores_out_among_their_parsing_processes():
+    machines = [(1, 1), (2, 1), (2, 2), (2, 8), (8, 2), (8, 3), (64, 2)]
+    assert [tuning.most_helpers(cores, servers) for cores, servers in machines] == [0, 1, 0, 0, 3, 1, 4]
