@@ -138,6 +138,11 @@ class Card:
         return self.who.by in self.approval.votes
 
     @property
+    def personal(self) -> tuple[str, bool]:
+        """All that depends on who looks. People for whom it is equal are sent one rendering."""
+        return self.blocked_reason, self.has_voted
+
+    @property
     def can_batch(self) -> bool:
         return self.can_decide and self.approval.terms.risk != "high"
 

@@ -93,13 +93,18 @@ def _first_awaiting(who: Principal, rows: QuerySet[ApprovalRow], most: int) -> l
     return list(islice((row for row in rows.iterator(most) if awaits(who, row.approval)), most))
 
 
+def place_of(cursor: str) -> tuple[int, int]:
+    """The urgency and number of the last request on the page before."""
+    if not (place := _CURSOR.fullmatch(cursor)):
+        raise Problem("bad_parameter", "cursor must come from the link to the next page.")
+    return int(place[1]), int(place[2])
+
+
 def pending(who: Principal, filters: InboxFilters) -> InboxPage:
     """A page of pending requests: the highest risk first, then the longest wait."""
     rows = _narrowed(approvals_of(who.project, "pending"), filters).order_by("urgency", "pk")
     if filters.cursor:
-        if not (place := _CURSOR.fullmatch(filters.cursor)):
-            raise Problem("bad_parameter", "cursor must come from the link to the next page.")
-        urgency, pk = map(int, place.groups())
+        urgency, pk = place_of(filters.cursor)
         rows = rows.filter(Q(urgency__gt=urgency) | Q(urgency=urgency, pk__gt=pk))
     most = CARDS_A_PAGE + 1
     found = _first_awaiting(who, rows, most) if filters.view == "mine" else list(rows[:most])
@@ -108,6 +113,12 @@ def pending(who: Principal, filters: InboxFilters) -> InboxPage:
 
 def pending_count(project: Project) -> int:
     return ApprovalRow.objects.filter(project=project, status="pending").count()
+
+
+def newest_pending(project: Project) -> int:
+    """The number of the newest pending request, or 0."""
+    rows = ApprovalRow.objects.filter(project=project, status="pending")
+    return rows.order_by("-pk").values_list("pk", flat=True).first() or 0
 
 
 def newest_awaiting(who: Principal) -> list[ApprovalRow]:

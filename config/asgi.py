@@ -16,6 +16,7 @@ from servestatic import ServeStaticASGI
 
 from approvals.selectors import is_settled
 from config import assets, jobs
+from config.inbox_socket import InboxSocket
 from config.server.handler import PooledHandler
 from runs.live import polls, sockets
 from runs.live.threads import Receive, Scope, Send
@@ -29,6 +30,7 @@ for _folder in assets.FOLDERS:
 SOCKETS = [
     path("ws/v1/runs/<run>", sockets.RecordSocket.as_asgi()),
     path("ws/p/<project>/", sockets.PageSocket.as_asgi()),
+    path("ws/p/<project>/approvals/", InboxSocket.as_asgi()),
     re_path("", sockets.Socket.as_asgi()),
 ]
 _polls: dict[str, Any] = {

@@ -26,7 +26,7 @@ _HELD = re.compile(r"([0-9]{1,18})-([0-9a-f]+)")
 _MAX_HELD = 200
 
 
-def _filters(query: QueryDict) -> InboxFilters:
+def filters_of(query: QueryDict) -> InboxFilters:
     now = times.micros(clock.now())
     return InboxFilters(
         view=choice(query, "view", ("mine", "history")),
@@ -44,7 +44,7 @@ def _filters(query: QueryDict) -> InboxFilters:
 
 @page()
 def inbox_page(request: HttpRequest, who: Principal) -> HttpResponse:
-    filters = _filters(request.GET)
+    filters = filters_of(request.GET)
     context = {"filters": filters, "risks": RISKS, "statuses": _CLOSED, "outcomes": outcomes.CHOICES}
     if filters.view == "history":
         rows, following = inbox.history(who, filters)
@@ -65,7 +65,7 @@ def updates(request: HttpRequest, who: Principal) -> HttpResponse:
     """
     shape = choice(request.GET, "shape", ("compact", "alone"))
     held = {int(pk): version for pk, version in _HELD.findall(request.GET.get("held", ""))[-_MAX_HELD:]}
-    listed, following = inbox.InboxPage([], None) if shape == "alone" else inbox.pending(who, _filters(request.GET))
+    listed, following = inbox.InboxPage([], None) if shape == "alone" else inbox.pending(who, filters_of(request.GET))
     rows = listed + inbox.numbered(who, list(held.keys() - {row.pk for row in listed}))
     context = {
         "cards": cards_of(who, rows, held),

@@ -5,6 +5,7 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 
 from runs.live.threads import first_of, wait_for_low_priority_slot
 from runs.store import database, outages, wakeups
@@ -14,13 +15,21 @@ FALLBACK_SECONDS = 20.0  # Every 1 to 1.5 times this, a reader rereads and check
 # Every append changes the run list, so its readers are woken at most this often. With 100 pages open, waking
 # them each time makes an append take 70% more CPU.
 _RUN_LIST_SECONDS = 0.5
-# Seconds by which pages are woken after a runtime. With 100 pages open, a decision otherwise takes 35 ms and not 23.
+# Seconds between two turns after an approval changes. With 100 pages open, a decision otherwise takes 35 ms and not 23.
 _HEAD_START = 0.02
 
 
+class Turn(IntEnum):
+    """Who hears of an approval first. A turn that has no reader takes no time."""
+
+    RUNTIME = 0
+    INBOX = 1  # Its card must be read and rendered, which would compete with telling all the other pages.
+    PAGE = 2
+
+
 class Subscription:
-    def __init__(self, topics: Iterable[str], *, is_page: bool = False) -> None:
-        self.topics, self.is_page = {*topics, ACCESS}, is_page
+    def __init__(self, topics: Iterable[str], *, turn: Turn = Turn.RUNTIME) -> None:
+        self.topics, self.turn = {*topics, ACCESS}, turn
         self._pending: set[str] = set()
         self._event = asyncio.Event()
         self.loop = asyncio.get_running_loop()
@@ -67,9 +76,9 @@ stopping = threading.Event()
 
 
 @contextmanager
-def subscribe(project_id: int, *topics: str, is_page: bool = False) -> Iterator[Subscription]:
+def subscribe(project_id: int, *topics: str, turn: Turn = Turn.RUNTIME) -> Iterator[Subscription]:
     """Subscribe to topics. Do this before reading, so that no write is missed between the two."""
-    subscription = Subscription(topics, is_page=is_page)
+    subscription = Subscription(topics, turn=turn)
     keys = [(project_id, topic) for topic in subscription.topics]
     with _lock:
         for key in keys:
@@ -101,16 +110,17 @@ def _notify_from_thread(woken: set[Subscription], topics: set[str] | None) -> No
     """Make one call to the event loop for all. With 100 pages open, a call each makes an append take 25% more CPU."""
     for loop in {subscription.loop for subscription in woken}:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(_runtimes_first, [each for each in woken if each.loop is loop], topics)
+            loop.call_soon_threadsafe(_in_turns, [each for each in woken if each.loop is loop], topics)
 
 
-def _runtimes_first(woken: list[Subscription], topics: set[str] | None) -> None:
-    runtimes, pages = [each for each in woken if not each.is_page], [each for each in woken if each.is_page]
-    _notify_all(runtimes, topics)
-    if runtimes and topics and APPROVALS in topics:
-        asyncio.get_running_loop().call_later(_HEAD_START, _notify_all, pages, topics)
-    else:
-        _notify_all(pages, topics)
+def _in_turns(woken: list[Subscription], topics: set[str] | None) -> None:
+    if not topics or APPROVALS not in topics:
+        _notify_all(sorted(woken, key=lambda each: each.turn), topics)
+        return
+    first = min(each.turn for each in woken)
+    _notify_all([each for each in woken if each.turn == first], topics)
+    if later := [each for each in woken if each.turn != first]:
+        asyncio.get_running_loop().call_later(_HEAD_START, _in_turns, later, topics)
 
 
 def _notify_all(woken: list[Subscription], topics: set[str] | None) -> None:

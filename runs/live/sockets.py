@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -125,30 +126,42 @@ class RecordSocket(Socket):
         return frames, seq + len(frames) < run.last_seq
 
 
+def signed_in(session_key: str | None, project: str) -> Principal:
+    request = HttpRequest()
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+    user_id = get_user(request).pk
+    who = access.for_member(user_id, project) if user_id else None
+    if who is None:
+        raise forbidden("forbidden", "Sign in as a member of this project.")
+    return who
+
+
 class PageSocket(Socket):
     """Notifies a page which of `runs`, `run` and `approvals` to read again. The first frame names all three."""
+
+    turn = hub.Turn.PAGE
 
     def identify(self) -> Principal:
         origin = header(self.scope, b"origin") or ""
         if origin not in settings.CSRF_TRUSTED_ORIGINS and origin.partition("://")[2] != header(self.scope, b"host"):
             raise bad_origin(origin)
-        request = HttpRequest()
-        cookies = parse_cookie(header(self.scope, b"cookie") or "")
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookies.get(settings.SESSION_COOKIE_NAME))
-        user_id = get_user(request).pk
-        who = access.for_member(user_id, self.route["project"]) if user_id else None
-        if who is None:
-            raise forbidden("forbidden", "Sign in as a member of this project.")
-        return who
+        return signed_in(self.cookies.get(settings.SESSION_COOKIE_NAME), self.route["project"])
+
+    @cached_property
+    def cookies(self) -> dict[str, str]:
+        return parse_cookie(header(self.scope, b"cookie") or "")
+
+    async def frame(self, who: Principal, changed: list[str]) -> dict[str, Any]:
+        return {"changed": changed}
 
     async def follow(self, who: Principal) -> None:
         run = wakeups.run_topic(query(self.scope).get("run", ""))
         names = {wakeups.RUNS: "runs", run: "run", wakeups.APPROVALS: "approvals"}
-        with hub.subscribe(who.project.pk, *names, is_page=True) as subscription:
+        with hub.subscribe(who.project.pk, *names, turn=self.turn) as subscription:
             topics = set(names)
             while not hub.stopping.is_set():
                 if changed := [name for topic, name in names.items() if topic in topics]:
-                    await self.send(dumps({"changed": changed}).decode())
+                    await self.send(dumps(await self.frame(who, changed)).decode())
                 topics = await self.next_wakeup(subscription)
                 if wakeups.ACCESS in topics:  # A change to a member may have stopped a vote counting.
                     topics = topics | {wakeups.APPROVALS}

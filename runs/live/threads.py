@@ -1,7 +1,7 @@
 """The thread pools on which asynchronous code reaches the database, and helpers for ASGI."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -20,6 +20,7 @@ LOW_PRIORITY_THREADS = 2  # Few, since each competes with requests for the inter
 _pool = ThreadPoolExecutor(settings.FOLDLINE_THREADS, thread_name_prefix="worker")
 _low_priority_pool = ThreadPoolExecutor(LOW_PRIORITY_THREADS, thread_name_prefix="low-priority")
 _low_priority_slot = asyncio.Lock()
+_not_begun: dict[Hashable, asyncio.Future[Any]] = {}
 
 
 async def in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -34,6 +35,20 @@ async def in_low_priority_pool(work: Callable[..., Result], *arguments: Any) -> 
     `wait_for_low_priority_slot`, and 0.7 to 1.2 s without this pool as well.
     """
     return await run_on(_low_priority_pool, work, *arguments)
+
+
+async def once_for_all(work: Callable[..., Result], *arguments: Hashable) -> Result:
+    """`in_low_priority_pool`, with one call for all who ask the same before it begins. So none gets an old answer."""
+    key = (work, *arguments)
+
+    def begin() -> Result:
+        del _not_begun[key]
+        return work(*arguments)
+
+    if (call := _not_begun.get(key)) is None:
+        call = _not_begun[key] = asyncio.ensure_future(in_low_priority_pool(begin))
+    result: Result = await asyncio.shield(call)
+    return result
 
 
 async def wait_for_low_priority_slot() -> None:

@@ -2,7 +2,7 @@
 // and a form holds only a digest that the user has seen.
 
 import { draftOf } from "./drafts.js";
-import { toast } from "./page.js";
+import { toast, updateTimesAndTitle } from "./page.js";
 import { morph } from "./requests.js";
 
 const PRESENCE_MS = 5000;
@@ -14,6 +14,7 @@ const feed = document.getElementById("card-feed");
 const batch = document.getElementById("batch");
 const arrivals = document.getElementById("arrivals");
 const isCompact = list.matches(".compact");
+const dismissed = new Set();
 
 // Locks a changed card until the user acknowledges the change. Its form keeps the old digest, which the server rejects.
 function lockIfUnread(card) {
@@ -173,6 +174,19 @@ function applyUpdates(reply) {
   if (pager && freshPager) morph(pager, freshPager);
 }
 
+// `listed` is what the inbox lists now, in order, with the HTML of those that are new. A frame may be older than a
+// reply, so it never changes a card that is here. Nor does a card overtake one that the feed has yet to bring.
+function addArrivals(listed) {
+  const reply = document.createElement("template");
+  const lacking = listed.filter(({ id }) => !document.getElementById(id) && !dismissed.has(id));
+  const gap = lacking.findIndex(({ html }) => !html);
+  reply.innerHTML = lacking.slice(0, gap < 0 ? undefined : gap).map(({ html }) => html).join("");
+  withoutScrollJump(() => applyUpdates(reply.content));
+  updateTimesAndTitle();
+}
+
+document.body.addEventListener("live:arrivals", ({ detail }) => addArrivals(detail));
+
 function countSelected() {
   if (!batch) return;
   const count = list.querySelectorAll("[name=card]:checked").length;
@@ -230,6 +244,7 @@ list.addEventListener("click", (event) => {
     blockClicksBriefly();
   } else if (button?.matches("[data-dismiss]")) {
     (card.nextElementSibling ?? card.previousElementSibling)?.focus({ preventScroll: true });
+    dismissed.add(card.id);
     card.remove();
     list.hidden = !list.children.length;
     blockClicksBriefly();

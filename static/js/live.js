@@ -1,7 +1,9 @@
-// Keeps one socket to the server. A frame only names what changed: it becomes a `live:runs`, `live:run` or
+// Keeps one socket to the server. A frame names what changed: it becomes a `live:runs`, `live:run` or
 // `live:approvals` event on the body, and the parts of the page that listen for it reload themselves.
+// The inbox's frames also bring new cards, which become a `live:arrivals` event.
 
 const GAP_MS = { runs: 1000, run: 250, approvals: 100 };
+const DRAWING_MS = 50; // Reloads wait this long after a new card, so that they do not delay its drawing.
 const LONGEST_RETRY_MS = 5000;
 
 const indicator = document.getElementById("connection");
@@ -23,6 +25,12 @@ function emit(topic) {
   }, GAP_MS[topic]);
 }
 
+function receive({ changed, arrivals }) {
+  if (!arrivals) return changed.forEach(emit);
+  setTimeout(() => changed.forEach(emit), DRAWING_MS);
+  document.body.dispatchEvent(new CustomEvent("live:arrivals", { detail: arrivals }));
+}
+
 function show(state, text) {
   indicator.dataset.state = state;
   indicator.textContent = text;
@@ -36,7 +44,7 @@ function connect() {
     retryMs = 250;
     show("live", "Live");
   };
-  socket.onmessage = (frame) => JSON.parse(frame.data).changed.forEach(emit);
+  socket.onmessage = (frame) => receive(JSON.parse(frame.data));
   socket.onclose = (close) => {
     show("dropped", close.code === 4403 ? "Signed out" : "Offline, reconnecting");
     setTimeout(connect, retryMs * (0.5 + Math.random() / 2));

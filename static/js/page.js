@@ -30,7 +30,7 @@ function showTimes(selector) {
   }
 }
 
-function updateTimesAndTitle() {
+export function updateTimesAndTitle() {
   showTimes("time[datetime]:not([data-local])");
   const count = Number(document.getElementById("pending").textContent);
   document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");

@@ -112,5 +112,6 @@ PAGES = {
 SOCKETS = {
     "/ws/v1/runs/<run>": own(READERS),
     "/ws/p/<project>/": MEMBERS,
+    "/ws/p/<project>/approvals/": MEMBERS,
     "/": set(),
 }

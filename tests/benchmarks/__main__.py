@@ -8,7 +8,8 @@ PARTS = {
     part.__name__: part
     for part in (
         *(writing.start, writing.events, writing.servers, writing.workers, writing.langgraph, writing.imports),
-        *(traces.otlp, reading.depth, reading.breadth, growth.scaling, waiting.latency, crowding.crowding),
+        *(traces.otlp, reading.depth, reading.breadth, growth.scaling),
+        *(waiting.latency, waiting.inboxes, crowding.crowding),
     )
 }
 

@@ -63,13 +63,14 @@ async def wait_for_yes(server, approval):
 class PageSocket(asyncio.Protocol):
     """Puts the time into `heard` whenever it is told that the approvals have changed."""
 
-    def __init__(self, server, heard):
+    def __init__(self, server, heard, route):
         self.server, self.heard = server, heard
-        self.protocol = ClientProtocol(parse_uri(f"{server.ws_url}/ws/p/default/"), origin=server.url)
+        self.protocol = ClientProtocol(parse_uri(f"{server.ws_url}/ws/p/default/{route}"), origin=server.url)
 
     def connection_made(self, transport):
         self.transport, handshake = transport, self.protocol.connect()
-        handshake.headers["Cookie"] = f"foldline_session={self.server.site.sessions['approver']}"
+        session = self.server.site.sessions["approver"]
+        handshake.headers["Cookie"] = f"foldline_session={session}; foldline_csrf={'a' * 32}"
         self.protocol.send_request(handshake)
         transport.writelines(self.protocol.data_to_send())
 
@@ -83,11 +84,11 @@ class PageSocket(asyncio.Protocol):
 
 
 @asynccontextmanager
-async def page_sockets(server, count):
+async def page_sockets(server, count, route=""):
     """A function that gives the time at which the last of them heard of the next change."""
     loop, heard = asyncio.get_running_loop(), [asyncio.Queue() for _ in range(count)]
     opened = [
-        await loop.create_connection(lambda queue=queue: PageSocket(server, queue), "127.0.0.1", server.port)
+        await loop.create_connection(lambda queue=queue: PageSocket(server, queue, route), "127.0.0.1", server.port)
         for queue in heard
     ]
 

@@ -39,6 +39,35 @@ def latency(options):
                 importing.terminate()
 
 
+def inboxes(options):
+    """What it costs when the 100 sockets are those of inboxes, which are each sent every new card."""
+    with fresh_server() as server:
+        for pages, route in (("other pages", ""), ("inboxes", "approvals/")):
+            asyncio.run(_measure_pages(server, pages, route))
+
+
+async def _measure_pages(server, pages, route):
+    requests, decisions = [], []
+    async with (
+        asyncio.timeout(600),
+        parties.page_sockets(server, SOCKETS, route) as all_have_heard,
+        parties.Caller.connect(server, "runtime") as runtime,
+        parties.Caller.connect(server, "approver") as approver,
+    ):
+        await all_have_heard(0)
+        for number in range(CARDS):
+            began = time.time()
+            approval, poll = _waiter(server, await _ask(runtime, f"{pages[0]}{number}", "send_refund"))
+            requests.append(await all_have_heard(began) - began)
+
+            began = await _pause(0.03, 0.05)
+            await _approve(approver, approval)
+            decisions.append(await poll - began)
+            await all_have_heard(began)
+    _report(f"Request to all {SOCKETS} {pages}", requests)
+    _report(f"Decision to its runtime, with {pages}", decisions)
+
+
 def _prepare(server):
     path = server.site.folder / "policy.toml"
     path.write_text(POLICY)

@@ -1,11 +1,12 @@
 """The inbox and its dialogs in a browser, when replies come late, twice or not at all."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import HeldReplies, button, card, count_events, visit_live
+from tests.support.browser import HeldReplies, button, card, count_events, until, visit_live
 from tests.support.console import INBOX, ORDER, approval_url, current, total
 from tests.support.servers import eventually
 
@@ -111,7 +112,8 @@ def test_an_update_from_before_a_decision_does_not_undo_it(server, runtime, visi
 
 @pytest.mark.once
 def test_a_queued_update_asks_about_the_cards_that_came_while_it_waited(server, runtime, visit):
-    page = visit_live(visit, server, f"{INBOX}?run=queued")
+    runtime.append("queued", ORDER)
+    page = visit_live(visit, server, "/p/default/runs/queued/")  # Here no card comes over the socket.
     arrival, queued = HeldReplies(page, "**/updates/**"), count_events(page, "#card-feed", "htmx:config:request")
     asked = runtime.ask("queued", "a", tool="mail")
     arrival.wait_for()
@@ -124,6 +126,58 @@ def test_a_queued_update_asks_about_the_cards_that_came_while_it_waited(server, 
 
     assert re.search(r"held=\d+-", second.value.url)
     expect(page.get_by_role("article")).to_have_attribute("data-status", "approved")
+
+
+@pytest.mark.once
+def test_a_new_card_needs_no_fetch_and_disturbs_nobody(server, runtime, visit):
+    runtime.ask("pushed", "a", tool="mail", summary="First")
+    page = visit_live(visit, server, f"{INBOX}?run=pushed")
+    page.route("**/updates/**", lambda route: route.abort())
+    reason, approve = card(page, "First").get_by_label("Reason"), button(card(page, "First"), "Approve")
+    reason.press_sequentially("Half a")
+    approve.hover()
+    place = approve.bounding_box()
+
+    asked = runtime.ask("pushed", "b", tool="refund", args={"amount": 900}, summary="<b>Second</b>")
+
+    expect(page.get_by_role("article").last).to_have_accessible_name("<b>Second</b>")
+    assert card(page, "<b>Second</b>").locator("time:not([data-local])").count() == 0
+    page.keyboard.type(" thought")
+    expect(reason).to_have_value("Half a thought")
+    assert approve.bounding_box() == place
+    button(card(page, "<b>Second</b>"), "Approve").click()
+    expect(card(page, "<b>Second</b>")).to_contain_text("You have approved")
+    assert current(runtime, asked)["votes"] == ["user:approver"]
+
+
+@pytest.mark.once
+def test_a_late_frame_undoes_nothing_and_a_card_overtakes_none_that_is_missing(server, runtime, visit):
+    page, frames = visit(server, "/healthz"), []
+    page.add_init_script("addEventListener('live:arrivals', (e) => window.isDeaf && e.stopPropagation(), true)")
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda text: frames.append(json.loads(text))))
+    page.goto(f"{INBOX}?run=overtaken")
+    until(page, lambda: frames)
+    runtime.ask("overtaken", "a", tool="mail", summary="Done")
+    button(card(page, "Done"), "Approve").click()
+    expect(card(page, "Done")).to_have_attribute("data-status", "approved")
+    old = next(frame["arrivals"] for frame in frames if "arrivals" in frame)
+    again = "detail => document.body.dispatchEvent(new CustomEvent('live:arrivals', { detail }))"
+
+    page.evaluate(again, old)
+    assert card(page, "Done").get_attribute("data-status") == "approved"
+    button(page, "Dismiss").click()
+    page.evaluate(again, old)
+    assert page.get_by_role("article").count() == 0
+
+    page.route("**/updates/**", lambda route: route.abort())
+    for count, (name, is_lost) in enumerate([("Lost", True), ("Next", False)], 2):
+        page.evaluate("is => window.isDeaf = is", is_lost)
+        runtime.ask("overtaken", name, tool="mail", summary=name)
+        until(page, lambda count=count: sum("arrivals" in frame for frame in frames) == count)
+    assert page.get_by_role("article").count() == 0
+    page.unroute("**/updates/**")
+    page.locator("#card-feed").dispatch_event("live:cards")
+    expect(page.locator(".card h2")).to_have_text(["Lost", "Next"])
 
 
 @pytest.mark.once

@@ -28,6 +28,11 @@ def test_a_person_signs_in_sees_live_updates_and_downloads(proxied, visit):  # n
         targets = re.findall(r' (?:href|src|action|formaction|hx-get|hx-post)="(/[^"]*)"', page.content())
         assert targets
         assert [target for target in targets if not target.startswith("/ops/")] == []
+    page.goto("/ops/p/default/approvals/", wait_until="networkidle")
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.route("**/updates/**", lambda route: route.abort())  # So that only the socket can bring the card.
+    proxied.api().ask("refund-1", "b", tool="mail")
+    expect(page.get_by_role("link", name="mail")).to_have_attribute("href", "/ops/p/default/approvals/refund-1/b/")
     page.goto("/ops/p/default/audit/")
     assert "refund-1" in page.request.get(page.locator("a[href*='audit.csv']").first.get_attribute("href")).text()
     page.get_by_label("Sections").get_by_role("link", name="Settings").click()

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import combinations
 from types import SimpleNamespace
 
 import pytest
@@ -75,11 +76,12 @@ def test_a_write_ends_that_wait_and_is_returned_with_the_access_check():
     run_async(steps)
 
 
-def test_pages_are_held_back_only_while_a_runtime_is_answered(monkeypatch):
+@pytest.mark.parametrize(("first", "second"), list(combinations(hub.Turn, 2)))
+def test_a_reader_is_held_back_only_while_one_with_an_earlier_turn_is_answered(monkeypatch, first, second):
     monkeypatch.setattr(hub, "_HEAD_START", 3600)
 
     async def steps():
-        with hub.subscribe(1, RUN) as runtime, hub.subscribe(1, wakeups.APPROVALS, is_page=True) as page:
+        with hub.subscribe(1, RUN, turn=first) as runtime, hub.subscribe(1, wakeups.APPROVALS, turn=second) as page:
             hub.wake(1, {wakeups.run_topic("other"), wakeups.APPROVALS})
             assert await page.wait() == {wakeups.APPROVALS}
 
