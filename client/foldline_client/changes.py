@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
+import contextlib
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +19,8 @@ _MAX_BYTES = 64 << 20
 
 # The size and depth of values, by identity. Each entry holds its value, so that no id is reused.
 _Measured = dict[int, tuple[Any, int, int]]
+# An index in the old list, and the one in the new list that goes with it.
+_Shift = tuple[int, int]
 
 
 def make_patch(before: Any, after: Any, path: str = "") -> Iterator[Json]:
@@ -43,12 +48,60 @@ def _patch_list(before: list[Any], after: list[Any], path: str) -> Iterator[Json
     old, new = len(before), len(after)
     while old and new and same(before[old - 1], after[new - 1]):
         old, new = old - 1, new - 1
-    for index in range(min(old, new)):
-        yield from make_patch(before[index], after[index], f"{path}/{index}")
-    for index in reversed(range(new, old)):
-        yield {"op": "remove", "path": f"{path}/{index}"}
-    for index in range(old, new):
-        yield {"op": "add", "path": f"{path}/{index}", "value": after[index]}
+    first = 0
+    while first < min(old, new) and same(before[first], after[first]):
+        first += 1
+    before, after = before[first:old], after[first:new]
+    patch = list(_patch_items(before, after, path, first, []))
+    # An integer with too many digits cannot be written as JSON. The sender reports that.
+    with contextlib.suppress(ValueError):
+        if before and after and (shifts := _shifts(before, after)):
+            shifted = list(_patch_items(before, after, path, first, shifts))
+            patch = min(patch, shifted, key=lambda operations: len(json.dumps(operations)))
+    yield from patch
+
+
+def _patch_items(before: list[Any], after: list[Any], path: str, first: int, shifts: list[_Shift]) -> Iterator[Json]:
+    """Change items in their places, but for `shifts` and the ends. Both lists start at index `first`."""
+    old = new = 0
+    for next_old, next_new in [*shifts, (len(before), len(after))]:
+        while old < next_old and new < next_new:
+            yield from make_patch(before[old], after[new], f"{path}/{first + new}")
+            old, new = old + 1, new + 1
+        for index in reversed(range(new, new + next_old - old)):
+            yield {"op": "remove", "path": f"{path}/{first + index}"}
+        for index in range(new, next_new):
+            yield {"op": "add", "path": f"{path}/{first + index}", "value": after[index]}
+        old, new = next_old, next_new
+
+
+def _shifts(before: list[Any], after: list[Any]) -> list[_Shift]:
+    """Where the lists part and meet again, as items were removed or added. One pass, where `difflib` can be cubic."""
+    olds, news = ([json.dumps(item, sort_keys=True) for item in items] for items in (before, after))
+    in_old, in_new = _distances(olds), _distances(news)
+    shifts, old, new = [], 0, 0
+    while old < len(olds) and new < len(news):
+        removed, added = in_old(news[new], old), in_new(olds[old], new)
+        if removed and (added is None or removed <= added):
+            shifts += [(old, new), (old := old + removed, new)]
+        elif added:
+            shifts += [(old, new), (old, new := new + added)]
+        old, new = old + 1, new + 1
+    return shifts
+
+
+def _distances(items: list[str]) -> Callable[[str, int], int | None]:
+    """A function that says how far past an index an item next occurs."""
+    places = defaultdict(list)
+    for index, item in enumerate(items):
+        places[item].append(index)
+
+    def distance(item: str, start: int) -> int | None:
+        found = places[item]
+        following = bisect.bisect_left(found, start)
+        return found[following] - start if following < len(found) else None
+
+    return distance
 
 
 def apply_change(state: Any, change: Json, state_at: Callable[[int], Any]) -> Any:

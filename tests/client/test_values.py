@@ -41,6 +41,22 @@ def test_an_insert_at_the_head_of_a_long_list_is_one_operation():
     assert list(make_patch(items, ["new", *items])) == [{"op": "add", "path": "/0", "value": "new"}]
 
 
+@pytest.mark.parametrize("pinned", [0, 1])
+@pytest.mark.parametrize("shift", [1, 3])
+@pytest.mark.parametrize("period", [1000, 7], ids=["distinct", "repeating"])
+def test_a_sliding_window_sends_the_shift(pinned, shift, period):
+    items = [{"content": f"Message {n % period}"} for n in range(200 + shift)]
+    before, after = [*["system"] * pinned, *items[:200]], [*["system"] * pinned, *items[shift:]]
+    patch = list(make_patch(before, after))
+    assert (jsonpatch.apply_patch(before, patch), len(patch) <= 2 * shift) == (after, True)
+
+
+@given(st.lists(st.integers(0, 5), max_size=20), st.lists(st.integers(0, 5), max_size=20))
+def test_a_patch_turns_one_long_list_into_the_other(before, after):
+    before, after = ([str(n) * 100 for n in each] for each in (before, after))
+    assert jsonpatch.apply_patch(before, list(make_patch(before, after))) == after
+
+
 def test_true_differs_from_one():
     assert not same({"a": [1]}, {"a": [True]})
     assert same({"a": [1]}, {"a": [1.0]})
