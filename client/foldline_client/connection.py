@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import encodings.idna  # noqa: F401 - Else the first request imports it, and a fork then leaves its import lock taken.
+import functools
 import hashlib
 import hmac
 import http.client
@@ -37,6 +39,9 @@ class Connection:
             raise ConfigurationError("FOLDLINE_KEY holds no key. Make one with `foldline key add NAME`.")
         local = _host(self.url) in ("localhost", "127.0.0.1", "::1")
         self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler({} if local else None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _connection_to, (self.url, self._key)
 
     def fingerprint(self, *values: Any) -> str:
         """A stable hash of some JSON values. It is an HMAC with the key, so it reveals no secret among them."""
@@ -89,6 +94,11 @@ class Connection:
             problem = {}
         detail = problem.get("detail") or f"{self.url} answered HTTP {error.code}; check FOLDLINE_URL."
         return ServerError(str(detail), error.code, problem.get("code", ""))
+
+
+@functools.lru_cache(maxsize=16)
+def _connection_to(url: str, key: str) -> Connection:
+    return Connection(url, key)
 
 
 def checked_id(value: str, kind: str = "run") -> str:

@@ -165,6 +165,9 @@ class History:
         self._since_last_end.clear()
         return False
 
+    def has_echoes(self, resuming: bool) -> bool:
+        return any(self._recorded.values()) if resuming else bool(self._since_last_end)
+
     def changed_between(self, after: int, until: int) -> bool:
         """Whether the state changed in a way that running the program again does not repeat."""
         return bisect.bisect(self._unnumbered, until) > bisect.bisect(self._unnumbered, after)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import secrets
@@ -11,11 +12,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 
+from . import workers
 from .budget import spent_budget
 from .connection import REPLY_TIMEOUT, Connection
 from .errors import BudgetSpent, FoldlineError, StepDrift, Unrestorable
+from .held import MAY_REPEAT, NEW, WRITE, Repeats, may_repeat
 from .history import RELOADED, History
 from .link import BRIEFLY, Link
 from .outbox import new_event
@@ -56,10 +60,39 @@ class Journal:
         self._series = "" if resume else f"{secrets.token_hex(4)}-"
         self._arriving = False
         self._loaded = False
-        self._resuming = False
         self._start: Json | None = None
         self._opened = threading.Event()
+        # Until the history is loaded: what to do then with each held event, and the state as those events leave it.
         self._early: list[Callable[[], None]] = []
+        self._held_state = StateTracker()
+        self.is_worker = self._is_spawned = False
+        # Whether the same id would be given in a spawned worker, which runs the program's module again.
+        self.is_named = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._check_started()
+        link, spool = self.link, self.link.outbox.spool
+        return _joined, (self.run, link.connection, self.actor, self._resume, spool.folder, spool.start)
+
+    def become_worker(self) -> None:
+        """Go on in a forked child. What the parent holds in memory is the parent's to send."""
+        self.lock = threading.RLock()
+        if self._link:
+            self._work_for(self._link.outbox.spool.start)
+
+    def join(self, start: str | None) -> None:
+        """Record for a `with` block in another process, from a process that shares no memory with it."""
+        self._start, self._is_spawned = new_event("run.started"), True
+        self._work_for(start)
+        workers.watch_forks(self)
+
+    def _work_for(self, start: str | None) -> None:
+        if not self._opened.is_set():
+            self.state.stale = not self._held_state.is_written
+            self.state.value = self._held_state.value
+        self.is_worker, self._early, self._opened = True, [], threading.Event()
+        self._opened.set()
+        self.link.become_worker(start)
 
     @property
     def replaying(self) -> bool:
@@ -88,6 +121,10 @@ class Journal:
         scope = self.scope
         if key is not None:
             return "#" + hashlib.sha256(json.dumps(str(key)).encode()).hexdigest()[:16]
+        if scope is self.root and (self._is_spawned or self._may_join):
+            raise FoldlineError(
+                "A step or a gate in a worker needs `key=`, since it has no place in the parent's order."
+            )
         with self.lock:
             scope.count += 1
             return f"{scope.position}.{scope.count}" if scope.position else f"{self._series}{scope.count}"
@@ -97,9 +134,15 @@ class Journal:
         if self._start is not None:
             raise FoldlineError("This Run has been used. To start it again, make a new Run with the same id.")
         self._start = start
+        workers.watch_forks(self)
+        if self._link:
+            self._link.outbox.spool.take_state_changed()
         if records is None:
+            self.link.outbox.held.begin(self._resume)
+            self._hold(start)
             threading.Thread(target=self._try_loading, name="foldline-open", daemon=True).start()
         else:
+            self._early.append(lambda: self._add(start))
             self._take_history(records)
             self._release()
 
@@ -116,7 +159,14 @@ class Journal:
     def record(self, type: str, data: Json | None = None, **fields: Any) -> None:
         scope = self.scope
         event = new_event(type, data, **{"actor": self.actor, "step": scope.name, "parent_id": scope.span, **fields})
-        self._when_open(lambda: self._add(event))
+        self._check_started()
+        with self.lock:
+            if self._opened.is_set():
+                self._add(event)
+            else:
+                self._hold(event)
+        if self._link:
+            self._link.send_unspooled()
 
     def commit(self, event: Json, patience: Patience) -> None:
         self.link.commit(event, patience)
@@ -129,10 +179,22 @@ class Journal:
         event = new_event(
             "state.changed", **{"actor": self.actor, "step": scope.name, "parent_id": scope.span, **fields}
         )
-        self._when_open(lambda: self._send_change(self.state.write(value, in_step), event))
+        self._check_started()
+        with self.lock:
+            if self.is_worker:  # It cannot know what the others wrote, so it sends the whole state.
+                self._add({**event, "change": {"snapshot": value}})
+                self.state.value, self.state.from_log, self.state.stale = value, False, False
+            elif self._opened.is_set():
+                self._notice_workers()
+                self._send_change(self.state.write(value, in_step), event)
+            else:
+                self._hold_write(event, value, in_step)
+        if self._link:
+            self._link.send_unspooled()
 
     def get_state(self, patience: Patience) -> Any:
         self.ready(None)
+        self._notice_workers()
         if self.state.stale and self.state.live:
             self.state.stale = False
             try:
@@ -143,7 +205,8 @@ class Journal:
             with self.lock:
                 self.state.adopt(value)
             # Record the reload, so that a resume shows the program this change at the same point.
-            self.record(RELOADED)
+            if not self.is_worker:
+                self.record(RELOADED)
         if self.state.from_log and holds_mask(self.state.value):
             raise Unrestorable(
                 "The state was read back from the log, where a secret in it is masked. "
@@ -152,7 +215,13 @@ class Journal:
         return to_json(self.state.value)
 
     def checkpoint(self, label: str | None) -> None:
-        self._when_open(self.state.keep_checkpoint)
+        self._check_started()
+        with self.lock:
+            if self._opened.is_set():
+                self._notice_workers()
+                self.state.keep_checkpoint()
+            else:
+                self._early.append(self.state.keep_checkpoint)
         self.record("checkpoint", {"label": label} if label else None)
 
     def revert(self, reason: str, span: str, patience: Patience, **fields: Any) -> None:
@@ -183,9 +252,18 @@ class Journal:
         if reason := spent_budget(self.history, datetime.now(timezone.utc), new_step):
             raise BudgetSpent(reason)
 
+    @property
+    def _may_join(self) -> bool:
+        return self._start is None and self.is_named and workers.in_worker()
+
     def _check_started(self) -> None:
+        if self._may_join:
+            with self.lock:
+                if self._start is None:
+                    self.join(None)
         if self._start is None:
-            raise FoldlineError("This run has not started. Use it in a `with` block.")
+            hint = " To use it in a worker, pass it as an argument or give it an id." if workers.in_worker() else ""
+            raise FoldlineError(f"This run has not started. Use it in a `with` block.{hint}")
 
     def _try_loading(self) -> None:
         try:
@@ -205,11 +283,18 @@ class Journal:
                 return
             history = History()
             for record in records:
-                history.add(record, ours=self._link is not None and self._link.is_ours(record))
+                ours = self._link is not None and self._link.is_of_this_start(record)
+                if ours and self.is_worker and not self._is_spawned:
+                    break  # Else it could take a step of another forked worker, in the same position, for its own.
+                history.add(record, ours)
             self.history, self._loaded = history, True
-            self._resuming = self.replaying or (self._resume and bool(history.steps))
-            self.state.begin(history, self._resuming)
+            if not self.is_worker:
+                self.state.begin(history, self.replaying or (self._resume and bool(history.steps)))
             if self._link:
+                if not self._opened.is_set():
+                    self._link.outbox.held.repeats = Repeats(history if self._resume else History())
+                    # Sending an earlier start's events showed changes, which the history now has.
+                    self.state.stale &= self._link.seen > history.last_seq
                 self._link.seen = max(self._link.seen, history.last_seq)
             if self._opened.is_set() and self._start:
                 history.start(self._start)
@@ -219,33 +304,73 @@ class Journal:
             if self._opened.is_set() or self._start is None:
                 return
             self.history.start(self._start)
-            self._add(self._start)
             for action in self._early:
                 action()
             self._early.clear()
+            self._held_state = StateTracker()
             self._opened.set()
+            if self._link:
+                self._link.outbox.held.opening = False
+                self._link.outbox.wake()
 
-    def _when_open(self, action: Callable[[], None]) -> None:
-        """Run `action` once the history is loaded, since its event may duplicate one in the history."""
-        self._check_started()
-        with self.lock:
-            if self._opened.is_set():
-                action()
+    def _hold(self, event: Json) -> None:
+        """Spool an event that must wait for the history, since it may duplicate a record there."""
+        name = self.link.hold(event, MAY_REPEAT if self._resume and may_repeat(event) else NEW)
+        self._held_state.stale |= "change" in event
+        self._early.append(lambda: self._add(event, name))
+
+    def _hold_write(self, event: Json, value: Any, in_step: bool) -> None:
+        """Spool a write in a form that needs no history. Once that is loaded, the real change takes its place."""
+        draft = self._held_state.write(value, in_step)
+        name = draft and self.link.hold({**event, **draft}, WRITE if self._resume else NEW)
+
+        def write() -> None:
+            fields = self.state.write(value, in_step)
+            if name:
+                self.link.replace(name, fields and {**event, **fields})
             else:
-                self._early.append(action)
+                self._send_change(fields, event)
 
-    def _add(self, event: Json) -> None:
-        take_echo = self.history.take_echo if self._resuming else self.history.take_opening_echo
-        if self._link is None or (self._resume and take_echo(event)):
+        self._early.append(write)
+
+    def _add(self, event: Json, name: str | None = None) -> None:
+        """Record an event unless it is a repeat. It has a `name` if it is held in the spool already."""
+        if self._link is None:
             return
+        held = self._link.outbox.held
+        with held.lock:
+            if self._resume and held.is_repeat(event):
+                if name:
+                    self._link.replace(name, None)
+                return
+            if self._resume and held.must_wait(event):
+                name = name or self._link.hold(event, MAY_REPEAT)
+            elif name:
+                self._link.outbox.release(name)
+            else:
+                self._link.send(event)
         self.history.note(event)
-        self._link.send(event)
         if "change" in event:
             self.state.stale = True
 
+    def _notice_workers(self) -> None:
+        if self._link and not self.is_worker and self._link.outbox.spool.take_state_changed():
+            self.state.stale = True
+
     def _send_change(self, fields: Json | None, event: Json | None = None) -> None:
-        if fields is not None and self._link:
+        if fields is not None and self._link and not self.is_worker:
             self._link.send({**(event or new_event("state.changed", actor=self.actor)), **fields})
 
     def _mark_stale(self) -> None:
         self.state.stale = True
+
+
+@functools.lru_cache(maxsize=64)
+def _joined(
+    run: str, connection: Connection, actor: str | None, resume: bool, folder: Path | None, start: str
+) -> Journal:
+    """A pickled journal in its worker. A pool pickles it for each task, and they share one."""
+    journal = Journal(run, connection, actor, resume)
+    journal.link.outbox.spool.folder = folder
+    journal.join(start)
+    return journal

@@ -6,6 +6,7 @@ import contextlib
 import secrets
 from collections.abc import Callable
 
+from . import workers
 from .approvals import PAUSE_POLL, Approvals
 from .connection import Connection
 from .errors import BudgetSpent, FoldlineError, Halted, Stopped
@@ -28,13 +29,47 @@ class Link:
         self._on_foreign_change = on_foreign_change
         self._control = "continue"
         # The id prefix of each event that this process sends, to recognise its own records.
-        self._id_prefix = secrets.token_hex(6)
+        self._id_prefix = self.outbox.spool.start
+        self._is_worker = self._sends_at_exit = False
+
+    def become_worker(self, start: str | None) -> None:
+        self.outbox.become_worker(start)
+        self._id_prefix = self.outbox.spool.start + secrets.token_hex(4)
+        self._is_worker, self._sends_at_exit = True, False
 
     def send(self, event: Json) -> None:
-        self.outbox.put({**event, "id": f"{self._id_prefix}-{event['id'][:20]}"})
+        self.hold(event, "")
+
+    def hold(self, event: Json, kind: str) -> str:
+        """Spool an event as one of held.py's kinds, or as ready to send. Return its name."""
+        name = self.outbox.put(self._with_id(event), kind)
+        if self._is_worker and "change" in event:
+            self.outbox.spool.mark_state_changed()
+        if self._is_worker and not self._sends_at_exit:
+            self._sends_at_exit = True
+            workers.at_exit(lambda: self.outbox.settle(BRIEFLY))  # Its parent may have left the block.
+        return name
+
+    def send_unspooled(self) -> None:
+        """Wait for what a worker could not write to disk. Nobody else can send it, and a pool ends without warning."""
+        if self._is_worker and self.outbox.spool.has_events_in_memory:
+            self.outbox.settle(BRIEFLY)
+
+    def replace(self, name: str, event: Json | None) -> None:
+        """Send `event` in the place of a held one, or nothing."""
+        if event is None:
+            self.outbox.spool.remove(name)
+        else:
+            self.outbox.release(name, self._with_id(event))
 
     def is_ours(self, record: Json) -> bool:
-        return bool(record["id"].startswith(self._id_prefix))
+        return bool(record["id"].startswith(f"{self._id_prefix}-"))
+
+    def is_of_this_start(self, record: Json) -> bool:
+        return bool(record["id"].startswith(self.outbox.spool.start))
+
+    def _with_id(self, event: Json) -> Json:
+        return {**event, "id": f"{self._id_prefix}-{event['id'][:20]}"}
 
     def commit(self, event: Json, patience: Patience) -> None:
         """Append an event now, or raise. It is never spooled, so it cannot arrive later."""

@@ -1,26 +1,32 @@
-"""The send queue of one run: a thread posts its events in order and in batches, and retries until they arrive."""
+"""The sender of one run: a thread posts its spooled events in order and in batches, and retries until they arrive.
+
+The spool is the queue, so it also sends what workers and earlier processes put there.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-import itertools
 import json
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timezone
 from uuid import uuid4
 
 from .connection import Connection
 from .errors import ServerError, Unavailable
-from .spool import Spool, spool_folder
+from .held import HeldEvents
+from .spool import Spool, kind_of, released, spool_folder, start_of
 from .values import Json, describe, present, to_json
 from .waiting import Patience, backoff, log
 
 BATCH_EVENTS = 500
 BATCH_BYTES = 4 << 20
 GATHER_SECONDS = 0.05
+# Longer, so that the workers of a large pool do not all send the same events.
+WORKER_GATHER_SECONDS = 1.0
+WATCH_SECONDS = 0.25
 REFUSED_PREFIX = "refused-"
 
 
@@ -41,27 +47,52 @@ class Outbox:
     ) -> None:
         self._connection = connection
         self._run = run
-        self._spool = spool or Spool(spool_folder(connection), run)
+        self.spool = spool or Spool(spool_folder(connection), run)
+        self.held = HeldEvents(connection, run, self.spool)
         self._on_sent = on_sent
         self._on_refused = on_refused
+        self._gather = GATHER_SECONDS
+        self._reset()
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._queue = deque(self._spool.leftovers())
-        self._sent = 0
+        # Each event and each wait asks for a pass over the spool. `_done` is the last request that one has met.
+        self._asked = self._done = 0
         self._sender: threading.Thread | None = None
         self._hurry = threading.Event()
         self._closed = False
         self._tries = 0
+        self._changes: set[str] = set()
+        self._may_differ: set[str] = set()
         self.trouble: Unavailable | ServerError | None = None
 
-    def put(self, event: Json) -> None:
-        try:
-            encoded = json.dumps(event).encode()
-        except ValueError as error:  # An integer with more digits than Python will print.
-            encoded = _error_event(event["id"].encode(), str(error))
-            self._on_refused()
+    def become_worker(self, start: str | None) -> None:
+        self._reset()
+        self._gather = WORKER_GATHER_SECONDS
+        self.spool.become_worker(start)
+        self.held.become_worker()
+
+    def put(self, event: Json, hold: str = "", may_differ: bool = False) -> str:
+        """Spool an event, and return its name. With `may_differ`, another text under its id counts as this event."""
+        encoded = self._encode(event)
         with self._changed:
-            self._queue.append(self._spool.add(encoded))
+            name = self.spool.add(encoded, hold)
+            if "change" in event:
+                self._changes.add(released(name))
+            if may_differ:
+                self._may_differ.add(name)
+            self.wake()
+        return name
+
+    def release(self, name: str, event: Json | None = None) -> None:
+        self.spool.release(name, None if event is None else self._encode(event))
+
+    def wake(self) -> int:
+        """Ask for a pass over the spool, and return the request's number."""
+        with self._changed:
+            self._asked += 1
             self._start()
+            return self._asked
 
     def settle(self, seconds: float) -> bool:
         """Wait up to `seconds` for the queued events to be sent, unless the server is known to be unreachable."""
@@ -89,76 +120,109 @@ class Outbox:
         with self._changed:
             self._closed = True
             self._hurry.set()
-        if not delivered and self._spool.folder:
+        self.held.close()
+        if not delivered and self.spool.folder:
             log.warning(
                 "Events of run %s are not sent yet. They go when it is next started, or with "
                 "`foldline-client flush %s`.",
                 self._run,
-                self._spool.folder,
+                self.spool.folder,
             )
         return delivered
+
+    def _encode(self, event: Json) -> bytes:
+        try:
+            return json.dumps(event).encode()
+        except ValueError as error:  # An integer with more digits than Python will print.
+            self._on_refused()
+            return _error_event(event["id"].encode(), str(error))
 
     def _no_reply_error(self) -> Unavailable:
         return Unavailable(f"Foldline at {self._connection.url} is not answering.")
 
     def _goal(self) -> int:
-        with self._changed:
-            return self._sent + len(self._queue)
+        return 0 if self.spool.is_empty() else self.wake()
 
     def _drain(self, goal: int, seconds: float) -> bool:
-        """Wait until `goal` events are sent, a new attempt has failed or the time is up."""
+        """Wait until request `goal` is met, a new attempt has failed or the time is up."""
         with self._changed:
-            if self._sent < goal:
+            if self._done < goal:
                 tries = self._tries
                 self._start()
                 self._hurry.set()
-                self._changed.wait_for(lambda: self._sent >= goal or (self.trouble and self._tries > tries), seconds)
-            return self._sent >= goal
+                self._changed.wait_for(lambda: self._done >= goal or (self.trouble and self._tries > tries), seconds)
+            return self._done >= goal
 
     def _start(self) -> None:
         self._closed = False
         if self._sender is None or not self._sender.is_alive():
             self._sender = threading.Thread(target=self._send_all, name="foldline-outbox", daemon=True)
-            self._sender.start()
+            # At the interpreter's exit no thread can start. The events stay in the spool.
+            with contextlib.suppress(RuntimeError):
+                self._sender.start()
 
     def _send_all(self) -> None:
-        failures = 0
+        failures, pause = 0, self._gather
         while True:
-            self._hurry.wait(backoff(failures) if failures else GATHER_SECONDS)
+            self._hurry.wait(backoff(failures) if failures else pause)
             with self._changed:
-                if self._closed or not self._queue:
+                # While it checks for repeats, it stays to look for the events that workers hold.
+                if self._closed or (self._done == self._asked and not self.held.is_owner and not failures):
                     self._sender = None
                     return
-                if len(self._queue) <= BATCH_EVENTS or failures:
-                    self._hurry.clear()
-                names = list(itertools.islice(self._queue, BATCH_EVENTS))
-            trouble = self._try(names)
+                self._hurry.clear()
+                asked = self._asked
+            is_complete, trouble = self._try()
             if trouble and not failures:
                 log.warning("%s Events of run %s are kept until it takes them.", trouble, self._run)
             failures = failures + 1 if trouble else 0
             with self._changed:
+                is_idle = asked == self._done == self._asked
+                pause = WATCH_SECONDS if is_idle or not is_complete else self._gather
+                self._done = asked if is_complete else self._done
                 self.trouble = trouble
                 self._tries += 1
                 self._changed.notify_all()
             if isinstance(trouble, Unavailable):
                 time.sleep(trouble.retry_after)
 
-    def _try(self, names: list[str]) -> Unavailable | ServerError | None:
+    def _try(self) -> tuple[bool, Unavailable | ServerError | None]:
         try:
-            while names:
-                batch = self._read_batch(names)
-                self._deliver(batch)
-                names = names[len(batch) :]
+            return self._send_spooled(), None
         except (Unavailable, ServerError) as error:
-            return error
+            return False, error
         except OSError as error:
-            return Unavailable(f"Foldline's spool cannot be read ({describe(error)}).")
-        return None
+            return False, Unavailable(f"Foldline's spool cannot be read ({describe(error)}).")
+
+    def _send_spooled(self) -> bool:
+        """One pass over the spool. False if events of ours wait for another process to check them."""
+        self.held.close_if_done()
+        ready: list[str] = []
+        checked: dict[str, bool] = {}
+        changes, spooled = self._changes.copy(), self.spool.leftovers()
+        self._notice_refusals(changes - set(map(released, spooled)))
+        for name in spooled:
+            start = start_of(name)
+            if kind_of(name) and start not in checked:
+                # Send first, since what comes before is part of the past that it is checked against.
+                self._send(ready)
+                ready, checked[start] = [], self.held.check(start)
+            if checked.get(start, True):
+                ready.append(released(name))
+        self._send(ready)
+        return checked.get(self.spool.start, True) or self.held.opening
+
+    def _send(self, names: list[str]) -> None:
+        position = 0
+        while position < len(names):
+            batch = self._read_batch(names[position : position + BATCH_EVENTS])
+            self._deliver(batch)
+            position += len(batch)
 
     def _read_batch(self, names: list[str]) -> list[tuple[str, bytes]]:
         batch, size = [], 0
         for name in names:
-            batch.append((name, self._spool.read(name)))
+            batch.append((name, self.spool.read(name)))
             size += len(batch[-1][1])
             if size >= BATCH_BYTES:
                 break
@@ -166,7 +230,8 @@ class Outbox:
 
     def _deliver(self, batch: list[tuple[str, bytes]]) -> None:
         try:
-            self._post([event for _, event in batch if event])
+            has_others_change = any(b'"change"' in event and not self.spool.is_ours(name) for name, event in batch)
+            self._post([event for _, event in batch if event], has_others_change)
         except ServerError as error:
             if not _is_about_the_event(error):
                 raise
@@ -175,22 +240,30 @@ class Outbox:
                 self._deliver(batch[: len(batch) // 2])
                 self._deliver(batch[len(batch) // 2 :])
                 return
-            self._report_bad_event(*batch[0], error)
+            if error.status != 409 or batch[0][0] not in self._may_differ:
+                self._report_bad_event(*batch[0], error)
         for name, _ in batch:
-            self._spool.remove(name)
-        with self._changed:
-            for _ in batch:
-                self._queue.popleft()
-            self._sent += len(batch)
+            self.spool.remove(name)
+            self._changes.discard(name)
+            self._may_differ.discard(name)
 
-    def _post(self, events: list[bytes]) -> None:
+    def _post(self, events: list[bytes], has_others_change: bool = False) -> None:
         if events:
-            self._on_sent(self._connection.post(self._run, "/events", b"[" + b",".join(events) + b"]"))
+            reply = self._connection.post(self._run, "/events", b"[" + b",".join(events) + b"]")
+            # What we append is taken for our own, and another process's change must not be.
+            self._on_sent({**reply, "appended": 0} if has_others_change else reply)
+
+    def _notice_refusals(self, gone: set[str]) -> None:
+        """Look for changes of ours that another process sent, and that the server refused."""
+        for name in gone:
+            self._changes.discard(name)
+            if self.spool.was_refused(name):
+                self._on_refused()
 
     def _report_bad_event(self, name: str, event: bytes, error: ServerError) -> None:
         self._on_refused()
         self._post([_error_event(event, str(error))])
-        kept = self._spool.set_aside(name)
+        kept = self.spool.set_aside(name)
         log.warning("Foldline refused an event of run %s: %s%s", self._run, error, f" It is in {kept}." if kept else "")
 
 

@@ -41,6 +41,8 @@ class Run:
 
     `timeout` bounds each wait for a decision or for the server. Without it a request waits until it
     expires, and gives up on a server that is unreachable for ten minutes.
+
+    Worker processes can record too: a forked one inherits the run, and any other can be passed it.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class Run:
     ) -> None:
         run = f"run-{uuid4().hex[:16]}" if id is None else checked_id(id)
         self._prepare(Journal(run, Connection(url, key), actor, resume), [] if id is None else None)
+        self.journal.is_named = id is not None
         self.timeout = timeout
         limits = budget and present(**dataclasses.asdict(Budget(**budget) if isinstance(budget, dict) else budget))
         self._start_data = present(name=name, tags=tags, metadata=metadata, parent_run=parent_run, budget=limits)
@@ -110,6 +113,8 @@ class Run:
             journal.go_live()
         journal.record(*self._end_event(error))
         journal.link.outbox.close(CLOSING_SECONDS)
+        if not journal.is_worker:
+            journal.link.outbox.spool.take_state_changed()
         return self.partial is not None
 
     async def __aenter__(self) -> Run:

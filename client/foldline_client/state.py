@@ -36,6 +36,10 @@ class StateTracker:
     def live(self) -> bool:
         return self._catching_up is None
 
+    @property
+    def is_written(self) -> bool:
+        return self._writes > 0
+
     def begin(self, history: History, resuming: bool) -> None:
         if resuming:
             self._catching_up = history

@@ -215,7 +215,8 @@ class Step:
         except ServerError as error:
             if error.code != "conflict":
                 raise
-            raise InDoubt(f"Another process has begun step {self._name!r} of this run. Run one at a time.") from None
+            advice = "In a worker, give each step its own `key=`." if self._journal.is_worker else "Run one at a time."
+            raise InDoubt(f"Another process has begun step {self._name!r} of this run. {advice}") from None
 
     async def _approve(self, gate: Gate) -> Approval:
         details = {**gate.details, "actor": self._journal.actor, "step": self._name, "parent_id": self._span}
