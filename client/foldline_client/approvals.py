@@ -20,6 +20,7 @@ from .values import TOO_DEEP, Json, present, to_json
 from .waiting import Patience, log
 
 LONGEST_POLL = 20.0
+LONGEST_REASON = 10_000
 PAUSE_POLL = 0.5
 STILL_OPEN = ("timeout", "unavailable", "paused", "mismatch")
 
@@ -64,7 +65,7 @@ class Approvals:
             return self.claim(request, approval, patience)
         except NotApproved as error:
             if error.status in STILL_OPEN:
-                self.withdraw(request)
+                self.withdraw(request, error)
             raise
 
     def submit(self, request: Request, patience: Patience) -> Json:
@@ -95,9 +96,14 @@ class Approvals:
                 answer = patience.retry(poll)
         if answer["status"] != "approved":
             raise _decision_error(request, answer)
+        try:
+            args = _unmasked_args(request, answer)
+        except NotApproved as error:
+            self.withdraw(request, error)
+            raise
         return Approval(
             id=request.id,
-            args=_unmasked_args(request, answer),
+            args=args,
             edited=bool(answer.get("edited")),
             decided_by=answer.get("decided_by") or "",
             reason=answer.get("reason") or "",
@@ -115,10 +121,12 @@ class Approvals:
                     raise _claim_error(request, error) from None
             patience.sleep(PAUSE_POLL)
 
-    def withdraw(self, request: Request) -> None:
-        """Cancel the request. If this fails, it expires by itself."""
+    def withdraw(self, request: Request, refusal: NotApproved | None = None) -> None:
+        """Cancel the request. If this fails, it expires by itself. The card shows why an edit did not fit."""
+        why = str(refusal) if refusal and refusal.status == "mismatch" else ""
+        body = {"reason": why if len(why) <= LONGEST_REASON else "It was not run: the edit does not fit."}
         with contextlib.suppress(FoldlineError):
-            self._connection.post(self._run, f"/approvals/{request.id}/cancel", {}, timeout=2)
+            self._connection.post(self._run, f"/approvals/{request.id}/cancel", body, timeout=2)
 
     def _post(self, path: str, body: Json, patience: Patience) -> Json:
         def attempt() -> Json:

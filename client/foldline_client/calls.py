@@ -55,10 +55,12 @@ class Call:
         """Bind the approved arguments. One that nobody edited stays the caller's own object."""
         if not isinstance(approved, dict) or approved.keys() != self.args.keys():
             raise self._mismatch_error(f"it takes exactly {', '.join(self._shown) or 'no arguments'}")
-        try:
-            values = {name: _edited(self._values[name], approved[name]) for name in self._shown}
-        except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
-            raise self._mismatch_error(str(error)) from None
+        values = {}
+        for name in self._shown:
+            try:
+                values[name] = _edited(self._values[name], approved[name])
+            except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+                raise self._mismatch_error(_misfit(name, self._values[name], error)) from None
         values = {**self._values, **values, **({KEY_PARAMETER: key} if self._needs_key else {})}
         bound = inspect.BoundArguments(self._signature, values)
         return lambda: self._fn(*bound.args, **bound.kwargs)
@@ -69,6 +71,14 @@ class Call:
 
     def _mismatch_error(self, why: str) -> NotApproved:
         return NotApproved(f"{tool_name(self._fn)} was not run: the edited arguments do not fit ({why}).", "mismatch")
+
+
+def _misfit(name: str, original: Any, error: Exception) -> str:
+    """Why an edited argument is unusable. Errors' own messages quote values, cut short, which no mask would find."""
+    why = f"`{name}` cannot be read as the {type(original).__name__} that it was"
+    if type(error).__name__ == "ValidationError" and callable(errors := getattr(error, "errors", None)):  # Pydantic's.
+        why += ": " + ", ".join(f"{'.'.join(map(str, each['loc']))} ({each['type']})" for each in errors()[:10])
+    return why
 
 
 def _edited(original: Any, approved: Any) -> Any:

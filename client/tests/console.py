@@ -14,6 +14,7 @@ from pathlib import Path
 CLIENT = Path(__file__).parent.parent
 EXAMPLES = CLIENT / "examples"
 SECRET = "sk-" + "Test0" * 6
+PRIVATE_KEY = "-----BEGIN {0} KEY-----\n{1}-----END {0} KEY-----\n".format("PRIVATE", ("Test0Key" * 8 + "\n") * 3)
 
 POLICY = """
 [[rule]]
@@ -145,6 +146,10 @@ class Watched:
 
     def pending(self):
         return [each for each in self.console.api("/approvals?status=pending")["approvals"] if each["run"] == self.id]
+
+    def card(self):
+        """The last request that was answered, as it stands now."""
+        return self.api(f"/approvals/{self.asked[-1]['id']}")
 
     def control(self, action, **more):
         return self.api("/control", {"action": action, "reason": "On call.", **more})

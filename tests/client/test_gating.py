@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 
@@ -57,11 +58,17 @@ def test_a_rejection_carries_its_reason_and_stands_on_a_restart(watched, agent, 
     assert [status for *_, status in watched.calls()] == ["rejected"]
 
 
-def test_an_edit_that_the_function_cannot_take_runs_nothing(watched, agent, ran):
-    watched.answers(edit(currency="EUR"))
-    with pytest.raises(NotApproved, match="takes exactly order, amount"):
-        agent()
+@pytest.mark.parametrize(
+    ("changed", "why"),
+    [({"currency": "EUR"}, "takes exactly order, amount"), ({"order": "Monday"}, "`order` cannot be read as the date")],
+    ids=["name", "type"],
+)
+def test_an_edit_that_the_function_cannot_take_runs_nothing_and_the_card_says_why(watched, agent, ran, changed, why):
+    watched.answers(edit(**changed))
+    with pytest.raises(NotApproved, match=why):
+        agent(date(2026, 3, 1))
     assert (ran, watched.events("approval.claimed")) == ([], [])
+    assert (watched.card()["outcome"], why in watched.card()["reason"], watched.findings()) == ("not run", True, [])
 
 
 def test_a_masked_argument_runs_with_its_real_value_beside_an_edit(watched, agent, ran):

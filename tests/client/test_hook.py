@@ -74,6 +74,8 @@ def test_an_edit_that_the_host_cannot_apply_is_denied(watched, hook, host):
     watched.answers(lambda approval: {"decision": "approve", "args": {"command": "make -n"}})
     decision, reason = verdict(host, hook(host, payload(host, args={"command": "make", "sudo": True})))
     assert (decision, "make -n" in reason) == ("deny", True)
+    assert "asked to call it again" in watched.card()["reason"]
+    assert "make -n" not in str(watched.events("approval.cancelled") + watched.events("tool.result"))
 
 
 @pytest.mark.parametrize("host", HOSTS)

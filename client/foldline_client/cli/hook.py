@@ -17,7 +17,7 @@ from pathlib import Path
 from ..approvals import Request
 from ..connection import Connection, checked_id, to_run_id
 from ..drivers import in_thread
-from ..errors import FoldlineError
+from ..errors import FoldlineError, NotApproved
 from ..values import Json, describe, present
 from ..waiting import Patience, log
 from . import hook_check, results, shell_command
@@ -92,6 +92,8 @@ class _Hook:
         why = (
             str(error) if isinstance(error, FoldlineError) else f"The hook could not get an answer ({describe(error)})."
         )
+        if isinstance(error, NotApproved) and error.status == "mismatch":
+            why = error.reason
         if self._only_records:
             return Reply(stderr=f"Foldline did not record this: {why}")
         return self._host.deny(f"Foldline did not allow this call. {why}")
