@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from client.tests.console import EXAMPLES, SECRET, approve, edit, eventually, free_port, reject
+from foldline_client.cli.execute import KEPT_BYTES
 
 
 @pytest.fixture
@@ -56,6 +57,13 @@ def test_a_command_that_is_not_allowed_exits_77(watched, command, tmp_path, answ
     assert (not (tmp_path / "ran").exists(), watched.findings()) == (True, [])
 
 
+@pytest.mark.parametrize("options", [[], ["--id", "a"]], ids=["unnamed", "named"])
+def test_the_card_says_why_an_edited_command_did_not_run(watched, command, options):
+    watched.answers(edit(command="'unclosed"))
+    finish(command(*options, "--", "true"))
+    assert (watched.card()["outcome"], "not a command line" in watched.card()["reason"]) == ("not run", True)
+
+
 @pytest.mark.parametrize("setting", [{}, {"FOLDLINE_KEY": "wrong"}, {"FOLDLINE_KEY": ""}, {"FOLDLINE_URL": None}])
 def test_silence_and_errors_exit_77(watched, command, tmp_path, monkeypatch, setting):
     for name, value in setting.items():
@@ -83,6 +91,15 @@ def test_long_output_passes_whole_and_is_recorded_cut(watched, command):
     assert finish(command("--", "seq", "300000")).stdout.count(b"\n") == 300_000
     recorded = watched.events("tool.result")[0]["data"]["result"]["stdout"]
     assert (recorded[:4], "bytes left out" in recorded, recorded[-7:]) == ("1\n2\n", True, "300000\n")
+
+
+def test_a_cut_in_long_output_leaves_no_part_of_a_secret(watched, command, tmp_path):
+    lines = "a line.\n" * (KEPT_BYTES // 8 - 2)
+    (tmp_path / "output").write_text(f"{lines}{SECRET}\n{lines}{SECRET}\n{lines}")
+    watched.answers(approve)
+    finish(command("--", "cat", "output"))
+    recorded = watched.events("tool.result")[0]["data"]["result"]["stdout"]
+    assert recorded.replace(lines, "") == f"\n[{len(lines) + 2 * len(SECRET) + 2} bytes left out]\n"
 
 
 def test_the_commands_own_flags_are_its_own(watched, command):

@@ -1,5 +1,6 @@
 """The run that `sync` and `hook` choose. `--run as_id(name)` plays an older client, which sent there."""
 
+import gzip
 import json
 import subprocess
 from pathlib import Path
@@ -83,6 +84,22 @@ def test_a_file_stays_in_the_run_that_it_has_under_its_old_id(console, watched, 
         sync(name)
     assert said(console.run(as_id(name)))[-3:] == ["old", "new", "newer"]
     assert console.run(to_run_id(name)).events() == []
+
+
+@pytest.mark.parametrize("copy", [".jsonl.1", ".jsonl-20260301.gz", ".1.jsonl", None])
+def test_a_file_that_was_rotated_while_sync_was_stopped_stays_in_its_run(console, watched, copy):
+    name = f"{watched.id} log"
+    log = Path(f"{name}.jsonl")
+    append(name, START, say("old"))
+    sync(name, "--run", as_id(name))
+    if copy:
+        Path(name + copy).write_bytes(gzip.compress(log.read_bytes()) if ".gz" in copy else log.read_bytes())
+    else:
+        sync(name)
+    log.unlink()
+    append(name, say("new"))
+    sync(name)
+    assert (said(console.run(as_id(name))), console.run(to_run_id(name)).events()) == (["old", "new"], [])
 
 
 def test_a_request_that_waits_under_the_old_id_is_not_asked_again(console, watched):

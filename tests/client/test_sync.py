@@ -1,11 +1,14 @@
 import contextlib
+import hashlib
 import json
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from client.tests.console import EXAMPLES, approve, edit, eventually, reject
+from client.tests.console import EXAMPLES, PRIVATE_KEY, SECRET, approve, edit, eventually, reject
+from foldline_client.cli.sync import LONGEST_BAD_LINE
+from foldline_client.connection import Connection
 
 LOG = Path("agent.jsonl")
 REQUEST = '{"type": "approval.requested", "id": "a1", "data": {"tool": "refund", "args": {"amount": 9}}}\n'
@@ -70,6 +73,17 @@ def test_bad_lines_are_shown_and_bad_requests_are_answered(watched, command):
         ("approval.rejected", "empty"),
         ("approval.rejected", "twice"),
     ]
+
+
+def test_a_bad_line_is_shown_whole_or_not_at_all_so_that_its_secrets_are_masked(watched, command):
+    first = f"{'.' * 9_984} {SECRET}\n"
+    line_id = f"line-1-{hashlib.sha256(first.encode()).hexdigest()[:12]}"
+    Connection().post(watched.id, "/events", {"id": line_id, "type": "error", "data": {"text": "An older cut."}})
+    write(first * 2 + f"{'.' * (LONGEST_BAD_LINE - 16)} {SECRET}\n" + PRIVATE_KEY + "Done\n")
+    subprocess.run([*command, "--once"], check=True, timeout=60)
+    _, whole, long, *key, last = [event["data"]["text"] for event in watched.events("error")]
+    assert (len(whole) > 9_985, "Test0" in whole, last) == (True, False, "Done\n")
+    assert (long.startswith("[a line of "), set(key[1:-1])) == (True, {"[a line of a private key]"})
 
 
 def test_silence_is_written_back_as_a_no(watched, command):

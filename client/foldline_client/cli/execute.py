@@ -19,6 +19,7 @@ from ..connection import Connection
 from ..errors import FoldlineError, InDoubt, NoAnswer, NotApproved, ServerError
 from ..values import Json, present
 from ..waiting import Patience, log
+from . import cuts
 from .gate import CommandGate
 
 NOT_ALLOWED = 77
@@ -72,6 +73,8 @@ def _obtain_named(gate: CommandGate, request: Request, patience: Patience) -> Ap
             log.warning("The request stays open. Run the same command again to go on waiting.")
         raise
     except NotApproved as error:
+        if error.status == "mismatch":
+            approvals.withdraw(request, error)
         gate.refused(request, error)
         raise
     except ServerError as error:
@@ -131,8 +134,11 @@ class _Tee:
         # Do not wait for the pipe to close: a process left in the background may hold it open for ever.
         while not self._ended.wait(1.0) and self._writing.locked():
             pass
-        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
-        return (self._kept[:KEPT_BYTES] + gap + self._kept[KEPT_BYTES:]).decode(errors="replace")
+        kept, dropped = bytes(self._kept), self._dropped
+        if len(kept) > 2 * KEPT_BYTES:
+            start, end = cuts.start_of(kept[:KEPT_BYTES]), cuts.end_of(kept[KEPT_BYTES if dropped else 0 :], KEPT_BYTES)
+            kept = start + cuts.gap(dropped + len(kept) - len(start) - len(end)) + end
+        return kept.decode(errors="replace")
 
     def _copy(self, source: IO[bytes], target: int) -> None:
         # If our reader exits, close the pipe, so that the command sees a broken pipe too.
@@ -146,6 +152,6 @@ class _Tee:
 
     def _keep(self, chunk: bytes) -> None:
         self._kept += chunk
-        excess = max(0, len(self._kept) - 2 * KEPT_BYTES)
+        excess = max(0, len(self._kept) - 2 * KEPT_BYTES - cuts.KEY_BYTES)
         del self._kept[KEPT_BYTES : KEPT_BYTES + excess]
         self._dropped += excess

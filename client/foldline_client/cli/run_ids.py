@@ -6,13 +6,17 @@ session that already has a run under that old id stays in it, so that its approv
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from ..connection import REPLY_TIMEOUT, Connection, as_id, to_run_id
 from ..errors import ServerError
 from ..link import BRIEFLY
 from ..outbox import REFUSED_PREFIX
+from ..spool import spool_folder
 from ..values import Json, matches
 from ..waiting import log
 
@@ -33,15 +37,44 @@ def run_for_session(connection: Connection, host: str, session: str, title: str)
     return old if first["type"] != "run.started" or _content(first).get("name") == title else new
 
 
-def run_for_file(connection: Connection, name: str, events: Iterable[Json]) -> str:
-    """The old id is kept if that run holds this file's `events`, each of which has the id it is sent under."""
-    old, new = as_id(name), to_run_id(name)
-    if old == new or _first_record(connection, new) or not _first_record(connection, old):
+def run_for_file(connection: Connection, file: Path, events_of: Callable[[Path], Iterable[Json]]) -> str:
+    """The old id is kept if that run holds the events of this file, or of a copy that was rotated away.
+
+    `events_of` gives each event with the id that it is sent under. The choice is noted beside the spool, since the
+    next rotation may leave no copy.
+    """
+    old, new = as_id(file.stem), to_run_id(file.stem)
+    if old == new or not _first_record(connection, old):
         return new
-    if _came_from(connection.records(old), events):
+    note = spool_folder(connection) / f"sync-{connection.fingerprint(str(file.parent.resolve() / file.name))}.run"
+    if os.path.lexists(note):
         return old
+    if _first_record(connection, new):
+        return new
+    sent, refused = _sent(connection.records(old))
+    for path in [file, *_rotated_copies(file)]:
+        with contextlib.suppress(OSError):
+            if _came_from(sent, refused, events_of(path)):
+                _write_note(note, old)
+                return old
     log.warning("This file goes to run %s, since run %s holds other events. To add to it, pass --run %s", new, old, old)
     return new
+
+
+def _rotated_copies(file: Path) -> list[Path]:
+    """Files beside it that are named as rotation names them: `a.jsonl.1`, `a.jsonl-20260301.gz`, `a.1.jsonl`."""
+    name, stem, suffix = map(re.escape, (file.name, file.stem, file.suffix))
+    rotated = re.compile(rf"{name}[._~-].*|{stem}[._-](\d[\dT._-]*|old|bak){suffix}(\.gz)?")
+    try:
+        return sorted(path for path in file.parent.iterdir() if rotated.fullmatch(path.name) and path.is_file())
+    except OSError:
+        return []
+
+
+def _write_note(note: Path, run: str) -> None:
+    with contextlib.suppress(OSError):
+        note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        note.write_text(run)
 
 
 def _first_record(connection: Connection, run: str, timeout: float = REPLY_TIMEOUT) -> Json | None:
@@ -53,8 +86,8 @@ def _first_record(connection: Connection, run: str, timeout: float = REPLY_TIMEO
         raise
 
 
-def _came_from(records: Iterable[Json], events: Iterable[Json]) -> bool:
-    """Whether the last event sent to the run is in the file, and every earlier one of the file is in the run."""
+def _sent(records: Iterable[Json]) -> tuple[dict[tuple[bool, str], Json], int]:
+    """The content of the events that were sent to a run, and how many more it refused."""
     sent: dict[tuple[bool, str], Json] = {}
     refused = 0
     for record in records:
@@ -64,6 +97,11 @@ def _came_from(records: Iterable[Json], events: Iterable[Json]) -> bool:
             refused += 1
         elif record["type"] == "approval.requested" or not record["type"].startswith(("approval.", "console.")):
             sent[_key(record)] = _content(record)
+    return sent, refused
+
+
+def _came_from(sent: dict[tuple[bool, str], Json], refused: int, events: Iterable[Json]) -> bool:
+    """Whether the last event sent to the run is in the file, and every earlier one of the file is in the run."""
     last = next(reversed(sent), None)
     for event in events:
         stored, ours = sent.get(_key(event)), _content(event)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import contextlib
+import gzip
 import hashlib
 import json
 import math
@@ -15,6 +17,7 @@ import os
 import re
 import signal
 import time
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -28,10 +31,12 @@ from ..outbox import BATCH_EVENTS, Outbox, new_event
 from ..spool import Spool
 from ..values import Json, parse_strictly, present
 from ..waiting import Patience, log
+from . import cuts
 from .run_ids import run_for_file
 
 SOURCE = "foldline"
 POLL_SECONDS = 0.1
+LONGEST_BAD_LINE = 256 << 10
 
 
 def main(options: argparse.Namespace) -> int:
@@ -58,12 +63,12 @@ def _default_run(connection: Connection, options: argparse.Namespace) -> str:
     while not options.once and not any(line.strip() for _, line in LogFile(options.file).new_lines()):
         time.sleep(POLL_SECONDS)
     patience = Patience(outage=_longest_outage(options.timeout, options.once))
-    return patience.retry(lambda: run_for_file(connection, options.file.stem, _events_of(options.file)))
+    return patience.retry(lambda: run_for_file(connection, options.file, _events_of))
 
 
 def _events_of(path: Path) -> Iterator[Json]:
     """The file's events under the ids that they are sent with, less the requests that were answered as invalid."""
-    lines = [(number, line, _answered(line)) for number, line in LogFile(path).new_lines() if line.strip()]
+    lines = [(number, line, _answered(line)) for number, line in _whole_lines(path) if line.strip()]
     invalid = {name for _, line, name in lines if name and json.loads(line)["data"].get("status") == "invalid"}
     for number, line, answered in lines:
         try:
@@ -77,6 +82,14 @@ def _events_of(path: Path) -> Iterator[Json]:
             yield {**event, "id": _line_id(number, line) if event.get("id") is None else str(event["id"])}
 
 
+def _whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    if path.suffix != ".gz":
+        yield from LogFile(path).new_lines()
+        return
+    with contextlib.suppress(EOFError, zlib.error), gzip.open(path) as file:
+        yield from ((number, line.removeprefix(codecs.BOM_UTF8)) for number, line in enumerate(file, 1))
+
+
 class Follower:
     def __init__(self, connection: Connection, run: str, path: Path, timeout: float | None, once: bool) -> None:
         self._file = LogFile(path)
@@ -88,6 +101,7 @@ class Follower:
         self._handled: set[str] = set()
         self._waiting: dict[str, Future[Json]] = {}
         self._scan = LogFile(path)
+        self._key_lines = cuts.KeyLines()
 
     @property
     def is_at_end(self) -> bool:
@@ -116,13 +130,21 @@ class Follower:
             event = _parse_event(line)
         except (ValueError, RecursionError) as error:
             log.warning("Line %d is not an event: %s", number, error)
-            data = {"message": f"Line {number} is not an event.", "text": line[:10_000].decode(errors="replace")}
-            self._outbox.put({"id": line_id, "type": "error", "data": {"code": "bad_line", **data}})
+            data = {"code": "bad_line", "message": f"Line {number} is not an event.", "text": self._shown(line)}
+            # Older clients sent only the start of a long line under this id.
+            self._outbox.put({"id": line_id, "type": "error", "data": data}, may_differ=True)
             return
         if _is_request(event):
             self._ask(event, line)
         else:
             self._outbox.put({**event, "id": line_id if event.get("id") is None else event["id"]})
+
+    def _shown(self, line: bytes) -> str:
+        if self._key_lines.is_secret(line):
+            return "[a line of a private key]"
+        if len(line) > LONGEST_BAD_LINE:
+            return f"[a line of {len(line)} bytes]"
+        return line.decode(errors="replace")
 
     def _ask(self, event: Json, line: bytes) -> None:
         fields = _request_fields(event)
