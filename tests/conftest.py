@@ -154,3 +154,10 @@ def cluster():
         pytest.skip("PostgreSQL's programs (initdb, pg_ctl) were not found")
     with postgres.Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def database():
+    """A PostgreSQL of this module's own. The module skips without its programs."""
+    with postgres.Cluster() as cluster:
+        yield cluster

@@ -17,12 +17,6 @@ pytestmark = [pytest.mark.once, pytest.mark.skipif(not postgres.programs(), reas
 
 
 @pytest.fixture(scope="module")
-def database():
-    with postgres.Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
 def pair(database, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pair")
     site = Site(folder / "data", database.url)

@@ -31,12 +31,6 @@ CONSTANTS = {
 
 
 @pytest.fixture(scope="module")
-def database():
-    with postgres.Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
 def site(database, tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("faults") / "data", database.url)
     site.program = launcher.program(CONSTANTS)
@@ -126,10 +120,11 @@ def test_nothing_else_waits_for_a_run_that_a_silent_server_holds(site, near, poo
     eventually(lambda: "approval.expired" in types(near, "held"))
 
 
-def test_a_live_process_may_be_busy_for_long_between_two_statements(site, near):
+def test_a_busy_process_and_a_slow_statement_are_not_taken_for_lost(site, near):
     near.api().append("busy", {"type": "before"})
     program = f"""
 import time
+from django.db import connection
 from accounts.models import Project
 from runs import log
 from runs.core.events.event import Event
@@ -137,6 +132,7 @@ with log.writing(Project.objects.get(name="default"), "cli", "busy") as transact
     writer, until = transaction.open("busy"), time.monotonic() + {SECONDS["LOST"] + 1}
     while time.monotonic() < until:
         pass
+    connection.cursor().execute("SELECT pg_sleep({SECONDS["ANSWER"] + 1})")
     writer.add(Event(type="after", data={{}}))
 """
     site.run("shell", "-c", program)
