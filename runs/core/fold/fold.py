@@ -9,7 +9,7 @@ from collections.abc import Callable
 from runs.core import times
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS, OPENERS, REPORTED
-from runs.core.fold import tool_calls, verdicts
+from runs.core.fold import own_calls, results, span_calls, verdicts
 from runs.core.fold.approval_index import CLOSINGS
 from runs.core.fold.budget import tightest
 from runs.core.fold.effect import Effect
@@ -112,13 +112,13 @@ class Fold:
     def _begin(self, record: Record, effect: Effect) -> None:
         folded, kind = self.folded, OPENERS[record.type]
         if kind == "tool" and effect.span:
-            tool_calls.begin_span(folded, record, effect)
+            span_calls.begin_span(folded, record, effect)
             return
         name = as_text(record.data.get("name" if kind == "step" else kind))[:200]
         effect.began = OpenOperation(kind, record.seq, effect.time, name, record.actor, record.correlation_id)
         folded.pairing.begin(effect.began)
         if kind == "tool":
-            tool_calls.begin_own(folded, record, effect, effect.began)
+            own_calls.begin_own(folded, record, effect, effect.began)
         elif kind == "model":
             folded.meter.steps += 1
         elif effect.span is None:
@@ -127,7 +127,7 @@ class Fold:
     def _finish(self, record: Record, effect: Effect) -> None:
         folded, kind = self.folded, CLOSERS[record.type]
         if kind == "tool":
-            (tool_calls.finish_span if effect.span else tool_calls.finish_own)(folded, record, effect)
+            (span_calls.finish_span if effect.span else own_calls.finish_own)(folded, record, effect)
             return
         # A span is whole, and must not end an own operation that has no id.
         if effect.span is None or folded.pairing.is_open(kind, record.correlation_id):
@@ -164,7 +164,7 @@ class Fold:
         if name == "approval.requested":
             verdicts.requested(folded, approval, effect)
         elif name == "approval.rejected":
-            tool_calls.reject(folded, approval, record, effect)
+            results.reject(folded, approval, record, effect)
         elif name == "approval.approved":
             verdicts.link_spans(folded, approval, folded.known_calls.named(approval.ref), effect)
         for call in verdicts.calls_under(folded, approval) if name in CLOSINGS else ():

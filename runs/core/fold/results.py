@@ -1,0 +1,59 @@
+"""Lets the most reliable result of a call stand."""
+
+from runs.core.events.records import Record
+from runs.core.fold import matching, verdicts
+from runs.core.fold.approval_index import IndexedApproval
+from runs.core.fold.calls import Call, Result
+from runs.core.fold.effect import Effect
+from runs.core.fold.state import FoldState
+from runs.core.fold.tool_calls import as_operation
+
+
+def apply_rejection(folded: FoldState, call: Call, record: Record, effect: Effect) -> None:
+    """Mark a call as rejected if its request was, before this span told of it."""
+    approval = folded.approvals.find(call.approval, for_copy=call.is_copy)
+    if approval and approval.status == "rejected" and not call.own:
+        source = "request" if record.type == "tool.called" else "gate"
+        if (call.result and call.result.seq == record.seq and _rank(folded, call, call.result) < _GATE) or (
+            not call.result
+        ):
+            call.result = Result(record.seq, source, "rejected")
+            effect.call, effect.is_refused = call.index, True
+            effect.correct(call.row, outcome="rejected")
+
+
+def reject(folded: FoldState, approval: IndexedApproval, record: Record, effect: Effect) -> None:
+    """End the call that was waiting for an approval which has now been rejected."""
+    for call in verdicts.calls_under(folded, approval):
+        is_waiting = not call.own.outcome if call.own else call.index is not None
+        if is_waiting and offer(folded, call, Result(record.seq, "gate", "rejected"), effect):
+            call.is_held, call.own_alarm, effect.ended = bool(call.own), None, as_operation(call)
+            folded.detectors.settled(call.row, effect.findings)
+            verdicts.review(folded, call, effect)
+            return
+
+
+_GATE = 3
+_RANKS = {"history": 1, "decision": 2, "skipped": 2, "request": _GATE, "gate": _GATE, "span": 5, "own": 6}
+
+
+def _rank(folded: FoldState, call: Call, result: Result) -> int:
+    """How reliable a result is. The runtime knows best, unless it says that a call did not run which a span saw run."""
+    if result.source == "own" and result.outcome in ("rejected", "unknown"):
+        return 4
+    approval = folded.approvals.by_id.get(call.approval or "")
+    if result.source == "span" and call.traced and matching.wraps_gate(call.traced, call.own, approval):
+        return 2
+    return _RANKS.get(result.source, 1)
+
+
+def offer(folded: FoldState, call: Call, result: Result, effect: Effect) -> bool:
+    """Let a result stand if it is more reliable than the call's last, and say whether it does."""
+    last = call.result
+    if last and _rank(folded, call, result) <= _rank(folded, call, last):
+        if result.source == "own":
+            effect.ended, effect.duplicate_of = None, call.row
+        return False
+    call.result, effect.call = result, call.index
+    effect.withdrawn_errors += bool(last and last.outcome == "failed")
+    return True
