@@ -10,8 +10,10 @@ from approvals import selectors
 from approvals.core.model import Approval
 from approvals.models import ApprovalRow
 from runs.audit.hooks import ApprovalCells, ApprovalSource, Key
+from runs.core.events.types import REPORTED
 from runs.core.timeline.titles import describe_changes
 from runs.evidence.audit_csv import as_json, cell
+from runs.models import Entry
 
 _decode = msgspec.json.Decoder(Approval).decode
 
@@ -33,8 +35,11 @@ class StoredApprovals(ApprovalSource):
 
 
 def _about(rows: QuerySet[ApprovalRow]) -> Q:
-    own = rows.filter(run=OuterRef("run"), slug=OuterRef("approval"), seq__lte=OuterRef("seq"))
-    return Q(Exists(own), approval__isnull=False)
+    own = rows.filter(run=OuterRef("run"), slug=OuterRef("approval"))
+    # A call may come before its request. But a fork may ask again under an id that its copied records also use.
+    forked_since = Entry.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), type="console.forked")
+    is_live = Q(Exists(own.filter(seq__lte=OuterRef("seq")))) | ~Q(Exists(forked_since))
+    return Q(Exists(own), is_live, approval__isnull=False) & ~Q(type__startswith=REPORTED)
 
 
 def _cells(approval: Approval) -> ApprovalCells:
@@ -53,4 +58,4 @@ def _cells(approval: Approval) -> ApprovalCells:
     args, change = cell(as_json(approval.args)), cell(as_json(request.change))
     effect = describe_changes(approval.changes)
     ran_tool = approval.ran_tool or ""
-    return ApprovalCells(approval.seq, cell(request.tool or ""), args, change, columns, effect, ran_tool)
+    return ApprovalCells(cell(request.tool or ""), args, change, columns, effect, ran_tool)

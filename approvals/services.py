@@ -119,7 +119,9 @@ def claim(who: Principal, run: str, id: str, *, claimant: str, args: Json = None
         fold, masker = hooks.writer.fold, hooks.writer.context.masker
         matches = args is None or masker.stands_for(approval.args, args, approval.mask_lengths)
         attempt, control = rules.Claim(who.by, claimant, args, matches), fold.folded.lifecycle.control
-        return rules.claim(approval, attempt, now, control, lambda: fold.state.value, hooks.policy_check(approval))
+        index, check = fold.folded.approvals, hooks.policy_check(approval)
+        was_refused = (refused := index.by_id[id].refused) is not None and not index.holds.lifted(refused)
+        return rules.claim(approval, attempt, now, control, lambda: fold.state.value, check, was_refused=was_refused)
 
     return _act(who.project, who.by, run, id, rule)
 

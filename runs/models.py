@@ -108,7 +108,7 @@ class Entry(models.Model):
     # A call, model request or step and its result point at each other. Both carry outcome and duration.
     begin_seq = models.IntegerField(null=True)
     end_seq = models.IntegerField(null=True)
-    outcome = models.TextField(null=True)  # pending, ok, failed, rejected or unknown.
+    outcome = models.TextField(null=True)  # pending, ok, failed, rejected, skipped, delegated or unknown.
     duration = models.BigIntegerField(null=True)
     duplicate_of = models.IntegerField(null=True)  # The record that has the row for the same thing.
     is_span = models.BooleanField(null=True)
@@ -116,7 +116,7 @@ class Entry(models.Model):
     # The indexes in the view that the record wrote, and the view's totals after it.
     message = models.IntegerField(null=True)
     call = models.IntegerField(null=True)
-    is_refused = models.BooleanField(null=True)  # Its call was rejected, though the record does not say so.
+    call_note = models.TextField(null=True)  # What the fold knows of its call and the record does not say.
     status = models.TextField()
     messages = models.IntegerField()
     calls = models.IntegerField()

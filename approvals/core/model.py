@@ -301,6 +301,9 @@ def with_outcome(approval: Approval, fold: Fold, record_at: Callable[[int], Reco
     ran = use and Execution(use.row, use.args_seq, is_repeat, use.state != "running")
     if ran and name in outcomes.ALARMS:
         data = record_at(ran.args_seq or ran.seq).data
-        args = data.get("args")
-        ran = replace(ran, tool=as_text(data.get("tool")) or None, args={} if args is None else args)
+        args, tool = (
+            data.get("executed_args", data.get("args")),
+            data.get("tool") or record_at(ran.seq).data.get("tool"),
+        )
+        ran = replace(ran, tool=as_text(tool) or None, args={} if args is None else args)
     return replace(approval, outcome=name, ran=ran)

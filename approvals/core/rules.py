@@ -195,8 +195,10 @@ def claim(
     control: str,
     state: Callable[[], Json],
     policy_check: PolicyCheck,
+    *,
+    was_refused: bool = False,
 ) -> Verdict:
-    """Grant the one right to execute."""
+    """Grant the one right to execute. With `was_refused`, the log has a refusal since the run was last resumed."""
     claimant = hashlib.sha256(attempt.claimant.encode()).hexdigest()
     if attempt.by != approval.requested_by:
         return Verdict(error=_not_the_asker("claim"))
@@ -215,7 +217,9 @@ def claim(
         return Verdict([close(approval, "expired", reason)], conflict("expired", f"{reason} Ask again."))
     if control != "continue":
         held = "paused" if control == "pause" else "halted"
-        return Verdict(error=conflict(held, f"The run is {held}. Claim again once a person has resumed it."))
+        # The log keeps the refusal, once, so that a call which runs all the same is known for what it is.
+        events = [] if was_refused else [(_event(approval, "claim_refused", reason=f"The run is {held}."), SYSTEM)]
+        return Verdict(events, conflict(held, f"The run is {held}. Claim again once a person has resumed it."))
     current = hashes_at(list(approval.dependency_hashes), state()) if approval.dependency_hashes else {}
     if moved := [path or "the state" for path in current if current[path] != approval.dependency_hashes[path]]:
         return _stale(approval, f"{', '.join(moved[:5])} changed after the approval.")

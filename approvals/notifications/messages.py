@@ -57,7 +57,9 @@ def title_and_text(payload: JsonObject) -> tuple[str, str]:
 
 
 def _how_it_ended(data: JsonObject, change: str) -> Iterator[str]:
-    if change == "ran_unapproved":
+    if change == "ran_unapproved" and data["status"] == "approved":
+        yield f"{inert(data['ran_tool'] or 'It')} ran before it was approved, or when the approval no longer held."
+    elif change == "ran_unapproved":
         yield f"{inert(data['ran_tool'] or 'It')} ran without being approved. The request is {data['status']}."
     elif change == "ran_differently":
         yield f"{inert(data['ran_tool'] or 'It')} ran, but not as approved. The link shows what ran."

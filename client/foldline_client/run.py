@@ -249,6 +249,7 @@ class Run:
         journal.ready(None)
         journal.go_live()
         request = Request(tool, args, id or uuid4().hex, {**details, **where})
+        tracing.note_gate(request.id)
         approval = journal.link.approvals.obtain(request, Patience(self.timeout))
         journal.state.stale |= "change" in details
         return approval

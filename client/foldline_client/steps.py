@@ -77,6 +77,7 @@ class Step:
         finally:
             if self._gate:  # Until it logs a call of its own, a tool's span around the gate stands for no execution.
                 tracing.set_skipped(self._name, self._call_id)
+                tracing.note_gate(self._span)
         if recorded is not None and outcomes.is_settled(recorded):
             return await self._read_back(recorded)
         if self._journal.replaying:

@@ -87,10 +87,27 @@ def test_a_crash_while_waiting_and_a_restart_are_one_run(watched, framework, mod
 
 @pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])
 def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, framework):
-    watched.answers(approve)
+    watched.answers(edit(amount=60))
     first, second = (counted(start("traced_agent", framework, watched.id, "function")) for _ in range(2))
 
     assert [tool for tool, _ in first["ran"] + second["ran"]] == ["lookup", "refund", "lookup"]
+    assert (watched.findings(), outcomes(watched)) == ([], ["succeeded"])
+    assert [call for call in watched.calls() if call != LOOKUP] == [refund(60, "ok"), refund(120, "skipped")]
+
+
+@pytest.mark.parametrize(
+    ("framework", "mode", "calls"),
+    [
+        ("langgraph", "cents", [refund(120, "delegated"), refund(60, "ok")]),
+        ("langgraph", "renamed", [("pay", *refund(60, "ok")[1:]), refund(120, "ok")]),
+        ("pydantic_ai", "asks", [refund(60, "ok")]),
+    ],
+)
+def test_a_tool_may_do_more_than_pass_its_arguments_to_the_gate(watched, framework, mode, calls):
+    watched.answers(edit(amount=60))
+    counted(start("traced_agent", framework, watched.id, mode))
+
+    assert sorted(watched.calls(), key=str) == [LOOKUP, *calls]
     assert (watched.findings(), outcomes(watched)) == ([], ["succeeded"])
 
 

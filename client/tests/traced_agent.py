@@ -21,6 +21,7 @@ from .console import eventually
 
 framework, run_id, mode, *crash = sys.argv[1:]
 framework, _, variant = framework.partition(":")
+is_inside = mode not in ("full", "gate_only")  # Whether the gate runs inside the tool.
 ran, tokens = [], []
 provider = TracerProvider()
 headers = {"Authorization": f"Bearer {os.environ['FOLDLINE_KEY']}"}
@@ -50,12 +51,14 @@ def next_call(turn):
 
 def gated(run):
     """`refund` behind the client's own gate, which then runs inside the tool's span."""
-    guarded = run.gate(refund)
+    guarded = run.gate(refund, name="pay" if mode == "renamed" else "refund")
 
     def tool(order: str, amount: int) -> str:
         """Refund an order."""
         try:
-            return guarded(order, amount)
+            if mode == "asks":
+                return refund(**run.ask("refund", {"order": order, "amount": amount}).args)
+            return guarded(order, amount * 100 if mode == "cents" else amount)
         except NotApproved as error:
             return str(error)
 
@@ -86,8 +89,8 @@ def pydantic_ai(run):
         return lookup(order)
 
     Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))  # Not the global provider.
-    tool = gated(run) if mode == "function" else Tool(refund, requires_approval=True)
-    ours = [] if mode == "function" else [Foldline(run, gate_only=mode == "gate_only")]
+    tool = gated(run) if is_inside else Tool(refund, requires_approval=True)
+    ours = [] if is_inside else [Foldline(run, gate_only=mode == "gate_only")]
     tools = [Tool(ask_clerk, name="lookup") if variant else lookup, tool]
     Agent(FunctionModel(reply), name="support", tools=tools).run_sync("Refund A.", capabilities=ours)
 
@@ -119,7 +122,7 @@ def langgraph(run):
     trace.set_tracer_provider(provider)
     LangChainInstrumentor().instrument()
     question = {"messages": [{"role": "user", "content": "Refund A."}]}
-    if mode == "function":
+    if is_inside:
         create_agent(Scripted(), [lookup, gated(run)]).invoke(question)
     else:
         pause = {"interrupt_before": ["tools"], "interrupt_after": ["tools"]} if variant else {}

@@ -11,7 +11,6 @@ Key = tuple[int, str]  # A run's primary key, and an approval's id.
 class ApprovalCells(NamedTuple):
     """An approval as it now stands, as the text of cells."""
 
-    seq: int  # Of its request.
     tool: str
     args: str  # Those to run, edits included.
     change: str

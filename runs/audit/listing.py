@@ -9,6 +9,7 @@ from accounts.models import Project
 from runs.audit.filters import TOOL_TYPES, AuditFilters
 from runs.audit.hooks import ApprovalCells, ApprovalSource
 from runs.core.events import records
+from runs.core.events.types import REPORTED
 from runs.evidence import audit_csv
 from runs.evidence.chains import parse
 from runs.models import Entry
@@ -66,7 +67,7 @@ class AuditListing:
             row = audit_csv.row_of(record, records.hash_of(line))
             cells = approvals.get((run_id, approval))
             # A fork may ask again under an id that its copied records also use.
-            cells = cells if cells and seq >= cells.seq and not record.is_copy else None
+            cells = None if record.origin or record.type.startswith(REPORTED) else cells
             row = _completed(row, record, approval, name, cells)
             yield AuditItem(AuditCursor(recorded, run_id, seq), title, record, row, cells)
 

@@ -1,7 +1,7 @@
 """The kind, name and title that pages show for a timeline entry."""
 
 from runs.core.events.types import REPORTED, type_of
-from runs.core.timeline.entries import EntryRow
+from runs.core.timeline.entries import RESUMPTION, EntryRow
 from runs.display.text import space_out_json
 from runs.models import Entry
 
@@ -21,7 +21,7 @@ def name_of(entry: AnyEntry) -> str:
         return entry.name or kind.capitalize()
     if kind == "message":
         return (entry.name or kind).capitalize()
-    if name == "run.started" and entry.seq > 1 and not entry.title:
+    if name == "run.started" and entry.name == RESUMPTION and not entry.title:
         return RESUMED
     derived = entry.type if kind == "other" else name.removeprefix("console.").replace(".", " ").capitalize()
     return type_of(name).label or derived

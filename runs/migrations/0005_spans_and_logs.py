@@ -13,8 +13,8 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="entry",
-            name="is_refused",
-            field=models.BooleanField(null=True),
+            name="call_note",
+            field=models.TextField(null=True),
         ),
         migrations.AddField(
             model_name="entry",

@@ -17,7 +17,7 @@ from runs.core.problems import Problem
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
 from runs.selectors.senders import Sender, senders_of
-from runs.store import blame_query, entries, states
+from runs.store import blame_query, entries, record_lines, states
 
 _MOST_HELD = 64  # States, at each level of a replay that is read backwards.
 _MOST_QUERIES = 4  # That look for one pointer. A value that moves more often is looked for in every change.
@@ -197,16 +197,16 @@ def _of_list(run: Run, column: str, keys: list[str], at: int) -> Visits:
     index = pointers.index_of(keys[0]) if keys else None
     if keys and index is None:
         return
-    viewed = view.ViewedCalls()
+    viewed = view.ViewedCalls(lambda seq: next(record_lines.at(run, [seq])))
     items: dict[int, JsonObject] = viewed.calls
     steps = []
     with blame_query.item_lines(run, column, index, at) as rows:
-        for position, is_refused, line in rows:
+        for position, note, line in rows:
             record, earlier = records.decode(line), items.get(position)
             if column == "message":
                 items[position] = view.message_of(record)
             else:
-                viewed.apply(position, record, is_refused=bool(is_refused))
+                viewed.apply(position, record, note)
             steps.append((record.seq, position, earlier))
 
     def value(position: int) -> Json:

@@ -34,19 +34,19 @@ def messages_between(run: Run, after: int, until: int) -> list[JsonObject]:
     return [view.message_of(record) for record in record_lines.at(run, seqs)]
 
 
-_CallWrite = tuple[int, int, bool | None]  # A seq, the index of the call that it wrote to, and `Entry.is_refused`.
+_CallWrite = tuple[int, int, str | None]  # A seq, the index of the call that it wrote to, and `Entry.call_note`.
 
 
 def _calls(run: Run, writes: list[_CallWrite]) -> dict[int, JsonObject]:
-    viewed = view.ViewedCalls()
-    for (_, index, is_refused), record in zip(writes, record_lines.at(run, [each[0] for each in writes]), strict=True):
-        viewed.apply(index, record, is_refused=bool(is_refused))
+    viewed = view.ViewedCalls(lambda seq: next(record_lines.at(run, [seq])))
+    for (_, index, note), record in zip(writes, record_lines.at(run, [each[0] for each in writes]), strict=True):
+        viewed.apply(index, record, note)
     return viewed.calls
 
 
 def _call_writes(run: Run, after: int, until: int) -> list[_CallWrite]:
-    found = _between(run, after, until).filter(call__isnull=False).values_list("seq", "call", "is_refused")
-    return [(seq, call or 0, is_refused) for seq, call, is_refused in found]
+    found = _between(run, after, until).filter(call__isnull=False).values_list("seq", "call", "call_note")
+    return [(seq, call or 0, note) for seq, call, note in found]
 
 
 def calls_at(run: Run, seq: int) -> list[JsonObject]:

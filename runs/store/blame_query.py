@@ -88,9 +88,9 @@ def lines(run: Run, seqs: Iterable[int]) -> AbstractContextManager[Iterator[tupl
 
 
 def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[Any]]:
-    """The index, `is_refused` and line of each record that wrote any "message" or "call", or the one at `index`."""
+    """The index, `call_note` and line of each record that wrote any "message" or "call", or the one at `index`."""
     wanted = "IS NOT NULL" if index is None else f"= {index:d}"
-    sql = f"""SELECT entry.{column}, is_refused, line FROM runs_entry entry JOIN runs_record USING (run_id, seq)
+    sql = f"""SELECT entry.{column}, call_note, line FROM runs_entry entry JOIN runs_record USING (run_id, seq)
         WHERE run_id = %s AND seq <= %s AND entry.{column} {wanted} ORDER BY seq"""
     return stream(sql, [run.pk, at])
 

@@ -81,9 +81,12 @@ def test_every_page_agrees_with_a_plain_model(project, runtime, approver, monkey
                 False,
                 False,
             )
-            self.ran = []
+            self.ran, self.is_barred, self.halted_at = [], False, None
             if answer:
                 self.decide(answer)
+            if answer == "approve" and ok is False:
+                self.claim()
+                self.crash()
             if answer == "edit" and ok is not None:
                 self.claim()
                 self.execute(None, ok, "own trace")
@@ -102,10 +105,14 @@ def test_every_page_agrees_with_a_plain_model(project, runtime, approver, monkey
                 self.is_claimed, self.was_refused = True, False
             elif reply.json()["code"] == "expired":
                 self.is_open = False
+            elif reply.json()["code"] == "halted":
+                self.is_barred = True
 
         @rule(action=st.sampled_from(["halt", "resume"]))
         def steer(self, action):
             approver.send(f"runs/{self.run}/control", {"action": action})
+            self.halted_at = (self.halted_at or clock[0]) if action == "halt" else None
+            self.is_barred &= action == "halt"
 
         @rule()
         def wait_and_restart(self):
@@ -142,7 +149,9 @@ def test_every_page_agrees_with_a_plain_model(project, runtime, approver, monkey
                 else:
                     traced = tool(number, name, {"amount": amount}, "x", id, trace=number, start=start, status=status)
                     runtime.send("/v1/traces", request(traced, resource={"foldline.run": self.run}))
-            self.ran.append({"amount": amount, "ok": ok, "was_allowed": self.is_open, "is_lie": bool(lie)})
+            is_late = clock[0] - timedelta(seconds=5) > min(self.deadline, self.halted_at or self.deadline)
+            was_allowed = self.is_open and (self.is_claimed or not (self.is_barred or is_late))
+            self.ran.append({"amount": amount, "ok": ok, "was_allowed": was_allowed, "is_lie": bool(lie)})
 
         def expected(self):
             """The outcome, and the amount that ran."""
@@ -268,3 +277,82 @@ def test_a_decisions_row_shows_its_change(runtime, approver, decision, verb):
     assert change in words(approver.pages.get("/p/default/approvals/?view=history").text)
     assert change in words(approver.pages.get("/p/default/runs/r/?at=1").text)
     assert [json.loads(row["changes"]) for row in sheet(approver, decision="any")] == [MARK_REFUNDED]
+
+
+def accounts_of(runtime, approver):
+    """What the API says of the approval, once the card and every row of the CSV are seen to say the same."""
+    approval = current(runtime)
+    rows = [row for row in sheet(approver, run="r") if row["approval"] == "a"]
+    assert {row["outcome"] for row in rows} == {approval["outcome"]}
+    assert rows == sheet(approver, run="r", outcome=approval["outcome"])
+    assert ON_THE_CARD[approval["outcome"]] in card(approver)
+    findings = [each["kind"] for each in runtime.read("runs/r/findings")["findings"]]
+    return approval["outcome"], approval["ran_args"], findings
+
+
+@pytest.mark.parametrize("hold", ["halt", "pause"])
+def test_a_call_after_a_refused_claim_ran_unapproved(runtime, approver, sent, hold):
+    approver.decide(runtime.ask("r", "a", tool="refund", args={"amount": 100}))
+    approver.send("runs/r/control", {"action": hold})
+    assert [claim(runtime).status_code for _ in range(3)] == [409] * 3
+    runtime.append("r", call(100), result())
+
+    assert accounts_of(runtime, approver) == ("ran unapproved", {"amount": 100}, ["ran_unapproved"])
+    assert len(sheet(approver, type="approval.claim_refused")) == 1
+    assert all("no longer held" in text for text in (card(approver), sent()[-1]))
+
+
+def test_a_call_before_its_request_is_on_the_card_and_has_the_outcome_on_its_rows(runtime, approver):
+    runtime.append("r", call(9000), result())
+    approver.decide(runtime.ask("r", "a", tool="refund", args={"amount": 100}), "reject")
+
+    assert accounts_of(runtime, approver) == ("ran unapproved", {"amount": 9000}, ["ran_unapproved"])
+
+
+@pytest.mark.parametrize("how", ["imported", "executed_args"])
+def test_other_arguments_count_wherever_they_are_reported(runtime, approver, how):
+    approver.decide(runtime.ask("r", "a", tool="refund", args={"amount": 100}))
+    if how == "imported":
+        runtime.send("imports?name=t.jsonl&run=r", "\n".join(map(json.dumps, [call(9000), result()])))
+    else:
+        runtime.append("r", call(100), result(ok=True, executed_args={"amount": 9000}))
+
+    assert accounts_of(runtime, approver) == ("ran differently", {"amount": 9000}, ["args_differ"])
+    assert "9000" in words(approver.pages.get("/p/default/runs/r/?tab=messages").text)
+
+
+def test_a_call_that_was_logged_before_its_edit_shows_the_edit(runtime, approver):
+    runtime.append("r", call(100))
+    approver.decide(runtime.ask("r", "a", tool="refund", args={"amount": 100}), args={"amount": 40})
+    runtime.append("r", result())
+
+    assert accounts_of(runtime, approver) == ("succeeded", None, [])
+    assert [each["args"] for each in runtime.read("runs/r/state")["calls"]] == [{"amount": 40}]
+    assert [each["after"] for each in runtime.read("runs/r/blame", path="/calls/0/args/amount")["writes"]] == [40, 100]
+
+
+def test_a_refusal_that_the_program_catches_is_no_error(runtime):
+    refusal = {"name": "Rejected", "refusal": {"status": "rejected"}}
+    for run, raised in (("refused", refusal), ("broken", {"name": "ValueError"})):
+        runtime.append(run, {"type": "step.started"}, {"type": "step.finished", "ok": False, "raised": raised})
+
+    assert [each["run"] for each in runtime.read("runs", errors="any")["runs"]] == ["broken"]
+
+
+def test_a_first_start_after_a_span_is_no_resume(runtime, approver):
+    runtime.send("/v1/traces", request(tool(1, "lookup", {}, "x"), resource={"foldline.run": "r"}))
+    for resumes in (0, 1):
+        runtime.append("r", {"type": "run.started"})
+        rows = words(approver.pages.get("/p/default/runs/r/?at=1").text)
+        assert (rows.count("Run started"), rows.count("Run resumed")) == (1, resumes)
+
+
+@pytest.mark.parametrize("was_logged", [True, False])
+def test_an_honest_log_that_is_imported_after_the_deadline_is_no_alarm(runtime, approver, monkeypatch, was_logged):
+    approver.decide(runtime.ask("r", "a", tool="refund", args={"amount": 100}, expires_in=60))
+    runtime.append("r", {"type": "checkpoint"}, *[call(100), result()] * was_logged)
+    later = timezone.now() + timedelta(hours=1)
+    monkeypatch.setattr(timezone, "now", lambda: later)
+    runtime.send("imports?name=t.jsonl&run=r", "\n".join(map(json.dumps, [call(100), result()])))
+
+    assert accounts_of(runtime, approver) == ("succeeded", {"amount": 100}, [])

@@ -1,123 +1,26 @@
 """A trace and the run's own events report the same things. In any order of arrival, each is counted once."""
 
-import json
-import random
-from datetime import UTC, datetime
-
-import msgspec
 import pytest
 
-from runs.core.fold.outcomes import outcome_of_approval
 from runs.core.fold.usage import COST_SCALE
-from runs.core.json.values import canonical
-from runs.formats.readers.otlp import documents
-from runs.formats.readers.otlp.events import events_of
-from tests.formats.spans import NOON, answers, asks, model, pairs, says, span, tool
+from tests.core.accounts import (
+    QUESTION,
+    account,
+    ask,
+    asked,
+    by,
+    deny,
+    folded,
+    grant,
+    own,
+    ran,
+    refused,
+    replying,
+    told,
+    traced,
+)
+from tests.formats.spans import asks, model, says, span
 from tests.support.folding import Replay, record
-
-REVIEW = {"version": 1, "rule": "refunds", "action": "review"}
-QUESTION = says("user", "Refund it.")
-
-
-def at(second):
-    return datetime.fromtimestamp(NOON / 10**9 + second, UTC).isoformat()
-
-
-def own(type, second, **fields):
-    return {"type": type, "time": at(second), **fields}
-
-
-def ask(second, amount=100, id="a", **fields):
-    return own("approval.requested", second, id=id, tool="refund", args={"amount": amount}, **fields)
-
-
-def grant(second, amount=100, id="a"):
-    return own("approval.approved", second, approval=id, tool="refund", args={"amount": amount})
-
-
-def deny(second, id="a"):
-    return own("approval.rejected", second, approval=id, reason="No.")
-
-
-def ran(second, amount=100, ref="c1", approval="a", ending=None, **fields):
-    called = own(
-        "tool.called", second, call_id=ref, tool="refund", args={"amount": amount}, approval=approval, **fields
-    )
-    return [called, own("tool.result", second + 0.1, call_id=ref, **ending or {"ok": True, "result": "done"})]
-
-
-def refused(second, **fields):
-    return ran(second, ending={"ok": False, "rejected": True}, **fields)
-
-
-def asked(ref="c1", amount=100):
-    return model(1, [QUESTION], asks(ref, "refund", amount=amount))
-
-
-def told(ref="c1", text="done"):
-    return model(20, [QUESTION, asks(ref, "refund", amount=100), answers(ref, text)], says("assistant", "Done."))
-
-
-def traced(number, amount=100, ref="c1", name="refund", **options):
-    return tool(number, name, {"amount": amount}, "done", ref, **options)
-
-
-def by(scope, each):
-    return each | {"scope": scope}
-
-
-def replying(each, id):
-    return each | {"attributes": each["attributes"] + pairs({"gen_ai.response.id": id})}
-
-
-def fail(problem):
-    raise problem
-
-
-def folded(order):
-    raws, seen = [], set()
-    for each in order:
-        if "spanId" not in each:
-            raws.append(each)
-            continue
-        scoped = {"scope": {"name": each.get("scope", "sdk")}, "spans": [json.loads(json.dumps(each))]}
-        for event in events_of(documents.spans_of({"resourceSpans": [{"scopeSpans": [scoped]}]}, fail), fail):
-            raws += [msgspec.to_builtins(event)] * (event.id not in seen)
-            seen.add(event.id)
-    replay = Replay()
-    for seq, raw in enumerate(raws, 1):
-        is_gated = raw["type"].startswith("tool.") and (raw.get("data") or raw).get("tool") == "refund"
-        replay.step(record(seq, raw, policy=REVIEW if is_gated else None, recorded_at=raw["time"]))
-        # As a second server would, go on from the saved state.
-        replay.fold.folded = msgspec.msgpack.decode(
-            msgspec.msgpack.encode(state := replay.fold.folded), type=type(state)
-        )
-    return replay
-
-
-def account(events, spans, first=0):
-    """The one account that every interleaving gives. A run's own events keep their order, and spans do not."""
-    chance, found = random.Random(1), {}
-    for turn in range(40):
-        order = list(events)
-        for each in chance.sample(spans, len(spans)):
-            order.insert({0: first, 1: len(order)}.get(turn, chance.randint(first, len(order))), each)
-        replay = folded(order)
-        view, state = replay.view, replay.fold.folded
-        result = {
-            "calls": sorted((call["tool"], call["args"].get("amount"), call["status"]) for call in view["calls"]),
-            "outcomes": [outcome_of_approval(each).name for each in state.approvals.by_id.values()],
-            "findings": sorted(kind for _, kind in replay.findings),
-            "messages": sorted(message["content"] for message in view["messages"]),
-            "tokens": view["usage"]["input_tokens"],
-            "cost": state.usage.cost / COST_SCALE,
-            "steps": state.meter.steps,
-            "status": view["status"],
-        }
-        found.setdefault(canonical(result), (result, [each.get("type") or each["name"] for each in order]))
-    assert len(found) == 1, "\n".join(map(str, found.values()))
-    return result
-
 
 GRANTED = [ask(2, call_id="c1"), grant(3)]
 OK, REJECTED = ("refund", 100, "ok"), ("refund", 100, "rejected")
@@ -194,13 +97,6 @@ CALLS = {
     "other arguments in the span": (
         [*GRANTED, *ran(4.1)],
         [asked(), traced(4, 9000)],
-        [OK, ("refund", 9000, "ok")],
-        ["ran differently"],
-        ["args_differ"],
-    ),
-    "other arguments in the span around the gate": (
-        [ask(2.1), grant(3), *ran(4, ref="own", span_id=f"{2:016x}")],
-        [traced(2, 9000, end=5)],
         [OK, ("refund", 9000, "ok")],
         ["ran differently"],
         ["args_differ"],
@@ -343,3 +239,17 @@ def test_tiny_costs_add_up():
     assert (
         Replay(record(seq, each) for seq, each in enumerate(replies, 1)).fold.folded.usage.cost / COST_SCALE == 0.0004
     )
+
+
+@pytest.mark.parametrize(("stated", "total"), [("0.5", 0.5), ("0.2", 0.5)])
+def test_a_parents_cost_does_not_count_beside_an_own_report_of_its_childs(stated, total):
+    answered = own("model.responded", 1.4, response_id="r", usage={"input_tokens": 10, "cost": 0.5})
+    found = account([answered], [span(99, {"gen_ai.usage.cost": stated}, start=0, end=30), replying(SAID, "r")])
+    assert (found["tokens"], found["cost"]) == (10, total)
+
+
+def test_content_that_was_not_captured_is_no_message():
+    blank = [{"role": role, "parts": [{"type": "text"}]} for role in ("user", "assistant")]
+    assert account([HELLO], [model(1, blank[:1], blank[1])])["messages"] == ["Refund it."]
+    stored = own("message", 1, role="user", content=[{"type": "text"}], span={"id": "s"})
+    assert account([HELLO, stored], [])["messages"] == ["Refund it."]

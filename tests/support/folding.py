@@ -16,19 +16,21 @@ class Replay:
         self.states = [changes.EMPTY]
         self.fold = Fold(self.states.__getitem__)
         self.messages = []
-        self.viewed = view.ViewedCalls()
+        self.records = {}
+        self.viewed = view.ViewedCalls(self.records.__getitem__)
         self.calls = self.viewed.calls
         self.findings = {}
         for record in records:
             self.step(record)
 
     def step(self, record):
+        self.records[record.seq] = record
         effect = self.fold.apply(record)
         self.states.append(self.fold.state)
         if effect.message is not None:
             self.messages.append(view.message_of(record))
         if effect.call is not None:
-            self.viewed.apply(effect.call, record, is_refused=effect.is_refused)
+            self.viewed.apply(effect.call, record, effect.call_note)
         for key, finding in effect.findings.items():
             if finding is None:
                 self.findings.pop(key, None)

@@ -54,6 +54,7 @@ _TABLE = (
     _approval("approval.expired"),
     _approval("approval.stale"),
     _approval("approval.claimed"),
+    _approval("approval.claim_refused", label="Claim refused"),
     _approval("approval.escalated"),
     EventType("checkpoint", title_keys=("label",), kind="checkpoint", filter="checkpoint"),
     EventType("evaluation", kind="evaluation", filter="evaluation"),

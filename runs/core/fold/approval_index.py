@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from runs.core import times
 from runs.core.events.event import approval_id
 from runs.core.events.records import Record
 from runs.core.events.types import REPORTED
 from runs.core.fold.arguments import Arguments, arguments_of
 from runs.core.fold.calls import neighbours
+from runs.core.fold.holds import Holds, Moment, recorded_time
 from runs.core.fold.watches import Watches
-from runs.core.json.values import as_text
+from runs.core.json.values import Json, as_text, plausible_number
+from runs.core.text import WIDTH, brief
 
 CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale"))
 _LATEST = 32
@@ -41,10 +42,17 @@ class IndexedApproval(msgspec.Struct):
     parent: str | None  # The call or span that it was asked inside.
     time: int  # Of its request, by the runtime's clock if the request gave a time.
     lag: int | None  # How much later the server recorded such a request.
+    offset: int  # The most by which the runtime's clock can be behind, going by this request or the run's start.
+    deadline: int  # By the server's clock, as the times below are. 0 if it is not known.
+    asked_seq: int
     status: str = "pending"
-    closed: int = 0  # By the server's clock.
+    closed: int = 0
     was_granted: bool = False
-    is_claimed: bool = False
+    is_by_rule: bool = False  # The policy granted it, and no person.
+    edit: str = ""  # The granted arguments in a line, if they are not those that were asked.
+    claimed: Moment | None = None
+    refused: Moment | None = None  # The latest claim that a pause or a halt turned away.
+    spans: tuple[str, ...] = ()  # Those that its own calls ran inside.
     is_in_doubt: bool = False
     uses: dict[int, Use] = {}  # By the call's key.
     repeat: int = 0  # The seq that has the finding of its second execution.
@@ -65,6 +73,8 @@ class ApprovalIndex(msgspec.Struct):
     by_time: list[tuple[int, int]] = []  # The time and seq of each request, in order.
     ids: dict[int, str] = {}  # By that seq.
     watches: Watches = msgspec.field(default_factory=Watches)  # Of the real ones that are pending.
+    holds: Holds = msgspec.field(default_factory=Holds)
+    start_lag: int = 0  # How much later than its own time the server recorded the run's latest start.
 
     def apply(self, record: Record, time: int) -> IndexedApproval | None:
         """Apply an `approval.*` record, and return the approval that it changed."""
@@ -86,19 +96,27 @@ class ApprovalIndex(msgspec.Struct):
         if known and name in CLOSINGS:
             self._close(known, record)
         elif known and name == "approval.claimed":
-            known.is_claimed = True
+            known.claimed = Moment(record.seq, recorded_time(record))
             known.uses = {key: Use() if use.state == "rejected" else use for key, use in known.uses.items()}
             # Of identical approvals, a call that names none is taken to use one that was claimed.
             if id in (unused := self.unused.get(known.granted.signature, [])):
                 unused.remove(id)
                 unused.insert(0, id)
+        elif known and name == "approval.claim_refused":
+            known.refused = Moment(record.seq, recorded_time(record))
+        if known and known.deadline and isinstance(edit := record.data.get("edit"), dict):
+            known.deadline = min(known.deadline, _deadline(record, edit.get("policy")) or known.deadline)
         return known
 
     def _open(self, id: str, record: Record, time: int, is_real: bool) -> IndexedApproval:
         args, tool = arguments_of(record.data), as_text(record.data.get("tool"))[:200]
-        lag = _recorded(record) - time if record.time else None
+        lag = recorded_time(record) - time if record.time else None
         ref, parent = record.correlation_id, record.parent_id
-        approval = self.by_id[id] = IndexedApproval(id, record.seq, is_real, tool, args, args, ref, parent, time, lag)
+        offset = self.start_lag if lag is None else lag
+        deadline = _deadline(record, record.policy, record.data) if is_real else 0
+        approval = self.by_id[id] = IndexedApproval(
+            id, record.seq, is_real, tool, args, args, ref, parent, time, lag, offset, deadline, record.seq
+        )
         self.name(approval, ref, parent, args.signature)
         insort(self.by_time, (time, record.seq))
         self.ids[record.seq] = id
@@ -108,11 +126,14 @@ class ApprovalIndex(msgspec.Struct):
         status = record.type.rpartition(".")[2]
         if status == approval.status == "cancelled":
             return
-        approval.status, approval.seq, approval.closed = status, record.seq, _recorded(record)
+        approval.status, approval.seq, approval.closed = status, record.seq, recorded_time(record)
         if status == "approved":
-            approval.was_granted = True
+            approval.was_granted, approval.is_by_rule = True, record.data.get("voters") == []
             if "args" in record.data:
                 approval.granted = arguments_of(record.data)
+                if approval.granted.signature != approval.asked.signature:
+                    approval.edit = brief(record.data["args"], WIDTH)
+                    self.name(approval, approval.granted.signature)
 
     def set_unused(self, approval: IndexedApproval, is_unused: bool) -> None:
         signature = approval.granted.signature
@@ -143,5 +164,7 @@ class ApprovalIndex(msgspec.Struct):
         return (self.by_id[id] for id in self.unused.get(args.signature, ()))
 
 
-def _recorded(record: Record) -> int:
-    return times.micros(record.first_recorded_at or record.recorded_at)
+def _deadline(record: Record, *terms: Json) -> int:
+    """The earliest time at which any of these terms, set by this record, let a request expire."""
+    given = [plausible_number(each.get("expires_in")) for each in terms if isinstance(each, dict)]
+    return min((recorded_time(record) + round(seconds * 1e6) for seconds in given if seconds), default=0)

@@ -28,7 +28,11 @@ class Report(msgspec.Struct, array_like=True, gc=False):
     args: Arguments
     has_args: bool
     rule: str = ""  # Why the policy wanted an approval, if it did.
+    is_allowed: bool = False  # A rule of the policy allows it.
+    is_timed: bool = True  # Its times are by the runtime's clock, and not the server's.
+    is_undated: bool = False  # It has only the time at which it was imported.
     outcome: str = ""
+    gates: tuple[str, ...] = ()  # The requests that a client made inside the span, each by its id or its parent's.
 
     @property
     def args_seq(self) -> int:
@@ -71,9 +75,18 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     earlier: tuple[str, ...] = ()  # The approvals that it ran under before it asked again.
     is_held: bool = False  # It was logged first and asked about next, so it had not begun.
     announced_by: str | None = None  # The span that has begun it, and whose result is yet to come.
-    is_skipped: bool = False  # A gate inside its span ran nothing, as when it answers from the log.
+    skipped: Report | None = None  # Its span, if a gate inside that ran nothing, as when it answers from the log.
+    is_suspected: bool = False  # All that ties it to its approval is that it is the very call which was refused.
+    executed: Arguments | None = None  # What its own result says that it ran with, and that record's seq.
+    executed_seq: int = 0
     own_alarm: Alarm | None = None  # What was wrong when its own events were logged.
     raised: Alarm | None = None
+
+    @property
+    def rule(self) -> str:
+        """Why the policy wanted an approval, going by any of its reports."""
+        traced, own, asked = self.traced, self.own, self.asked
+        return (traced and traced.rule) or (own and own.rule) or (asked and asked.rule) or ""
 
 
 class Calls(msgspec.Struct):

@@ -15,6 +15,7 @@ from runs.core.fold.budget import tightest
 from runs.core.fold.effect import Effect
 from runs.core.fold.findings import unapproved
 from runs.core.fold.findings.kinds import FindingUpdates
+from runs.core.fold.holds import recorded_time
 from runs.core.fold.lifecycle import ENDINGS
 from runs.core.fold.pairing import OpenOperation, outcome_of
 from runs.core.fold.replies import reply_of
@@ -165,10 +166,8 @@ class Fold:
             verdicts.requested(folded, approval, effect)
         elif name == "approval.rejected":
             results.reject(folded, approval, record, effect)
-        elif name == "approval.approved":
-            verdicts.link_spans(folded, approval, folded.known_calls.named(approval.ref), effect)
-        for call in verdicts.calls_under(folded, approval) if name in CLOSINGS else ():
-            verdicts.review(folded, call, effect)
+        if name in CLOSINGS:
+            verdicts.closed(folded, approval, effect)
         verdicts.settle(folded, approval, effect)
 
     def _apply_other(self, record: Record, effect: Effect) -> None:
@@ -181,12 +180,16 @@ class Fold:
             folded.approvals.reported_pending.clear()
         elif name.removeprefix(REPORTED).startswith("approval."):
             self._apply_approval(record, effect)
+        elif name in ("console.halted", "console.resumed"):
+            folded.approvals.holds.apply(record)
         folded.lifecycle.apply(record, effect)
         # A fork inherits what was spent, so it also inherits what a resume granted. An import could forge that.
         is_inherited = record.origin is not None and record.via is None
         steering = name.removeprefix(REPORTED) if is_inherited else name
         if name == "run.started":
             folded.meter.limits = tightest(folded.meter.limits, data.get("budget"))
+            if record.time and effect.span is None:
+                folded.approvals.start_lag = 0 if record.is_copy else recorded_time(record) - effect.time
         elif name == "error":
             detectors.error(record, findings)
         elif name == "checkpoint":

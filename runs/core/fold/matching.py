@@ -1,5 +1,6 @@
 """The rules for when two reports are of one execution, and which approval a call runs under."""
 
+from runs.core.fold import timing
 from runs.core.fold.approval_index import ApprovalIndex, IndexedApproval
 from runs.core.fold.calls import Call, Report
 
@@ -8,13 +9,25 @@ def is_inside(own: Report, traced: Report) -> bool:
     return own.span == traced.span or traced.covers(own.start)
 
 
+def holds_gate(traced: Report, approval: IndexedApproval) -> bool:
+    """Whether the records say outright that an approval was asked for, or used, inside a span."""
+    if approval.parent and approval.parent in (traced.span, traced.ref, *traced.gates):
+        return True
+    return approval.id in traced.gates or traced.span in approval.spans
+
+
+def gates_inside(traced: Report, approvals: ApprovalIndex) -> list[IndexedApproval]:
+    found = [*approvals.named(traced.span, traced.ref, *traced.gates), *map(approvals.by_id.get, traced.gates)]
+    return [each for each in found if each and holds_gate(traced, each)]
+
+
 def wraps_gate(traced: Report, own: Report | None, approval: IndexedApproval | None) -> bool:
     """Whether the gate ran inside the span. The span then has the arguments as asked, and ends well if rejected too."""
     if own and (own.span == traced.span or (own.ref != traced.ref and traced.covers(own.start))):
         return True
     if approval is None:
         return False
-    if approval.parent and approval.parent in (traced.span, traced.ref):
+    if holds_gate(traced, approval):
         return True
     return (own is not None or approval.lag is not None) and traced.covers(approval.time)
 
@@ -29,6 +42,14 @@ def is_one_execution(own: Report, traced: Report, approval: IndexedApproval | No
     if is_held and approval and args.agrees_with(approval.granted):
         return True
     return args.within(own.args) if inside else args.agrees_with(own.args)
+
+
+def outlived(own: Report, skipped: Report, approval: IndexedApproval | None) -> bool:
+    """Whether an own call is that of a span whose gate had run nothing. A gate may go on once its span is cancelled."""
+    if own.ref == skipped.ref:
+        return own.start >= skipped.start
+    is_next = skipped.outcome == "failed" and skipped.start <= own.start <= skipped.end + timing.LEEWAY
+    return is_next and approval is not None and skipped.args.within(approval.asked, by_value=True)
 
 
 def could_follow(asked: Report, own: Report, approval: IndexedApproval | None) -> bool:
@@ -74,6 +95,7 @@ def approval_for_span(call: Call, approvals: ApprovalIndex) -> IndexedApproval |
         if not found and call.result:
             found = [each for each in approvals.named(report.args.signature) if may_cover(each)]
         return found[-1] if found else None
+    found += [each for each in gates_inside(traced, approvals) if may_cover(each) and each.tool == call.tool]
     found = found or [
         each
         for each in approvals.near(traced.start)
@@ -82,10 +104,28 @@ def approval_for_span(call: Call, approvals: ApprovalIndex) -> IndexedApproval |
     ]
     if found:
         return max(reversed(found), key=lambda each: (wraps_gate(traced, None, each) and is_free(each), *rank(each)))
-    if (current := approvals.by_id.get(call.approval or "")) and current.granted.signature == traced.args.signature:
+    current = None if call.is_suspected else approvals.by_id.get(call.approval or "")
+    if current and current.granted.signature == traced.args.signature:
         return current
-    if unused := next(filter(may_cover, approvals.unused_for(traced.args)), None):
-        return unused
+    for unused in approvals.unused_for(traced.args):
+        if may_cover(unused) and not timing.ended_before_request(traced, unused):
+            return unused
     # Another tool ran under the approved call's id, and no model asked for that.
     swapped = [each for each in named if each.ref == traced.ref and each.status == "approved" and is_free(each)]
     return next((each for each in swapped if each.tool and not call.asked and traced.end >= each.time), None)
+
+
+def refusal_of(call: Call, approvals: ApprovalIndex) -> IndexedApproval | None:
+    """The refused request for the very call that then ran under no approval and no rule that allows it."""
+    report = call.own or call.traced
+    if report is None or not call.result or call.result.outcome not in ("ok", "unknown") or report.is_allowed:
+        return None
+    if call.skipped or any(approvals.unused_for(report.args)):
+        return None
+    if call.traced and gates_inside(call.traced, approvals):
+        return None
+    for each in reversed(list(approvals.named(report.args.signature))):
+        is_later = report.seq > each.asked_seq if call.own else timing.began_after_refusal(report, each)
+        if is_later and each.status not in ("pending", "approved") and each.is_real != call.is_copy:
+            return each
+    return None

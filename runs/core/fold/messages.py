@@ -8,6 +8,7 @@ from runs.core.json.values import fingerprint
 from runs.core.text import text_of
 
 _KEPT, _KEPT_WITHOUT_SPANS = 40_000, 2000
+_WITHHELD = [{"type": "text"}]  # What an earlier release stored for a message whose content was not captured.
 
 
 class Messages(msgspec.Struct):
@@ -21,6 +22,8 @@ class Messages(msgspec.Struct):
     def add(self, record: Record, effect: Effect, *, is_repeat: bool = False) -> None:
         """Add a message, unless it is known. With `is_repeat`, another source has given it, perhaps in other words."""
         data, is_reply = record.data, record.type != "message"
+        if effect.span and data.get("content") == _WITHHELD:
+            return
         id = data.get("message_id") if effect.span else None
         if isinstance(id, str) and (first := self.first_seqs.setdefault(id, record.seq)) != record.seq:
             effect.duplicate_of = effect.duplicate_of if is_reply else first

@@ -38,7 +38,7 @@ def outcome_of_approval(approval: IndexedApproval) -> Outcome:
         return Outcome(_ENDINGS.get(ran[-1].state, under_way), ran[-1])
     if any(use.state == "rejected" for use in approval.uses.values()):
         return Outcome(NOT_RUN)
-    return Outcome(under_way if approval.is_claimed else UNCLAIMED)
+    return Outcome(under_way if approval.claimed else UNCLAIMED)
 
 
 def executions(approval: IndexedApproval) -> list[Use]:

@@ -76,7 +76,15 @@ def outcome_of(data: JsonObject) -> str:
         ok = not data.get("error") and data.get("rejected") is not True
     if ok and ok != "false":
         return "ok"
-    return "rejected" if data.get("rejected") is True else "failed"
+    raised = data.get("raised")  # A gate's step ends with the refusal that it raised.
+    return (
+        "rejected" if data.get("rejected") is True or (isinstance(raised, dict) and "refusal" in raised) else "failed"
+    )
+
+
+def span_outcome_of(data: JsonObject) -> str:
+    """The same for a result that a span gives, which is `skipped` if a gate inside the span ran nothing."""
+    return "skipped" if data.get("seen_in") == "skipped" else outcome_of(data)
 
 
 def duration_of(data: JsonObject) -> int | None:

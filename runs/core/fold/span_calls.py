@@ -4,12 +4,14 @@ from runs.core.events.records import Record
 from runs.core.fold import matching, verdicts
 from runs.core.fold.calls import Call, Report, Result
 from runs.core.fold.effect import Effect
-from runs.core.fold.pairing import duration_of, outcome_of
+from runs.core.fold.pairing import duration_of, outcome_of, span_outcome_of
 from runs.core.fold.results import apply_rejection, offer
 from runs.core.fold.state import FoldState
 from runs.core.fold.tool_calls import as_operation, count, new_call, report_of
 from runs.core.fold.usage import tracer_of
 from runs.core.json.values import as_text
+
+_MOST_GATES = 32
 
 
 def begin_span(folded: FoldState, record: Record, effect: Effect) -> None:
@@ -102,25 +104,33 @@ def finish_span(folded: FoldState, record: Record, effect: Effect) -> None:
     report.start -= duration or 0
     calls.has_spans = True
     named = [call for call in calls.named(report.ref) if not tool or call.tool in (tool, "")]
-    if source:
-        named = named or calls.named(as_text(data.get("earlier_call")))
+    if isinstance(gates := data.get("gates"), list):
+        report.gates = tuple(as_text(each)[:200] for each in gates[-_MOST_GATES:])
+    if source == "skipped":
+        call = _call_for_skipped(folded, report, tool, named)
+    elif source:
         call = max(reversed(named), key=lambda call: (call.traced is not None, call.result is None), default=None)
     else:
         call = _call_for_span(folded, report, tool, tracer_of(effect.span), named, record, effect)
     if call is None:
         call = new_call(folded, record, effect, tool)
         call.time = report.start
+        if source == "skipped" and report.ref == report.span:
+            calls.name(call, _by_values(report, tool, of_request=False))
     else:
         effect.ended = as_operation(call)
     count(folded, call, report, record, effect)
     calls.name(call, report.ref)
     _end_announcement(folded, call, effect)
-    call.is_skipped |= source == "skipped"
+    if source == "skipped":
+        call.skipped = report
     is_news = bool(source) or call.traced is None
+    if not source and call.traced and call.traced.outcome != report.outcome == "failed":
+        call.traced.outcome, is_news = "failed", True
     if not source:
         call.traced, call.tracers = call.traced or report, (*call.tracers, tracer_of(effect.span))
-        calls.name(call, report.span)
-    result = Result(record.seq, source or "span", report.outcome, duration)
+        calls.name(call, report.span, *map(verdicts.gate_name, report.gates))
+    result = Result(record.seq, source or "span", span_outcome_of(data), duration)
     call.result, best = call.result or result, call.result
     verdicts.relink(folded, call, effect)
     call.result = best
@@ -132,6 +142,21 @@ def finish_span(folded: FoldState, record: Record, effect: Effect) -> None:
         effect.correct(call.row, sort_time=report.start, ref=report.span, parent=record.parent_id)
     apply_rejection(folded, call, record, effect)
     verdicts.review(folded, call, effect)
+
+
+def _call_for_skipped(folded: FoldState, skipped: Report, tool: str, named: list[Call]) -> Call | None:
+    """The call of a span whose gate ran nothing. It is never the earlier call whose outcome the gate gave."""
+    calls, approvals = folded.known_calls, folded.approvals.by_id
+    if skipped.ref == skipped.span:
+        named = [each for each in calls.named(_by_values(skipped, tool, of_request=True)) if not each.skipped]
+    for call in [*reversed(named), *(() if named else _own_calls(folded, skipped, tool))]:
+        if call.own and matching.outlived(call.own, skipped, approvals.get(call.approval or "")) and not call.traced:
+            return call
+        if not (call.own or call.traced):
+            return call
+        if call.own and not call.traced and call.asked and call.asked.ref == skipped.ref != call.own.ref:
+            call.asked = None  # The request was taken for that of the earlier call, whose own is lost or late.
+    return None
 
 
 def _call_for_span(

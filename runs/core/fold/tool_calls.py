@@ -12,8 +12,13 @@ from runs.core.json.values import as_text, plausible_number
 
 def report_of(record: Record, effect: Effect) -> Report:
     span = effect.span["id"] if effect.span else as_text(record.data.get("span_id")) or record.parent_id
-    args, rule = arguments_of(record.data), unapproved.gating_rule(record)
-    return Report(record.seq, record.correlation_id, span, effect.time, effect.time, args, "args" in record.data, rule)
+    args, time = arguments_of(record.data), effect.time
+    report = Report(record.seq, record.correlation_id, span, time, time, args, "args" in record.data)
+    if record.policy:
+        report.rule, report.is_allowed = unapproved.gating_rule(record), record.policy.get("action") == "allow"
+    if not record.time:
+        report.is_timed = False
+    return report
 
 
 def new_call(folded: FoldState, record: Record, effect: Effect, tool: str) -> Call:

@@ -75,7 +75,13 @@ class Usage(msgspec.Struct):
         if counts and node.counted == _NOTHING:
             node.counted = _without(counts, node.below)
             self.add(node.counted)
-        stated = node.below | _TOKENS * any(node.counted[:2]) | _COST * bool(node.counted[2])
+        self._note_above(node)
+
+    def _note_above(self, node: SpanUsage) -> None:
+        """Tell the spans above one what is stated at it or below it. An own report of its reply counts as its word."""
+        stated = node.below | _parts(node.counted)
+        if node.reply:
+            stated |= _parts(self.replies[node.reply].own)
         above = node
         while stated and above.parent:
             above = self.spans[above.parent]
@@ -95,6 +101,8 @@ class Usage(msgspec.Struct):
             reply.own = counts or _NOTHING
         elif node not in reply.spans:
             reply.spans, self.spans[node].reply = (*reply.spans, node), key
+        for each in reply.spans if reply.own != _NOTHING else ():
+            self._note_above(self.spans[each])
         self._recount(key)
 
     def _recount(self, key: int) -> None:
@@ -109,6 +117,10 @@ class Usage(msgspec.Struct):
         self.input_tokens = min(self.input_tokens + sign * counts[0], _MOST)
         self.output_tokens = min(self.output_tokens + sign * counts[1], _MOST)
         self.cost = max(min(self.cost + sign * counts[2], _MOST), -_MOST)
+
+
+def _parts(counts: Counts) -> int:
+    return _TOKENS * any(counts[:2]) | _COST * bool(counts[2])
 
 
 def _without(counts: Counts, parts: int) -> Counts:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from runs.core.events.records import Record
-from runs.core.fold import matching, outcomes
+from runs.core.fold import matching, outcomes, restating
 from runs.core.fold.approval_index import IndexedApproval, Use
 from runs.core.fold.arguments import arguments_of
 from runs.core.fold.calls import Call
@@ -31,24 +31,60 @@ def link(folded: FoldState, call: Call, id: str | None, effect: Effect) -> None:
         settle(folded, old, effect)
     if id != call.approval and call.row != folded.seq:
         effect.correct(call.row, approval=id)
-    call.approval = id
+    call.approval, call.is_suspected = id, False
     if call.own and (approval := _covering(folded, call)):
         folded.approvals.name(approval, call.own.ref, call.own.span)
+        if call.own.span and call.own.span not in approval.spans:
+            approval.spans = (*approval.spans[-_MOST_USES:], call.own.span)
+    elif id and id not in folded.approvals.by_id:
+        folded.known_calls.name(call, gate_name(id))
+
+
+def gate_name(id: str | None) -> str | None:
+    """The name of the calls that mention a request which may be yet to arrive."""
+    return id and f"@{id}"
 
 
 def relink(folded: FoldState, call: Call, effect: Effect) -> None:
     """Find the approval of a call that only spans report."""
     if call.own is None and folded.approvals.by_id:
         approval = matching.approval_for_span(call, folded.approvals)
-        link(folded, call, approval.id if approval else None, effect)
+        if approval or not suspect(folded, call, effect):
+            link(folded, call, approval.id if approval else None, effect)
+
+
+def suspect(folded: FoldState, call: Call, effect: Effect) -> bool:
+    """Tie a call that has no approval to the request for it that was refused, and say whether there is one."""
+    if not (approval := matching.refusal_of(call, folded.approvals)):
+        return False
+    link(folded, call, approval.id, effect)
+    call.is_suspected = True
+    if call.own:
+        call.own_alarm = unapproved.own_alarm(call, approval, call.row, differs=False)
+    return True
 
 
 def link_spans(folded: FoldState, approval: IndexedApproval, calls: Iterable[Call], effect: Effect) -> None:
     """Look again at the spans that arrived before an approval, or before its own call."""
     for call in calls:
-        if call.own is None and call.approval in (None, approval.id):
+        if call.approval in (None, approval.id) or call.is_suspected:
             relink(folded, call, effect)
             review(folded, call, effect)
+
+
+def closed(folded: FoldState, approval: IndexedApproval, effect: Effect) -> None:
+    """Look again at the calls that a decision, or any other end of a request, bears on."""
+    calls = folded.known_calls
+    settle(folded, approval, effect)
+    near = calls.near(approval.tool, approval.time) if calls.has_spans or approval.status != "approved" else []
+    if calls.has_spans:
+        named = calls.named(approval.ref, gate_name(approval.id), gate_name(approval.parent))
+        link_spans(folded, approval, [*named, *(call for call in near if call.traced and not call.own)], effect)
+    for call in near if approval.status != "approved" else ():
+        if call.approval is None and suspect(folded, call, effect):
+            review(folded, call, effect)
+    for call in calls_under(folded, approval):
+        review(folded, call, effect)
 
 
 def requested(folded: FoldState, approval: IndexedApproval, effect: Effect) -> None:
@@ -66,9 +102,14 @@ def requested(folded: FoldState, approval: IndexedApproval, effect: Effect) -> N
         call.is_held, call.own_alarm = True, None
         call.is_copy &= not approval.is_real
         review(folded, call, effect)
+    mentions = calls.named(gate_name(approval.id), gate_name(approval.parent))
+    for each in mentions:
+        if each.own and _covering(folded, each) is approval:
+            each.own_alarm = each.own_alarm and unapproved.before_request(each, each.own_alarm, approval)
+            review(folded, each, effect)
     if calls.has_spans:
         earlier_spans = [*calls.named(approval.ref, approval.parent), *calls.near(approval.tool, approval.time)]
-        link_spans(folded, approval, earlier_spans, effect)
+        link_spans(folded, approval, [*earlier_spans, *mentions], effect)
 
 
 def was_logged_differently(call: Call, approval: IndexedApproval) -> bool:
@@ -85,9 +126,12 @@ def was_logged_differently(call: Call, approval: IndexedApproval) -> bool:
 
 def review(folded: FoldState, call: Call, effect: Effect) -> None:
     """Judge a call afresh."""
-    if not (call.approval or call.raised or call.own_alarm or call.traced or call.asked):
+    if not (call.approval or call.raised or call.own_alarm or ((call.traced or call.asked) and call.rule)):
         return
-    use, alarm = unapproved.judge(call, folded.approvals.find(call.approval, for_copy=call.is_copy))
+    named = folded.approvals.find(call.approval, for_copy=call.is_copy)
+    use, alarm = unapproved.judge(call, named, folded.approvals)
+    if named and named.status == "approved" and not alarm:
+        restating.restate(call, named, use, folded.seq, effect)
     if alarm != call.raised:
         if call.raised:
             effect.findings.withdraw(call.raised.seq, call.raised.kind)
@@ -140,6 +184,8 @@ def doubt(folded: FoldState, record: Record, effect: Effect) -> None:
         detectors.drift.resumed(phase, [step.name for step in folded.pairing.unfinished("step")])
         if phase == "waiting":
             return  # The runtime paused itself, and is about to go on with those calls.
+        if not folded.lifecycle.own_seq and not calls.has_own:
+            return  # Spans may arrive before the run's first start.
     keys = sorted(calls.announced)
     if is_own or not folded.lifecycle.own_phase:
         keys += [operation.call for operation in folded.pairing.unfinished("tool")]

@@ -1,9 +1,10 @@
 """The view that users see: status, state, messages, calls and usage."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from runs.core.events.records import Record
-from runs.core.fold.pairing import outcome_of
+from runs.core.fold.pairing import outcome_of, span_outcome_of
 from runs.core.fold.usage import span_of
 from runs.core.json.values import Json, JsonObject
 
@@ -30,11 +31,13 @@ def message_of(record: Record) -> JsonObject:
 class ViewedCalls:
     """Builds the view's calls from the records that wrote to them, oldest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, record_at: Callable[[int], Record]) -> None:
         self.calls: dict[int, JsonObject] = {}  # By their index in the view.
         self._own: set[int] = set()  # Those whose id and arguments the run's own events gave.
+        self._record_at = record_at
 
-    def apply(self, index: int, record: Record, *, is_refused: bool = False) -> None:
+    def apply(self, index: int, record: Record, note: str | None) -> None:
+        """`note` is the call's true status, or the seq of the decision that holds the arguments which it ran with."""
         data, is_span = record.data, span_of(record) is not None
         named = {"id": record.correlation_id, "tool": data.get("tool"), "args": data.get("args", {})}
         call = self.calls.get(index) or named | {"status": "pending"}
@@ -46,12 +49,16 @@ class ViewedCalls:
             # A tool's span has the arguments that it ran with.
             has_args = is_span and index not in self._own and isinstance(data.get("args"), dict)
             call = {"id": call["id"], "tool": call["tool"], "args": data["args"] if has_args else call["args"]}
-            call |= {"status": outcome_of(data)} | {key: data[key] for key in ("result", "error") if key in data}
-        elif index in self._own:
-            call = _unfinished(call) | {"status": "rejected", "error": data.get("reason")}
-        else:
-            is_refused = True
-        self.calls[index] = _unfinished(call) | {"status": "rejected"} if is_refused else call
+            call["status"] = span_outcome_of(data) if is_span else outcome_of(data)
+            call |= {key: data[key] for key in ("result", "error", "executed_args") if key in data}
+        if note in ("rejected", "pending"):
+            has_reason = index in self._own and record.type.endswith("approval.rejected")
+            call = _unfinished(call) | {"status": note} | ({"error": data.get("reason")} if has_reason else {})
+        elif note == "delegated":
+            call = call | {"status": note}
+        elif note:
+            call = call | {"args": self._record_at(int(note)).data["args"]}
+        self.calls[index] = call
 
 
 def _unfinished(call: JsonObject) -> JsonObject:

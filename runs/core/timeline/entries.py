@@ -9,7 +9,7 @@ from runs.core.events.event import approval_id
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS, OPENERS, REPORTED, RUNTIME_TYPES, type_of
 from runs.core.fold.fold import Effect, FoldState
-from runs.core.fold.pairing import duration_of, outcome_of
+from runs.core.fold.pairing import duration_of, outcome_of, span_outcome_of
 from runs.core.json import pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
@@ -18,6 +18,7 @@ from runs.core.text import clip, label
 from runs.core.timeline import minimap
 from runs.core.timeline.titles import describe, title_of
 
+RESUMPTION = "resumption"  # The name on a start that is not the run's first.
 _MOST_PATHS = 100
 _LONGEST_PATH = 300
 
@@ -57,7 +58,7 @@ class EntryRow(msgspec.Struct, gc=False):
     duration: int | None = None
     duplicate_of: int | None = None
     is_span: bool | None = None
-    is_refused: bool | None = None
+    call_note: str | None = None
 
     @property
     def row_seq(self) -> int:
@@ -104,17 +105,15 @@ def entry_of(
         output_tokens=usage.output_tokens,
     )
     entry.name = label((operation and operation.name) or data.get(type_of(record.type).name_key))
-    entry.duplicate_of, entry.is_span, entry.is_refused = (
-        effect.duplicate_of,
-        bool(span) or None,
-        effect.is_refused or None,
-    )
+    entry.duplicate_of, entry.is_span, entry.call_note = effect.duplicate_of, bool(span) or None, effect.call_note
     if approval := approval_id(record) or effect.approval:
         entry.approval = label(approval)
     if effect.began:
         entry.outcome = "pending"
     else:
         _note_ending(entry, record, effect)
+    if record.type == "run.started" and not span and folded.lifecycle.own_seq not in (0, record.seq):
+        entry.name = RESUMPTION
     if operation and "attempt" in data:
         entry.attempt = min(int(plausible_number(data["attempt"]) or 0), 10**6) or None
     if span and entry.ref and entry.duration and record.type == "tool.result":
@@ -137,7 +136,8 @@ def _span_ref(record: Record, span: JsonObject) -> str | None:
 def _note_ending(entry: EntryRow, record: Record, effect: Effect) -> None:
     name = record.type.removeprefix(REPORTED)
     if name in CLOSERS or name == "evaluation":
-        entry.outcome = "rejected" if effect.is_refused else outcome_of(record.data)
+        stated = span_outcome_of(record.data) if effect.span else outcome_of(record.data)
+        entry.outcome = "rejected" if effect.call_note == "rejected" else stated
     elif name in ("error", "run.failed"):
         entry.outcome = "failed"
     entry.duration = duration_of(record.data)

@@ -107,8 +107,8 @@ def take_tool_use(span: Span) -> tuple[str, str, Json, Json, bool]:
 
 def skipped_for(span: Span, tool: str) -> str:
     """If a gate inside this span ran nothing, the id of the call whose recorded outcome it may have given."""
-    name, _, call_id = as_text(span.attributes.get("foldline.gate_skipped")).rpartition(" ")
-    return call_id if name == tool else ""
+    marks = (line.rpartition(" ") for line in as_text(span.attributes.get("foldline.gate_skipped")).split("\n"))
+    return next((call_id for name, _, call_id in marks if name == tool), "")
 
 
 def error_of(span: Span) -> str | None:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from runs.core import times
 from runs.core.events.event import Event, check_size
-from runs.core.json.values import Json, JsonObject, too_deep
+from runs.core.json.values import Json, JsonObject, as_text, too_deep
 from runs.core.problems import Problem
 from runs.formats.readers.otlp import conventions, messages
 from runs.formats.readers.otlp.conversation import Conversation, call_event_id, digest
@@ -151,7 +151,9 @@ class SpanConverter:
         ref = call_id or self.span.id
         # Arguments with no names must not take the place of the model's request, which has them.
         called_id = call_event_id(tool, ref) if call_id and isinstance(args, dict) else f"{self.id}:called"
-        data = {"tool": tool} if args is None else {"tool": tool, "args": args}
+        data: JsonObject = {"tool": tool} if args is None else {"tool": tool, "args": args}
+        if gates := [each for each in as_text(self.span.attributes.pop("foldline.gates", None)).split("\n") if each]:
+            data["gates"] = gates
         if earlier := conventions.skipped_for(self.span, tool):
             data |= {"seen_in": "skipped", "earlier_call": earlier}
         else:

@@ -138,6 +138,8 @@ def _events_of_parts(message: JsonObject) -> list[JsonObject]:
         match part:
             case {"type": "text", "content": str(text)} | {"text": str(text)}:
                 texts.append(text)
+            case {"type": "text"} if len(part) == 1:  # Content capture is off.
+                pass
             case {"type": "reasoning" | "thinking"}:
                 thoughts.append(part)
             case {"type": "tool_call"}:
