@@ -22,7 +22,7 @@ FILTERS = [
 
 
 def events(dice, count):
-    """Own events, and spans whose times are in no order and which move the rows of earlier calls."""
+    """Own events, and spans whose times are in no order."""
     for number in range(count):
         name, call = dice.choices(["common", "rare"], [30, 1])[0], f"c{dice.randrange(300)}"
         kind = dice.choice(["tool.called", "tool.result", "message", "model.responded", "step.started", "x"])
@@ -41,6 +41,13 @@ def run(runtime, monkeypatch):
     """Its second batch is a long write, which on SQLite sends its rows on in many parts."""
     monkeypatch.setattr(writer, "_MOST_HELD", 100_000)
     made = list(events(random.Random(0), 1400))
+    # Calls that a model's span announces, and that move to their own span's time: within a batch, and across batches.
+    for number, (announced, ran) in enumerate([(10, 290), (20, 1000), (295, 1300), (400, 1200), (600, 1390)]):
+        call = {"correlation_id": f"moved{number}", "actor": "rare"}
+        data = {"tool": "rare", "args": {"n": number}, "span": {"trace": "t", "id": f"model{number}"}}
+        made[announced] = call | {"type": "tool.called", "time": 1772358000, "data": data | {"seen_in": "request"}}
+        data = data | {"span": {"trace": "t", "id": f"tool{number}"}}
+        made[ran] = call | {"type": "tool.result", "time": 1772350000 + 5000 * number, "data": data}
     for start, end in pairwise((0, 300, 1350, 1400)):
         runtime.append("r", *made[start:end])
     return Run.objects.get(slug="r")
@@ -72,5 +79,6 @@ def test_filters_and_tabs(run, monkeypatch):
 
 def test_the_index_does_not_depend_on_how_records_were_batched(run):
     stored = sorted(MarkedRange.objects.values_list())
+    assert entries.at(run, [21])[21].sort_time == 1772355000 * 10**6
     rebuild(run)
     assert sorted(MarkedRange.objects.values_list()) == stored != []
