@@ -14,12 +14,13 @@ from django.middleware.csrf import CsrfViewMiddleware, get_token
 from django.urls import set_script_prefix
 
 from accounts.access import Principal
+from accounts.visitors import Visitor, unchanged
 from approvals import inbox
 from approvals.arrivals import Arrivals
 from approvals.views.inbox import filters_of
 from config.forms.tags import with_tokens_for
 from runs.live import hub
-from runs.live.sockets import PageSocket, signed_in
+from runs.live.sockets import PageSocket
 from runs.live.threads import once_for_all
 
 
@@ -45,7 +46,7 @@ class InboxSocket(PageSocket):
         return frame
 
     async def _listed(self) -> list[tuple[int, str]]:
-        """Each step is shared by the sockets that have the same project, the same page and the same session."""
+        """The first step is shared by the inboxes of a project, and the others by those that show the same page."""
         reader, query, before = self._who, self.scope["query_string"], self._newest
         newest = await once_for_all(inbox.newest_pending, reader.project)
         self._newest = max(newest, before or 0)
@@ -53,12 +54,12 @@ class InboxSocket(PageSocket):
             return []
         is_personal = QueryDict(query).get("view") == "mine"
         anyone = Principal(reader.project, "")
-        arrivals = await once_for_all(_read, reader if is_personal else anyone, query, range(before + 1, newest + 1))
-        if not arrivals.cards:
+        shared = await once_for_all(_Delivery, reader if is_personal else anyone, query, range(before + 1, newest + 1))
+        if not shared.arrivals.cards:
             return []
-        session = self.cookies.get(settings.SESSION_COOKIE_NAME)
-        self._who, listed = await once_for_all(_show, arrivals, session, reader.project.name)
-        return [] if is_personal and self._who != reader else listed
+        visitor = Visitor(self.cookies[settings.SESSION_COOKIE_NAME], reader)
+        shared.visitors.add(visitor)
+        return (await once_for_all(shared.show)).get(visitor, [])
 
     @cached_property
     def _csrf_token(self) -> str | None:
@@ -70,11 +71,14 @@ class InboxSocket(PageSocket):
         return get_token(request) if cookie and request.META["CSRF_COOKIE"] == cookie else None
 
 
-def _read(reader: Principal, query: bytes, numbers: range) -> Arrivals:
-    return Arrivals(reader, filters_of(QueryDict(query)), numbers)
+class _Delivery:
+    """New cards, and the people whose sockets wait for them."""
 
+    def __init__(self, reader: Principal, query: bytes, numbers: range) -> None:
+        self.arrivals = Arrivals(reader, filters_of(QueryDict(query)), numbers)
+        self.visitors: set[Visitor] = set()
 
-def _show(arrivals: Arrivals, session: str | None, project: str) -> tuple[Principal, list[tuple[int, str]]]:
-    who = signed_in(session, project)  # As for a request: a session that ends wakes no socket.
-    set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")
-    return who, arrivals.listed_for(who)
+    def show(self) -> dict[Visitor, list[tuple[int, str]]]:
+        """Access is checked for every card, since a session that ends wakes no socket."""
+        set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")
+        return {visitor: self.arrivals.listed_for(visitor.who) for visitor in unchanged(list(self.visitors))}

@@ -126,16 +126,6 @@ class RecordSocket(Socket):
         return frames, seq + len(frames) < run.last_seq
 
 
-def signed_in(session_key: str | None, project: str) -> Principal:
-    request = HttpRequest()
-    request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
-    user_id = get_user(request).pk
-    who = access.for_member(user_id, project) if user_id else None
-    if who is None:
-        raise forbidden("forbidden", "Sign in as a member of this project.")
-    return who
-
-
 class PageSocket(Socket):
     """Notifies a page which of `runs`, `run` and `approvals` to read again. The first frame names all three."""
 
@@ -145,7 +135,13 @@ class PageSocket(Socket):
         origin = header(self.scope, b"origin") or ""
         if origin not in settings.CSRF_TRUSTED_ORIGINS and origin.partition("://")[2] != header(self.scope, b"host"):
             raise bad_origin(origin)
-        return signed_in(self.cookies.get(settings.SESSION_COOKIE_NAME), self.route["project"])
+        request, session_key = HttpRequest(), self.cookies.get(settings.SESSION_COOKIE_NAME)
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+        user_id = get_user(request).pk
+        who = access.for_member(user_id, self.route["project"]) if user_id else None
+        if who is None:
+            raise forbidden("forbidden", "Sign in as a member of this project.")
+        return who
 
     @cached_property
     def cookies(self) -> dict[str, str]:

@@ -6,14 +6,18 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from unittest import mock
 
 import httpx
 import pytest
 from asgiref.testing import ApplicationCommunicator
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from django.contrib.sessions.models import Session
+from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from accounts import access, visitors
+from accounts.models import Membership, User
 from approvals import arrivals, inbox
 from config import asgi
 from runs.live import threads
@@ -145,8 +149,33 @@ def test_a_session_that_has_ended_is_sent_no_card(server):
         forget = "from django.contrib.sessions.models import Session; Session.objects.filter(pk='{}').delete()"
         server.site.run("shell", "-c", forget.format(server.site.sessions["viewer"]))
         server.api().ask("ended", "a", tool="mail")
-        with pytest.raises(ConnectionClosed, match="4403"):
-            news(socket)
+        assert "arrivals" not in news(socket)
+
+
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [
+        (Session, {"expire_date": datetime(2001, 1, 1, tzinfo=UTC)}),
+        (User, {"password": "another"}),
+        (User, {"is_active": False}),
+        (Membership, {"role": "viewer"}),
+        (Membership, {"groups": []}),
+        (Membership, None),
+    ],
+)
+def test_any_change_to_a_persons_access_counts_at_once(approver, second, table, change, django_assert_num_queries):
+    changed, other = (
+        visitors.Visitor(each.pages.cookies["foldline_session"].value, access.for_member(each.user.pk, "default"))
+        for each in (approver, second)
+    )
+    assert visitors.unchanged([changed, other]) == [changed, other]
+
+    own = {Session: {"pk": changed.session_key}, User: {"pk": approver.user.pk}, Membership: {"user": approver.user}}
+    rows = table.objects.filter(**own[table])
+    rows.update(**change) if change else rows.delete()
+
+    with django_assert_num_queries(2):
+        assert visitors.unchanged([changed, other]) == [other]
 
 
 @pytest.mark.once
