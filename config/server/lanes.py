@@ -17,9 +17,10 @@ _URGENT = re.compile(
     r"/api/v1/runs/[^/]+/(control|approvals/[^/]+/(decision|claim|cancel))$"
     r"|/p/[^/]+/(approvals/(answers|[^/]+/[^/]+/answer)|runs/[^/]+/steer)/$"
 )
-_LONG = re.compile(r"/(runs/[^/]+/fork/?|api/v1/imports)$")
-_BATCH = re.compile(r"/(runs/[^/]+/events|v1/(traces|logs))$")
+_FORK = re.compile(r"/runs/[^/]+/fork/?$")
+_BATCH = re.compile(r"/(runs/[^/]+/events|v1/(traces|logs|imports))$")
 _BATCH_BYTES, _LONG_BYTES = 16 * 1024, 4 * 1024 * 1024
+_GZIP_RATIO = 8  # About what events shrink by.
 
 _urgent = ThreadPoolExecutor(environment.URGENT_THREADS, "urgent", write_queue.is_urgent.set, (True,))
 _batches = ThreadPoolExecutor(environment.BULK_THREADS, "batch")
@@ -30,13 +31,15 @@ _turns: WeakValueDictionary[tuple[str, bytes], asyncio.Lock] = WeakValueDictiona
 async def serve(scope: Scope, size: int, respond: Callable[[], Result]) -> Result:
     """Call `respond` on a thread of the right kind. `size` is that of the request's body."""
     path, is_post = scope["path"], scope["method"] == "POST"
+    headers = dict(scope["headers"])
+    size *= _GZIP_RATIO if b"content-encoding" in headers else 1
     if path.endswith("/healthz") or (is_post and _URGENT.search(path)):
         return await run_on(_urgent, respond)
-    if is_post and (size >= _LONG_BYTES or _LONG.search(path)):
+    if is_post and (size >= _LONG_BYTES or _FORK.search(path)):
         return await run_on(_long, respond)
     if is_post and size >= _BATCH_BYTES and _BATCH.search(path):
         # One sender's batches for one run would only wait for each other's lock, and each hold a thread meanwhile.
-        sender = dict(scope["headers"]).get(b"authorization", b"")
+        sender = headers.get(b"authorization", b"")
         turn = _turns.setdefault((path, sender), asyncio.Lock()) if path.endswith("/events") else asyncio.Lock()
         async with turn:
             return await run_on(_batches, respond)
