@@ -20,8 +20,9 @@ from runs.models import PROJECT_LOG, Run, StoredRecord
 from runs.store import duplicates, fold_cache, runs
 from runs.store.duplicates import Incoming, Original
 from runs.store.inserts import InsertBuffer, Table
+from runs.store.projections.search_index import SearchIndex
 from runs.store.projector import Projector
-from runs.workers.jobs import Chunk
+from runs.workers.jobs import Chunk, as_stored
 
 _RECORDS = Table(StoredRecord, ("run_id", "seq", "key", "line"))
 _MOST_HELD, _RECORD_WEIGHT = 3_000_000, 2000  # Bytes. About 1,000 ordinary records, which SQLite writes in 30 ms.
@@ -104,7 +105,8 @@ class Writer:
         batch = [Incoming(event, line, id_is_enough) for event, line in zip(chunk.events, chunk.lines, strict=True)]
         for position, masked in chunk.masked.items():
             batch[position].masked = masked
-        return self._append_all(batch, self._new_among(batch, expect_seq), None, False)
+        with self.projector.get(SearchIndex).expecting(as_stored(chunk.events, chunk.masked), chunk.words):
+            return self._append_all(batch, self._new_among(batch, expect_seq), None, False)
 
     def _new_among(self, batch: Sequence[Incoming], expect_seq: int | None) -> list[tuple[Incoming, str | None]]:
         new = duplicates.new_events(self.run, batch, self.context.masker)

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runs.core.events import records, request_body
+from runs.core.events import request_body
 from runs.core.events.event import Event
 from runs.core.json.values import dumps, too_deep
 from runs.core.masking.masker import Masked, Masker, MaskSettings
 from runs.core.problems import Problem
-from runs.core.search.blocks import parts_of
+from runs.core.search.blocks import BLOCK_RECORDS, parts_of
 from runs.formats.readers.otlp import request as otlp_request
 from runs.formats.readers.otlp.events import events_of
 from runs.formats.readers.otlp.spans import Claim, Span, claims, own_run
 
-_FIRST_EVENTS, _MOST_EVENTS = 32, 1000
 _SPANS_AT_ONCE = 128
 
 _masker = lru_cache(maxsize=16)(Masker)
@@ -31,6 +30,7 @@ class Chunk(msgspec.Struct):
     events: list[Event]
     lines: list[int | None]
     masked: dict[int, Masked]  # By position, those that hold a secret.
+    words: list[list[str]]  # For each block of them in the search index, its rows there.
     errors: list[str] = []  # One for each span that was left out.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,14 +48,20 @@ def _unpack(encoded: bytes) -> Chunk:
 def _chunk(events: list[Event], lines: list[int | None], settings: MaskSettings) -> Chunk:
     masker = _masker(*settings)
     found = enumerate(map(masker.mask, events)) if masker.may_match(events) else ()
-    return Chunk(events, lines, {position: masked for position, masked in found if masked})
+    masked = {position: each for position, each in found if each}
+    stored = as_stored(events, masked)
+    words = [parts_of(stored[start : start + BLOCK_RECORDS]) for start in range(0, len(stored), BLOCK_RECORDS)]
+    return Chunk(events, lines, masked, words)
+
+
+def as_stored(events: list[Event], masked: dict[int, Masked]) -> list[Event]:
+    return [masked[at].event if at in masked else event for at, event in enumerate(events)] if masked else events
 
 
 def parse_events(body: bytes, settings: MaskSettings) -> Iterator[Chunk]:
-    parsed, size = request_body.events_in(body), _FIRST_EVENTS
-    while some := list(islice(parsed, size)):
+    parsed = request_body.events_in(body)
+    while some := list(islice(parsed, BLOCK_RECORDS)):
         yield _chunk([event for event, _ in some], [line for _, line in some], settings)
-        size = min(4 * size, _MOST_EVENTS)
 
 
 class SpanGroup(NamedTuple):
@@ -103,7 +109,3 @@ def parse_spans(body: bytes, is_protobuf: bool, settings: MaskSettings) -> Itera
 
 def _bare(span: Span) -> Span:
     return Span(span.trace, span.id, span.parent, "", span.start, span.end, False, {})
-
-
-def index_words(lines: list[bytes]) -> Iterator[list[str]]:
-    yield parts_of(list(map(records.decode, lines)))

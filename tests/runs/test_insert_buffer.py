@@ -5,13 +5,13 @@ from django.db import IntegrityError
 
 from runs import log
 from runs.core.events.event import normalise
+from runs.core.search.blocks import BLOCK_RECORDS
 from runs.models import Entry, Facet, Run, StoredRecord
-from runs.store.projections import search_index
 from runs.store.refold import rebuild
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-COUNT = 3 * search_index.BLOCK_RECORDS + 5
+COUNT = 3 * BLOCK_RECORDS + 5
 
 
 def calls(count):

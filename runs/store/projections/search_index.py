@@ -3,17 +3,19 @@
 That costs a fraction of one document for each record. A search narrows a block to its records by reading them.
 """
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter, is_
 
-from runs.core.search.blocks import parts_of
+from runs.core.events.event import Event
+from runs.core.events.records import Record
+from runs.core.search.blocks import BLOCK_RECORDS, parts_of
 from runs.models import SearchBlock
 from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
-from runs.workers import jobs, pool
 
 _BLOCKS = Table(SearchBlock, ("run_id", "project_id", "first_seq", "last_seq", "words"))
-BLOCK_RECORDS = 128
+_DATA = attrgetter("data")  # A record shares this object with the event that it was made from.
 
 
 class SearchIndex(Projection):
@@ -23,31 +25,29 @@ class SearchIndex(Projection):
     USES_FOLD = False
 
     def start(self) -> None:
-        self._block: list[Applied] = []
-        self._ended = deque[tuple[int, int, Iterable[list[str]]]]()  # A worker may still be finding their words.
+        self._block: list[Record] = []
+        self._expected: Iterator[tuple[Sequence[Event], list[str]]] = iter(())
+
+    @contextmanager
+    def expecting(self, events: Sequence[Event], words: list[list[str]]) -> Iterator[None]:
+        """Use words that were found beforehand, for each block that turns out to hold just those events."""
+        self.flush()
+        blocks = (events[start : start + BLOCK_RECORDS] for start in range(0, len(events), BLOCK_RECORDS))
+        self._expected = zip(blocks, words, strict=True)
+        yield
+        self.flush()
+        self.start()
 
     def apply(self, applied: Applied) -> None:
-        self._block.append(applied)
+        self._block.append(applied.record)
         if len(self._block) == BLOCK_RECORDS:
-            self.end_block()
-
-    def end_block(self) -> None:
-        if block := self._block:
-            if pool.is_helped():
-                words: Iterable[list[str]] = pool.run(jobs.index_words, [each.line for each in block])
-            else:
-                words = [parts_of([each.record for each in block])]
-            self._ended.append((block[0].record.seq, block[-1].record.seq, words))
-            self._block = []
-
-    def spill(self) -> None:
-        self._write(keep=1)
+            self.flush()
 
     def flush(self) -> None:
-        self.end_block()
-        self._write(keep=0)
-
-    def _write(self, keep: int) -> None:
-        while len(self._ended) > keep:
-            first, last, (parts,) = self._ended.popleft()
-            self.inserts.add(_BLOCKS, [(self.run.pk, self.run.project_id, first, last, part) for part in parts])
+        if block := self._block:
+            events, parts = next(self._expected, ((), []))
+            if len(events) != len(block) or not all(map(is_, map(_DATA, events), map(_DATA, block))):
+                parts = parts_of(block)
+            key = (self.run.pk, self.run.project_id, block[0].seq, block[-1].seq)
+            self.inserts.add(_BLOCKS, [(*key, part) for part in parts])
+            self._block = []
