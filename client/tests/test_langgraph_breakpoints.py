@@ -146,6 +146,7 @@ def test_an_edit_or_silence_runs_nothing_and_the_next_invoke_asks_afresh(watched
     with pytest.raises(NotApproved, match="only a yes or a no"):
         go(watched, graph)
     assert ran == ["plan"]
+    assert "only a yes or a no" in watched.card()["reason"]
     watched.answers(approve)
     go(watched, graph)
     assert (ran, len(watched.events("approval.requested"))) == (["plan", "pay"], 3)

@@ -84,7 +84,7 @@ class Desk:
             raise
         except NotApproved as error:
             if error.status in STILL_OPEN:
-                self.withdraw(request)
+                self.withdraw(request, error)
             self._record_rejection(request, error, tool_hears)
             if error.status in ("cancelled", "halted"):
                 self.run.obey()
@@ -103,8 +103,8 @@ class Desk:
                 raise
             return {}
 
-    def withdraw(self, request: Request) -> None:
-        self._approvals.withdraw(request)
+    def withdraw(self, request: Request, refusal: NotApproved | None = None) -> None:
+        self._approvals.withdraw(request, refusal)
 
     def release(self, which: Callable[[Request], bool], why: str) -> None:
         """Record that the calls of these claimed approvals, which nothing has used, did not run."""
@@ -235,6 +235,12 @@ def parsed_args(text: str | None) -> Any:
     except ValueError:
         args = text
     return args if isinstance(args, dict) else {"input": args}
+
+
+def edit_error(why: str, tool: str, approved: Any) -> NotApproved:
+    """Only its `reason`, which the model reads, quotes the arguments. In the log, a path's mask would miss them."""
+    message = f"{tool} was not run: {why}. The model was asked to call it again as edited."
+    return NotApproved(message, "mismatch", edit_notice(tool, approved))
 
 
 def edit_notice(tool: str, args: Any) -> str:

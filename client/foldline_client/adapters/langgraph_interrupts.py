@@ -13,7 +13,7 @@ from ..drivers import in_thread
 from ..errors import InDoubt, NotApproved
 from ..values import Json, present, to_json
 from ..waiting import Patience
-from .desk import Decision, Desk, edit_notice
+from .desk import Decision, Desk, edit_error
 from .langgraph_breakpoints import Breakpoints, Stop
 from .langgraph_recorder import PREFIX, Raised, Recorder
 
@@ -157,7 +157,7 @@ class Interrupts:
 
     def _decision(self, request: Request, answer: Approval | NotApproved, allowed: list[str]) -> Json:
         if isinstance(answer, Approval) and answer.edited and "edit" not in allowed:
-            answer = NotApproved(edit_notice(request.tool or "", answer.args), "mismatch")
+            answer = edit_error("its interrupt allows no edit", request.tool or "", answer.args)
         decision = self._desk.settle(request, answer)
         if decision.approved and (decision.edited or "approve" not in allowed) and "edit" in allowed:
             return {"type": "edit", "edited_action": {"name": request.tool, "args": decision.args}}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from ..adapters.desk import edit_notice
-from ..errors import NotApproved
+from ..adapters.desk import edit_error
 from ..values import Json, present, same
 from . import results, shell_command
 
@@ -88,7 +87,7 @@ class Codex(Host):
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         # Deny any edit: a release that does not know `updatedInput` counts the hook as failed, and runs the original.
         if not same(asked, approved):
-            raise _edit_error(f"{self.title} cannot apply an edit", tool, approved)
+            raise edit_error(f"{self.title} cannot apply an edit", tool, approved)
 
     def allow(self, reason: str, edited: Json | None) -> Reply:
         return Reply()
@@ -110,7 +109,7 @@ class Gemini(Host):
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         # Deny an edit that removes an argument: Gemini merges ours over the model's, so it would stay.
         if asked.keys() - approved.keys():
-            raise _edit_error(f"{self.title} cannot remove an argument", tool, approved)
+            raise edit_error(f"{self.title} cannot remove an argument", tool, approved)
 
     def allow(self, reason: str, edited: Json | None) -> Reply:
         edit = {"hookSpecificOutput": {"hookEventName": self.before, "tool_input": edited}}
@@ -121,12 +120,6 @@ class Gemini(Host):
 
     def outcome(self, event: Json) -> Json:
         return results.of_gemini(event)
-
-
-def _edit_error(why: str, tool: str, approved: Json) -> NotApproved:
-    """Only its `reason`, which the model reads, quotes the arguments. In the log, a path's mask would miss them."""
-    message = f"{tool} was not run: {why}. The model was asked to call it again as edited."
-    return NotApproved(message, "mismatch", edit_notice(tool, approved))
 
 
 def _json_reply(document: Any) -> Reply:
