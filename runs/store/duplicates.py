@@ -9,6 +9,7 @@ from django.db import connection
 from runs.core.events import records
 from runs.core.events.event import Event, as_reported
 from runs.core.events.records import Record, content_of, key_of
+from runs.core.fold.traits import UNKNOWN, Traits
 from runs.core.json.values import dumps, same
 from runs.core.masking.masker import Masked, Masker
 from runs.core.problems import conflict
@@ -30,6 +31,7 @@ class Incoming(msgspec.Struct, gc=False):
     event: Event
     line: int | None = None  # Where it stood in the input, for errors.
     id_is_enough: bool = False  # An earlier event with its id makes it a duplicate, whatever its content.
+    traits: Traits = UNKNOWN
     masked: Masked | None = None  # Set beforehand, in a batch that says so.
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 from runs.core import times
 from runs.core.events.records import Record, hash_of
 from runs.core.fold.fold import Fold
+from runs.core.fold.traits import UNKNOWN, Traits
 from runs.core.json.changes import State
 from runs.core.timeline.entries import entry_of
 from runs.models import Run
@@ -36,9 +37,9 @@ class Projector:
     def get(self, kind: type[P]) -> P:
         return next(each for each in self.projections if isinstance(each, kind))
 
-    def apply(self, record: Record, line: bytes) -> None:
+    def apply(self, record: Record, line: bytes, traits: Traits = UNKNOWN) -> None:
         """Apply the run's next record, and move `run.last_seq` and `run.head` on to it."""
-        run, effect = self.run, self.fold.apply(record)
+        run, effect = self.run, self.fold.apply(record, traits)
         run.last_seq, run.head = record.seq, hash_of(line)
         if record.recorded_at != self._stamp:  # A whole batch has one time.
             self._stamp, self._recorded = record.recorded_at, times.micros(record.recorded_at)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from django.utils.crypto import salted_hmac
@@ -13,6 +14,7 @@ from runs.core import times
 from runs.core.events import records
 from runs.core.events.event import Event, as_reported
 from runs.core.events.records import Record
+from runs.core.fold.traits import UNKNOWN, Traits
 from runs.core.json.values import JsonObject, dumps
 from runs.core.masking.masker import Masked, Masker
 from runs.core.problems import Problem, conflict
@@ -102,7 +104,7 @@ class Writer:
 
     def append_chunk(self, chunk: Chunk, *, id_is_enough: bool = False, expect_seq: int | None = None) -> Appended:
         """`append` for events that are masked already."""
-        batch = [Incoming(event, line, id_is_enough) for event, line in zip(chunk.events, chunk.lines, strict=True)]
+        batch = list(map(Incoming, chunk.events, chunk.lines, repeat(id_is_enough), chunk.traits))
         for position, masked in chunk.masked.items():
             batch[position].masked = masked
         with self.projector.get(SearchIndex).expecting(as_stored(chunk.events, chunk.masked), chunk.words):
@@ -138,7 +140,7 @@ class Writer:
                 return False
         record = self._next_record(event, self.context.by, self._masked(event) if must_mask else incoming.masked)
         record.via, record.policy = via, policy
-        self._write(record, key)
+        self._write(record, key, incoming.traits)
         return True
 
     def copy(self, originals: Sequence[Original], *, via: str | None = None) -> Appended:
@@ -191,10 +193,10 @@ class Writer:
             record.mask_lengths, record.sent_hash = masked.lengths, masked.sent_hash
         return record
 
-    def _write(self, record: Record, key: str | None) -> None:
+    def _write(self, record: Record, key: str | None, traits: Traits = UNKNOWN) -> None:
         line = dumps(record)
         self.context.inserts.add(_RECORDS, [(self.run.id, record.seq, key, line.decode())])
-        self.projector.apply(record, line)
+        self.projector.apply(record, line, traits)
         if not record.is_copy:
             self._has_live_records = True
             for hooks in self.hooks:

@@ -11,10 +11,12 @@ import msgspec
 
 from runs.core.events import request_body
 from runs.core.events.event import Event
+from runs.core.fold.traits import Traits, traits_of
 from runs.core.json.values import dumps, too_deep
 from runs.core.masking.masker import Masked, Masker, MaskSettings
 from runs.core.problems import Problem
 from runs.core.search.blocks import BLOCK_RECORDS, parts_of
+from runs.core.timeline.titles import title_of
 from runs.formats.readers.otlp import request as otlp_request
 from runs.formats.readers.otlp.events import events_of
 from runs.formats.readers.otlp.spans import Claim, Span, claims, own_run
@@ -30,6 +32,7 @@ class Chunk(msgspec.Struct):
     events: list[Event]
     lines: list[int | None]
     masked: dict[int, Masked]  # By position, those that hold a secret.
+    traits: list[Traits]
     words: list[list[str]]  # For each block of them in the search index, its rows there.
     errors: list[str] = []  # One for each span that was left out.
 
@@ -51,7 +54,7 @@ def _chunk(events: list[Event], lines: list[int | None], settings: MaskSettings)
     masked = {position: each for position, each in found if each}
     stored = as_stored(events, masked)
     words = [parts_of(stored[start : start + BLOCK_RECORDS]) for start in range(0, len(stored), BLOCK_RECORDS)]
-    return Chunk(events, lines, masked, words)
+    return Chunk(events, lines, masked, [traits_of(event, title_of(event)) for event in stored], words)
 
 
 def as_stored(events: list[Event], masked: dict[int, Masked]) -> list[Event]:

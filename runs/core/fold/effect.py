@@ -6,6 +6,7 @@ import msgspec
 
 from runs.core.fold.findings.kinds import FindingUpdates
 from runs.core.fold.pairing import OpenOperation
+from runs.core.fold.traits import Traits
 from runs.core.fold.usage import Counts
 from runs.core.json.diff import Change
 from runs.core.json.values import JsonObject
@@ -15,6 +16,7 @@ class Effect(msgspec.Struct, gc=False):
     time: int  # The runtime's own time if it gave one, else the server's.
     span: JsonObject | None
     findings: FindingUpdates
+    traits: Traits
     changes: Sequence[Change] = ()
     failure: str | None = None  # Why its change did not apply.
     message: int | None = None  # The index in the view of the message that it added.

@@ -20,6 +20,7 @@ from runs.core.fold.lifecycle import ENDINGS
 from runs.core.fold.pairing import OpenOperation, outcome_of
 from runs.core.fold.replies import reply_of
 from runs.core.fold.state import FoldState
+from runs.core.fold.traits import UNKNOWN, Traits
 from runs.core.fold.usage import counts_of, node_of, span_of
 from runs.core.json import changes
 from runs.core.json.changes import DoesNotApply, State
@@ -58,10 +59,10 @@ class Fold:
             raise DoesNotApply(f"step {str(seq)[:20]} is not an earlier step")
         return self.state_at(seq) if seq else changes.EMPTY
 
-    def apply(self, record: Record) -> Effect:
+    def apply(self, record: Record, traits: Traits = UNKNOWN) -> Effect:
         folded, name = self.folded, record.type
         time = times.micros(record.time or record.first_recorded_at or record.recorded_at)
-        effect = Effect(time, span_of(record), FindingUpdates())
+        effect = Effect(time, span_of(record), FindingUpdates(), traits)
         if record.change is not None:
             try:
                 self.loaded, effect.changes = self.try_change(record.change)

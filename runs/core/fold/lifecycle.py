@@ -115,8 +115,10 @@ class Lifecycle(msgspec.Struct):
                 extent.agents_end, extent.has_failed = start + took, outcome_of(data) == "failed"
         # Its parent may be in a service that sends nothing here. Work outside it shows that it is not the outermost.
         if 0 < extent.agents_start <= extent.start and extent.end <= extent.agents_end:
-            self.agent_endings[trace] = (extent.agents_end, "failed" if extent.has_failed else "completed")
-            self._phase_from_spans()
+            ending = (extent.agents_end, "failed" if extent.has_failed else "completed")
+            if ending != self.agent_endings.get(trace):
+                self.agent_endings[trace] = ending
+                self._phase_from_spans()
         elif self.agent_endings.pop(trace, None):
             self._phase_from_spans()
 

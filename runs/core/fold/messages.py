@@ -4,8 +4,7 @@ import msgspec
 
 from runs.core.events.records import Record
 from runs.core.fold.effect import Effect
-from runs.core.json.values import fingerprint
-from runs.core.text import text_of
+from runs.core.fold.traits import message_key
 
 _KEPT, _KEPT_WITHOUT_SPANS = 40_000, 2000
 _WITHHELD = [{"type": "text"}]  # What an earlier release stored for a message whose content was not captured.
@@ -28,8 +27,7 @@ class Messages(msgspec.Struct):
         if isinstance(id, str) and (first := self.first_seqs.setdefault(id, record.seq)) != record.seq:
             effect.duplicate_of = effect.duplicate_of if is_reply else first
             return
-        role, content = "assistant" if is_reply else data.get("role"), data.get("content")
-        key = fingerprint([role, text_of(content) if isinstance(content, list) else content])[:24]
+        key = effect.traits.message_key or message_key(record)
         repeats_reply = not is_reply and key == self.last_reply and not effect.span
         if not effect.span:
             self.last_reply = key if is_reply else ""

@@ -12,7 +12,7 @@ from runs.core.json.values import as_text, plausible_number
 
 def report_of(record: Record, effect: Effect) -> Report:
     span = effect.span["id"] if effect.span else as_text(record.data.get("span_id")) or record.parent_id
-    args, time = arguments_of(record.data), effect.time
+    args, time = effect.traits.arguments or arguments_of(record.data), effect.time
     report = Report(record.seq, record.correlation_id, span, time, time, args, "args" in record.data)
     if record.policy:
         report.rule, report.is_allowed = unapproved.gating_rule(record), record.policy.get("action") == "allow"

@@ -26,28 +26,37 @@ class SearchIndex(Projection):
 
     def start(self) -> None:
         self._block: list[Record] = []
+        self._rows: list[tuple[object, ...]] = []  # SQLite writes a segment of its index for each statement.
         self._expected: Iterator[tuple[Sequence[Event], list[str]]] = iter(())
 
     @contextmanager
     def expecting(self, events: Sequence[Event], words: list[list[str]]) -> Iterator[None]:
         """Use words that were found beforehand, for each block that turns out to hold just those events."""
-        self.flush()
+        self._end_block()
         blocks = (events[start : start + BLOCK_RECORDS] for start in range(0, len(events), BLOCK_RECORDS))
         self._expected = zip(blocks, words, strict=True)
         yield
-        self.flush()
-        self.start()
+        self._end_block()
+        self._expected = iter(())
 
     def apply(self, applied: Applied) -> None:
         self._block.append(applied.record)
         if len(self._block) == BLOCK_RECORDS:
-            self.flush()
+            self._end_block()
+
+    def spill(self) -> None:
+        self.inserts.add(_BLOCKS, self._rows)
+        self._rows = []
 
     def flush(self) -> None:
+        self._end_block()
+        self.spill()
+
+    def _end_block(self) -> None:
         if block := self._block:
             events, parts = next(self._expected, ((), []))
             if len(events) != len(block) or not all(map(is_, map(_DATA, events), map(_DATA, block))):
                 parts = parts_of(block)
             key = (self.run.pk, self.run.project_id, block[0].seq, block[-1].seq)
-            self.inserts.add(_BLOCKS, [(*key, part) for part in parts])
+            self._rows += [(*key, part) for part in parts]
             self._block = []
