@@ -42,7 +42,7 @@ def list_events(
     stored = get_stored_run(request.auth.project, run)
     page = within_budget(map(msgspec.Raw, page_after(stored, after, min(limit, 10_000), limits.PAGE_BYTES)))
     end = after + len(page)
-    return reply({"events": page, "last_seq": stored.last_seq, "next": end if end < stored.last_seq else None})
+    return reply({"events": page, "last_seq": stored.last_seq} | ({"next": end} if end < stored.last_seq else {}))
 
 
 class Fork(msgspec.Struct, forbid_unknown_fields=True):

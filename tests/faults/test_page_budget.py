@@ -14,10 +14,10 @@ def check(runtime, monkeypatch):
 
     def read(route, lists, parameter, **query):
         whole, pages = runtime.read(route, **query), []
-        assert whole["next"] is None
+        assert whole.get("next") is None
         with monkeypatch.context() as patched:
             patched.setattr(limits, "PAGE_BYTES", BUDGET)
-            while not pages or pages[-1]["next"]:
+            while not pages or pages[-1].get("next"):
                 response = runtime.get(route, **query | ({parameter: pages[-1]["next"]} if pages else {}))
                 pages.append(response.json())
                 count = sum(len(pages[-1][name]) for name in lists)

@@ -39,10 +39,11 @@ def details(api):
 
 
 def test_a_refold_keeps_what_version_1_stored(old_site):  # noqa: F811
-    entries = "run_id, seq, type, name, ref, parent, approval, tokens, begin_seq, end_seq, outcome, call"
+    name = "NULLIF(name, 'resumption')"  # Version 1 did not mark a run's second start.
+    entries = f"run_id, seq, type, {name}, ref, parent, approval, tokens, begin_seq, end_seq, outcome, call"
     runs = "id, slug, head, status, control, calls, errors, input_tokens, output_tokens, first_time, last_time"
     tables = [RECORDS, APPROVALS, f"SELECT {entries} FROM runs_entry", f"SELECT {runs} FROM runs_run"]
-    tables += [f"SELECT * FROM runs_{name}" for name in ("finding", "facet")]
+    tables += [f"SELECT * FROM runs_{table}" for table in ("finding", "facet")]
     before = [select(old_site, query) for query in tables]
     documents = select(old_site, DOCUMENTS)
 

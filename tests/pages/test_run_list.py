@@ -13,7 +13,6 @@ from django.test.utils import CaptureQueriesContext
 from runs.core.periods import HOUR
 from runs.models import Run
 from runs.selectors import run_list, search
-from runs.store.projections import search_index
 from runs.views import run_list as list_view
 from tests.support.api import refusal
 from tests.support.logs import call, result, say
@@ -258,7 +257,7 @@ def test_search_pages_give_every_hit_once(runtime, monkeypatch, bounds):
 @pytest.mark.parametrize("blocks", [1, 2, 300])
 def test_a_block_that_is_indexed_in_parts_gives_its_hits_once(runtime, show, monkeypatch, blocks):
     monkeypatch.setattr(search, "BLOCKS", blocks)
-    monkeypatch.setattr(search_index, "_BLOCK_WORDS", 1)
+    monkeypatch.setattr("runs.core.search.blocks._PART_WORDS", 1)
     runtime.append("r", say("fox1 fox2"), say("fox3"))
     found, cursor = [], ""
 
