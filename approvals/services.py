@@ -153,7 +153,7 @@ def sweep() -> None:
                 if row.run_id not in passed_over:
                     _on_time(row)
             except Exception as failure:  # One damaged or locked run must not keep the others from expiring.
-                if transactions.was_locked(failure):
+                if transactions.was_locked(failure) or (isinstance(failure, Problem) and failure.code == "unavailable"):
                     passed_over.add(row.run_id)
                 else:
                     failures.append(failure)

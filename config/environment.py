@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
-WORKER_THREADS, URGENT_THREADS, BULK_THREADS = 12, 4, 2  # See config/server/lanes.py, which has two kinds of bulk work.
+WORKER_THREADS, URGENT_THREADS, BULK_THREADS = 12, 6, 2  # See config/server/lanes.py, which has two kinds of bulk work.
 _CONNECTIONS = WORKER_THREADS + URGENT_THREADS + 2 * BULK_THREADS + 4
 
 

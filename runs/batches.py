@@ -16,7 +16,8 @@ def append(project: Project, slug: str, body: bytes, by: str, expect_seq: int | 
     is_long = len(body) > _LONG_BYTES or body.count(b'"type"') > _LONG_EVENTS
     masker, appended, duplicates = log.masker_for(project), 0, 0
     with pool.helping(len(body)):
-        chunks = pool.run(jobs.parse_events, body, masker.settings)
+        # A long body is read twice, so that one which will be refused never holds its run.
+        chunks = pool.run(jobs.parse_events, body, masker.settings, is_long)
         # With no worker, a short body is parsed whole before the lock is taken.
         first = list(islice(chunks, 1 if is_long or pool.is_helped() else None))
         try:

@@ -31,6 +31,8 @@ def fork(source: Run, *, at: int | None, slug: str | None, change: JsonObject | 
         stored = record_lines.after(source, 0, at)
         while page := list(islice(stored, 1000)):
             writer.copy([log.Original(records.decode(line), records.hash_of(line)) for line in page])
+        if writer.run.last_seq < at:  # Retention has removed the source meanwhile.
+            raise record_lines.gone(writer.run.last_seq + 1)
         if change is not None:
             try:
                 writer.fold.try_change(change)

@@ -1,17 +1,16 @@
 """The one way to write to the log: the API, imports, decisions and commands all come through here."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 
 from django.db import DatabaseError
 from django.db.transaction import on_commit
 
 from accounts.models import Project
-from runs.core.problems import Problem, unavailable
+from runs.core.problems import Problem
 from runs.models import CHANGING_RUN_COLUMNS, PROJECT_LOG, Run, Tombstone
-from runs.store import database, fold_cache, hidden, refold, runs, wakeups
+from runs.store import database, fold_cache, hidden, outages, refold, runs, wakeups
 from runs.store.duplicates import Incoming, Original
 from runs.store.inserts import Table
 from runs.store.projections import registry
@@ -107,22 +106,12 @@ def writing(project: Project, by: str, *slugs: str) -> Iterator[Transaction]:
         transaction._finish()
 
 
-@contextmanager
-def _once_free(project: Project, slugs: Sequence[str]) -> Iterator[None]:
+def _once_free(project: Project, slugs: Sequence[str]) -> AbstractContextManager[None]:
     """A write transaction that begins once these runs are up to date, and no long write holds them."""
-    deadline = time.monotonic() + database.LOCK_SECONDS
-    while True:
-        for slug in runs.with_other_versions(project, slugs, registry.versions()):
-            for run in runs.load(project, [slug]):
-                refold.up_to_date(run)
-        with database.write_transaction():
-            if not (held := hidden.holding(project, slugs)):
-                yield
-                return
-        if time.monotonic() > deadline:
-            raise unavailable()
-        if not hidden.delete_some(held[0]):
-            time.sleep(0.02)
+    for slug in runs.with_other_versions(project, slugs, registry.versions()):
+        for run in runs.load(project, [slug]):
+            refold.up_to_date(run)
+    return hidden.transaction_once_free(project, slugs)
 
 
 @contextmanager
@@ -152,6 +141,7 @@ def writing_one(project: Project, by: str, slug: str, *, is_long: bool) -> Itera
     except Exception:
         with suppress(DatabaseError, Problem):  # A background job tries again.
             hidden.delete_garbage(run.pk if run else None)
+        outages.forget_writes()
         raise
 
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -19,28 +20,46 @@ _URGENT = re.compile(
 )
 _FORK = re.compile(r"/runs/[^/]+/fork/?$")
 _BATCH = re.compile(r"/(runs/[^/]+/events|v1/(traces|logs|imports))$")
+_RUN = re.compile(r"/(?:api/v1/runs|p/[^/]+/(?:runs|approvals))/([^/]+)/.")
 _BATCH_BYTES, _LONG_BYTES = 16 * 1024, 4 * 1024 * 1024
 _GZIP_RATIO = 8  # About what events shrink by.
+_MOST_UNNAMED = 3  # Writes at once whose runs only the body names, as with spans or a batch of decisions.
 
 _urgent = ThreadPoolExecutor(environment.URGENT_THREADS, "urgent", write_queue.is_urgent.set, (True,))
 _batches = ThreadPoolExecutor(environment.BULK_THREADS, "batch")
 _long = ThreadPoolExecutor(environment.BULK_THREADS, "long")
-_turns: WeakValueDictionary[tuple[str, bytes], asyncio.Lock] = WeakValueDictionary()
+_turns: WeakValueDictionary[tuple[object, ...], asyncio.Semaphore] = WeakValueDictionary()
 
 
 async def serve(scope: Scope, size: int, respond: Callable[[], Result]) -> Result:
     """Call `respond` on a thread of the right kind. `size` is that of the request's body."""
-    path, is_post = scope["path"], scope["method"] == "POST"
-    headers = dict(scope["headers"])
-    size *= _GZIP_RATIO if b"content-encoding" in headers else 1
-    if path.endswith("/healthz") or (is_post and _URGENT.search(path)):
+    path = scope["path"]
+    if path.endswith("/healthz"):
         return await run_on(_urgent, respond)
-    if is_post and (size >= _LONG_BYTES or _FORK.search(path)):
-        return await run_on(_long, respond)
-    if is_post and size >= _BATCH_BYTES and _BATCH.search(path):
-        # One sender's batches for one run would only wait for each other's lock, and each hold a thread meanwhile.
-        sender = headers.get(b"authorization", b"")
-        turn = _turns.setdefault((path, sender), asyncio.Lock()) if path.endswith("/events") else asyncio.Lock()
-        async with turn:
-            return await run_on(_batches, respond)
-    return await (in_low_priority_pool if scope.get("is_low_priority") else in_pool)(respond)
+    if scope["method"] != "POST":
+        return await (in_low_priority_pool if scope.get("is_low_priority") else in_pool)(respond)
+    headers = dict(scope["headers"])
+    threads = _threads_for(path, size * (_GZIP_RATIO if b"content-encoding" in headers else 1))
+    # Writes that would only wait for one run's lock wait here, where they hold no thread and no connection.
+    async with AsyncExitStack() as turns:
+        if run := _RUN.search(path):
+            # The project is not known yet, so no one sender may take all the turns of a run's id.
+            sender = headers.get(b"authorization") or headers.get(b"cookie")
+            await turns.enter_async_context(_turn(1, threads, run[1], sender))
+            await turns.enter_async_context(_turn(1 if threads in (_batches, _long) else 2, threads, run[1]))
+        elif _BATCH.search(path) or threads is _urgent:
+            await turns.enter_async_context(_turn(_MOST_UNNAMED, threads))
+        return await (run_on(threads, respond) if threads else in_pool(respond))
+
+
+def _threads_for(path: str, size: int) -> ThreadPoolExecutor | None:
+    """The threads for a POST, or None for those that ordinary requests share."""
+    if _URGENT.search(path):
+        return _urgent
+    if size >= _LONG_BYTES or _FORK.search(path):
+        return _long
+    return _batches if size >= _BATCH_BYTES and _BATCH.search(path) else None
+
+
+def _turn(at_once: int, *key: object) -> asyncio.Semaphore:
+    return _turns.setdefault(key, asyncio.Semaphore(at_once))

@@ -6,7 +6,8 @@ no live process is writing are garbage, which anyone may delete.
 """
 
 import fcntl
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 
 from accounts.models import Project
+from runs.core.problems import unavailable
 from runs.models import Entry, HiddenRows, Run, SearchBlock, Snapshot, StoredRecord
 from runs.store import database
+from runs.store.postgres.transactions import longest_wait
 
 # The large tables, each with its column of seqs and how many rows one transaction deletes.
 _TABLES = {SearchBlock: ("first_seq", 8), Snapshot: ("seq", 16), Entry: ("seq", 2000), StoredRecord: ("seq", 500)}
@@ -38,6 +41,21 @@ def holding(project: Project, slugs: Iterable[str]) -> list[int]:
     wanted = set(slugs)
     rows = database.fetch("SELECT run_id, slug FROM runs_hiddenrows WHERE project_id = %s", [project.pk])
     return [pk for pk, slug in rows if slug in wanted]
+
+
+@contextmanager
+def transaction_once_free(project: Project, slugs: Sequence[str]) -> Iterator[None]:
+    """A write transaction that begins once no long write holds any of these runs."""
+    deadline = time.monotonic() + longest_wait(database.LOCK_SECONDS)
+    while True:
+        with database.write_transaction():
+            if not (held := holding(project, slugs)):
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise unavailable()
+        if not delete_some(held[0]):
+            time.sleep(0.02)
 
 
 def _lock_file(run_id: int) -> Path:

@@ -14,10 +14,10 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import Project
 from runs.core import limits
-from runs.core.problems import Problem, unavailable
+from runs.core.problems import Problem
 from runs.evidence.chains import Chain
 from runs.models import Refold, Run, SavedFoldState
-from runs.store import chains, database, fold_cache, hidden, record_lines, runs, wakeups
+from runs.store import chains, fold_cache, hidden, record_lines, runs, wakeups
 from runs.store.inserts import InsertBuffer
 from runs.store.projections import registry
 from runs.store.projector import Projector
@@ -102,7 +102,7 @@ def catch_up_in_background() -> None:
 def rebuild(run: Run) -> None:
     """Refold every projection of a run, whatever its versions. Raises a Problem if its chain is broken."""
     chains.require_intact(run)
-    with database.write_transaction():
+    with hidden.transaction_once_free(run.project, [run.slug]):
         run = _locked(run)
         _restart(run, registry.versions(registry.PROJECTIONS))
     up_to_date(run)
@@ -113,8 +113,6 @@ def _is_under_way(run: Run) -> bool:
 
 
 def _locked(run: Run) -> Run:
-    if hidden.holding(run.project, [run.slug]):
-        raise unavailable()
     for locked in runs.load(run.project, [run.slug], lock=True):
         return locked
     raise runs.no_such_run(run.project, run.slug)
@@ -127,7 +125,7 @@ def _begin(run: Run) -> Run:
         is_damaged = False
     except Problem:
         is_damaged = True
-    with database.write_transaction():
+    with hidden.transaction_once_free(run.project, [run.slug]):
         locked = _locked(run)
         if locked.versions == run.versions and is_damaged:
             Refold(run=locked, is_damaged=True).save()
@@ -147,7 +145,7 @@ def _restart(run: Run, versions: str) -> None:
 
 def _advance(run: Run) -> Run:
     """Do one transaction of a refold."""
-    with database.write_transaction():
+    with hidden.transaction_once_free(run.project, [run.slug]):
         run = _locked(run)
         progress = Refold.objects.filter(run=run, is_damaged=False).first()
         if progress and _is_under_way(run):

@@ -1,6 +1,6 @@
 """The work that workers do. Each job is a generator, so that the fold can begin on its first events."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -61,7 +61,10 @@ def as_stored(events: list[Event], masked: dict[int, Masked]) -> list[Event]:
     return [masked[at].event if at in masked else event for at, event in enumerate(events)] if masked else events
 
 
-def parse_events(body: bytes, settings: MaskSettings) -> Iterator[Chunk]:
+def parse_events(body: bytes, settings: MaskSettings, checks_first: bool) -> Iterator[Chunk]:
+    """With `checks_first`, it yields nothing unless every event is well formed."""
+    if checks_first:
+        deque(request_body.events_in(body), 0)
     parsed = request_body.events_in(body)
     while some := list(islice(parsed, BLOCK_RECORDS)):
         yield _chunk([event for event, _ in some], [line for _, line in some], settings)

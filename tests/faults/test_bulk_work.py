@@ -1,10 +1,12 @@
 """A real server under bulk work: its worker processes, the threads kept for decisions, and a kill halfway."""
 
+import fcntl
 import os
 import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -115,6 +117,48 @@ def test_a_decision_is_taken_while_every_thread_for_batches_waits(cluster, tmp_p
         assert api.get("runs/refund").status_code == 200
         assert not any(each.done() for each in sent)
     assert {each.result().status_code for each in sent} == {200}
+
+
+def held_on_either_database(site, run):
+    """A block in which a run is as busy as under another server's long batch."""
+    return held_on_postgresql(site, run) if site.cluster_url else held_on_sqlite(site, run)
+
+
+@contextmanager
+def held_on_postgresql(site, run):
+    with psycopg.connect(site.env["DATABASE_URL"]) as holder:
+        holder.execute("SELECT 1 FROM runs_run WHERE slug = %s FOR UPDATE", [run])
+        yield
+
+
+@contextmanager
+def held_on_sqlite(site, run):
+    with closing(sqlite3.connect(site.folder / "foldline.sqlite3", isolation_level=None)) as database:
+        row = database.execute("SELECT id, project_id, slug, last_seq FROM runs_run WHERE slug = ?", [run]).fetchone()
+        with (site.folder / f"writing-{row[0]}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            database.execute("INSERT INTO runs_hiddenrows (run_id, project_id, slug, after) VALUES (?, ?, ?, ?)", row)
+            yield
+
+
+def test_writes_that_wait_for_one_busy_run_hold_nothing_else_up(site, serve):
+    server = serve(site)
+    api, people = server.api(), [server.api(name) for name in ("admin", "approver", "second")]
+    cards = [api.ask("busy", f"a{n}", tool="refund") for n in range(9)]
+    other = api.ask("other", "a", tool="refund")
+    with ThreadPoolExecutor(30) as threads, held_on_either_database(site, "busy"):
+        sent = [threads.submit(api.post, "runs/busy/events", {"type": "note"}) for _ in range(20)]
+        sent += [threads.submit(person.decide, card) for person, card in zip(cycle(people), cards)]
+        rebuilt = threads.submit(site.run, "rebuild", "busy")
+        for _ in range(30):  # Long enough for all of those to arrive.
+            assert api.read("runs/other/approvals/a")["status"] == "pending"
+            assert server.http.get("/healthz").status_code == 200
+        assert people[0].decide(other).status_code == 200
+        malformed = b'{"type": "note"}\n' * 2000 + b"{}"
+        assert refusal(api.post("runs/busy/events", malformed))[0] == 422
+        assert not any(each.done() for each in [*sent, rebuilt])
+    assert {each.result().status_code for each in sent} == {200}
+    assert "Rebuilt 1 run" in rebuilt.result().stdout
 
 
 @pytest.mark.once

@@ -3,15 +3,20 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.core.management import call_command
 from django.db import connection
 
+from accounts import clock
+from approvals import services
+from approvals.models import ApprovalRow
 from runs import log
 from runs.core.events.event import Event
+from runs.core.problems import unavailable
 from runs.models import Entry, HiddenRows, Run, SearchBlock, Snapshot, StoredRecord
-from runs.store import database, hidden, write_queue, writer
+from runs.store import database, hidden, record_lines, write_queue, writer
 from runs.upkeep import retention
 from tests.support.api import refusal
 from tests.support.servers import eventually
@@ -136,6 +141,33 @@ def test_a_long_batch_whose_last_event_is_refused_leaves_nothing(runtime, run, l
     call_command("verify")
 
 
+@pytest.mark.once
+def test_a_long_batch_that_fails_halfway_says_that_nothing_was_stored(runtime, halfway):
+    def fail():
+        raise unavailable()
+
+    halfway(fail)
+
+    assert refusal(runtime.post("runs/r/events", batch("zebra"))) == (503, "unavailable")
+
+
+@pytest.mark.once
+def test_requests_go_on_expiring_beside_a_long_batch(runtime, halfway):
+    for run in ("held", "other"):
+        runtime.ask(run, "a", tool="refund")
+
+    def sweep():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(clock, "now", lambda: datetime.now(UTC) + timedelta(days=400))
+            services.sweep()
+        return list(ApprovalRow.objects.order_by("pk").values_list("status", flat=True))
+
+    during = halfway(sweep)
+    runtime.append("held", *batch("zebra"))
+
+    assert during == [["pending", "expired"]]
+
+
 def test_a_long_batch_can_revert_to_its_own_steps_and_be_sent_again(runtime):
     events = [*batch("zebra")[2:], {"id": "back", "type": "undo", "change": {"revert_to": 1100}}]
 
@@ -159,6 +191,21 @@ def test_a_removal_that_is_cut_short_shows_nothing_and_is_finished_later(runtime
 
     hidden.delete_garbage()
     assert not any(model.objects.filter(run_id=run.pk).exists() for model in (*hidden.LARGE_TABLES, HiddenRows))
+
+
+def test_a_fork_whose_source_is_removed_halfway_is_refused(runtime, monkeypatch):
+    runtime.append("big", *batch("zebra"), {"type": "run.completed"})
+    copy = writer.Writer.copy
+
+    def copy_and_lose_the_rest(self, originals):
+        StoredRecord.objects.filter(run__slug="big", seq__gt=1100).delete()
+        return copy(self, originals)
+
+    monkeypatch.setattr(record_lines, "PAGE_ROWS", 16)
+    monkeypatch.setattr(writer.Writer, "copy", copy_and_lose_the_rest)
+
+    assert refusal(runtime.post("runs/big/fork", {"run": "copy"})) == (410, "gone")
+    assert runtime.get("runs/copy").status_code == 404
 
 
 @pytest.mark.once

@@ -32,7 +32,7 @@ class Command(base.Command):
                     rebuild(found)
                     done += found.slug != PROJECT_LOG
                 except Problem as problem:
-                    errors.append(f"{found.project}: {problem}")
+                    errors.append(f"{found.project}/{found.slug}: {problem}")
             after = page[-1].pk
         self.say(f"Rebuilt {counted(done, 'run')}.")
         if errors:

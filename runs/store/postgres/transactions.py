@@ -45,6 +45,10 @@ def waiting(*, at_most: float | None = None, is_patient: bool = False) -> Iterat
         _manner.reset(token)
 
 
+def longest_wait(usual: float) -> float:
+    return _manner.get()[0] or usual
+
+
 def was_locked(error: Exception) -> bool:
     """Whether a statement gave up waiting for a lock, or was turned away by `free_lost_runs`."""
     return getattr(error.__cause__, "sqlstate", None) in ("55P03", "57014")
@@ -53,9 +57,9 @@ def was_locked(error: Exception) -> bool:
 def begin_writing(lock_seconds: float) -> None:
     """In one statement: set the time-outs, read the clock, and get the id by which a lost COMMIT is looked up."""
     link = connection.connection
-    at_most, link.is_patient = _manner.get()
+    link.is_patient = _manner.get()[1]
     columns = f"""pg_current_xact_id()::text,
-        set_config('lock_timeout', '{(at_most or lock_seconds) * 1000:.0f}', true),
+        set_config('lock_timeout', '{longest_wait(lock_seconds) * 1000:.0f}', true),
         set_config('idle_in_transaction_session_timeout', '{seconds.LOST * 1000:.0f}', true)"""
     connection.validate_no_broken_transaction()
     with connection.wrap_database_errors:
