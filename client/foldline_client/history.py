@@ -63,6 +63,8 @@ class History:
     claims: Claims = field(default_factory=Claims)
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     spent_approvals: set[str] = field(default_factory=set)
+    # The breakpoints of a graph that were asked about, each as "before:NODE" or "after:NODE".
+    breakpoints: set[str] = field(default_factory=set)
     spent: Counter[str] = field(default_factory=Counter)
     budget: Json = field(default_factory=dict)
     # Budgets that the client no longer checks: after a halt and a resume, only the server counts the new allowance.
@@ -103,6 +105,8 @@ class History:
         elif record["type"] in ("run.failed", "run.interrupted"):
             for step in self._latest_failures:
                 step.may_retry = True
+        elif record["type"] == "approval.requested" and isinstance(data.get("breakpoint"), str):
+            self.breakpoints.add(data["breakpoint"])
         elif record["type"] in SPENDS_APPROVAL:
             self.spent_approvals.add(data.get("approval", ""))
         elif record["type"] == "console.halted" and "budget" in data:

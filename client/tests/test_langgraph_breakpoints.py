@@ -271,3 +271,32 @@ def test_a_breakpoint_without_a_checkpointer_names_the_fix(watched):
         with pytest.raises(ConfigurationError, match="checkpointer"):
             go(watched, graph)
     assert "pay" not in ran
+
+
+@EITHER
+@pytest.mark.parametrize(("input", "restarts"), [(None, True), ({"log": ["again"]}, False)])
+def test_a_breakpoint_that_was_asked_about_holds_without_its_option(watched, breakpoint, tool, input, restarts):
+    ran = []
+    graph = shop(ran).compile(InMemorySaver())
+    watched.answers(reject)
+    with Run(watched.id) as run:
+        with pytest.raises(Rejected):
+            invoke(run, graph, NEW, **breakpoint)
+        graph.update_state({"configurable": {"thread_id": watched.id}}, {"log": ["photo"]})
+        if not restarts:
+            with pytest.raises(Rejected):
+                invoke(run, graph, input)
+    if restarts:
+        with pytest.raises(Rejected):
+            go(watched, graph, input)
+    assert ("pay" in ran, [each["tool"] for each in watched.asked]) == (False, [tool, tool])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_breakpoints_of_a_call_are_added_to_the_compiled_ones(watched, nested):
+    given = {"interrupt_before": ["plan"], "interrupt_after": ["pay"]}
+    inner = shop([]).compile(None if nested else InMemorySaver(), **BEFORE, **AFTER)
+    graph, options = (around(lambda state: inner.invoke(state, **given)), {}) if nested else (inner, given)
+    watched.answers(approve)
+    go(watched, graph, **options)
+    assert sorted(each["tool"] for each in watched.asked) == ["after:pay", "after:plan", "pay", "plan"]

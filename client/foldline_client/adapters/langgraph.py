@@ -98,6 +98,7 @@ class _Turn:
         """Continue a thread that stopped unfinished on this same input, since an earlier start left it so."""
         self.recorder.skip_messages(snapshot.values)
         unfinished = snapshot.next or snapshot.interrupts or nodes_to_review(snapshot.metadata)
+        self.breakpoints.recall(must_know=bool(unfinished))
         if unfinished and (snapshot.metadata or {}).get(INPUT_MARK) == self._input_hash:
             self.input = None
         if unfinished and self.input is None:

@@ -12,10 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_TASK_ID
 from langgraph.channels import UntrackedValue
 from langgraph.constants import TAG_HIDDEN
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 from langgraph.pregel._io import read_channels
 from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
@@ -23,6 +25,7 @@ from langgraph.pregel.protocol import StreamProtocol
 from ..approvals import Request
 from ..errors import ConfigurationError
 from ..values import Json, present, to_json
+from ..waiting import Patience
 from .desk import Desk
 from .langgraph_recorder import PREFIX, Recorder
 
@@ -56,6 +59,13 @@ class Breakpoints:
         self._held: dict[str, list[Stop]] = {}
         self._granted: dict[str, Request] = {}
         self._passed: set[str] = set()
+        self.asked_before: frozenset[str] = frozenset()
+
+    def recall(self, *, must_know: bool) -> None:
+        """Take up the breakpoints that this run has asked about, which hold even if this `invoke` is not given them."""
+        run = self._desk.run
+        run.journal.ready(Patience(run.timeout) if must_know else None)
+        self.asked_before = frozenset(run.journal.history.breakpoints)
 
     def take_held(self) -> dict[str, list[Stop]]:
         """What each stopped graph or subgraph is waiting for."""
@@ -63,7 +73,9 @@ class Breakpoints:
         return held
 
     def request(self, stop: Stop) -> Request:
-        details = present(summary=stop.summary, actor=stop.node, correlation_id=stop.call_id)
+        breakpoint = f"{'before' if stop.task_id else 'after'}:{stop.node}"
+        self._desk.run.journal.history.breakpoints.add(breakpoint)
+        details = present(summary=stop.summary, actor=stop.node, correlation_id=stop.call_id, breakpoint=breakpoint)
         return Request(stop.tool, stop.args, f"{PREFIX}{self._desk.name(stop.key, stop.tool, stop.args)}", details)
 
     def grant(self, stop: Stop, request: Request) -> None:
@@ -101,7 +113,22 @@ def _mark_of(metadata: Mapping[str, Any]) -> Json:
 @functools.cache
 def _patch_loop() -> None:
     loop_class: Any = PregelLoop
-    tick, put_checkpoint = loop_class.tick, loop_class._put_checkpoint
+    graph_class: Any = Pregel
+    tick, put_checkpoint, defaults = loop_class.tick, loop_class._put_checkpoint, graph_class._defaults
+
+    @functools.wraps(defaults)
+    def joined_defaults(graph: Any, config: Json, **options: Any) -> Any:
+        # To LangGraph, the breakpoints of a call replace the compiled ones.
+        configurable = config.get("configurable", {})
+        if breakpoints := _breakpoints_in(configurable):
+            can_resume = graph.checkpointer or (
+                graph.checkpointer is None and configurable.get(CONFIG_KEY_CHECKPOINTER)
+            )
+            for side in ("before", "after"):
+                asked = [node for node in graph.nodes if can_resume and f"{side}:{node}" in breakpoints.asked_before]
+                given, compiled = options[f"interrupt_{side}"] or (), getattr(graph, f"interrupt_{side}_nodes")
+                options[f"interrupt_{side}"] = _joined(given, compiled, asked)
+        return defaults(graph, config, **options)
 
     @functools.wraps(tick)
     def checked_tick(loop: Any) -> Any:
@@ -132,13 +159,24 @@ def _patch_loop() -> None:
         put_checkpoint(loop, metadata)
 
     loop_class.tick, loop_class._put_checkpoint = checked_tick, marked_put
+    graph_class._defaults = joined_defaults
+
+
+def _joined(*lists: Nodes) -> Nodes:
+    if "*" in lists:
+        return "*"
+    return list(dict.fromkeys(node for nodes in lists for node in ([nodes] if isinstance(nodes, str) else nodes)))
 
 
 def _breakpoints_of(loop: Any) -> Breakpoints | None:
+    return _breakpoints_in(loop.config.get("configurable", {}))
+
+
+def _breakpoints_in(configurable: Json) -> Breakpoints | None:
     """A graph that a node runs on a thread of its own returns to that node, so the node must resume it."""
-    configurable = loop.config.get("configurable", {})
+    is_nested = CONFIG_KEY_TASK_ID in configurable
     ours: Breakpoints | None = configurable.get(CONFIG_KEY)
-    return ours if ours and (loop.is_nested or str(configurable.get("thread_id")) == ours.thread_id) else None
+    return ours if ours and (is_nested or str(configurable.get("thread_id")) == ours.thread_id) else None
 
 
 def _after_nodes(loop: Any) -> Nodes:
