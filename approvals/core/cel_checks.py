@@ -56,8 +56,23 @@ def mistakes_in(condition: str) -> Iterator[str]:
             yield f"has a regular expression that is not valid: {cause}."
 
 
+def with_uses_renamed(condition: str, variable: str, name: str) -> list[str]:
+    """The condition with `name` in place of every use of a variable, and then in place of each use by itself."""
+    found = [each for each in _TOKEN.finditer(condition) if not each[0].startswith("//")]
+    uses = [each for at, each in enumerate(found) if each[0] == variable and (not at or found[at - 1][0] != ".")]
+    everywhere = condition
+    for use in reversed(uses):
+        everywhere = everywhere[: use.start()] + name + everywhere[use.end() :]
+    singly = (condition[: use.start()] + name + condition[use.end() :] for use in uses)
+    return list(dict.fromkeys([everywhere, *singly]))
+
+
+def _tokens(condition: str) -> list[str]:
+    return [found[0] for found in _TOKEN.finditer(condition) if not found[0].startswith("//")]
+
+
 def _calls(condition: str) -> Iterator[_Call]:
-    tokens = [found[0] for found in _TOKEN.finditer(condition) if not found[0].startswith("//")]
+    tokens = _tokens(condition)
     for at, name in enumerate(tokens[:-1]):
         if name.isidentifier() and name != "in" and tokens[at + 1] == "(":
             yield _Call(name, at > 0 and tokens[at - 1] == ".", _arguments(tokens[at + 2 :]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from approvals.core import decimals
+from approvals.core import cel_checks, decimals
 from runs.core.json import changes, pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
@@ -17,6 +17,7 @@ from runs.core.json.values import Json, JsonObject
 ACTIONS = ("allow", "review", "deny")  # From lax to strict.
 RISKS = ("high", "medium", "low")
 VARIABLES = ("tool", "args", "by", "actor", "run", "paths")
+_UNRELATED = "zqxj"  # A name that no rule is about.
 
 
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,6 +54,7 @@ class Subject(NamedTuple):
     paths: list[str]
     decimal_args: Json = None  # Pointers to the arguments that are numbers, though sent as text.
     namespace: Json = None  # The runtime's word that `tool` is `namespace.name`. A dot alone does not make it so.
+    other_name: str = ""  # Not for a policy's author: see `Rule.excludes`.
 
     @property
     def bare_tool(self) -> str:
@@ -69,6 +71,7 @@ class _Inputs:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self._contexts: dict[frozenset[str], Any] = {}
+        self._named: dict[tuple[str, str], _Inputs] = {}
 
     def context(self, variables: frozenset[str]) -> Any:
         import cel  # Slow to import, and a policy with no conditions does without it.
@@ -85,9 +88,10 @@ class _Inputs:
     def with_numbers(self) -> "_Inputs":
         return _Inputs(self.subject._replace(args=decimals.as_numbers(self.subject.args, self.decimal_texts)))
 
-    @cached_property
-    def with_bare_name(self) -> "_Inputs":
-        return _Inputs(self.subject._replace(tool=self.subject.bare_tool))
+    def named(self, tool: str, other_name: str = "") -> "_Inputs":
+        if (tool, other_name) not in self._named:
+            self._named[tool, other_name] = _Inputs(self.subject._replace(tool=tool, other_name=other_name))
+        return self._named[tool, other_name]
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Rule:
         """The subject under each name that this rule is tried on, and whether a match on that name decides.
 
         A rule sees the bare name unless it spells out a namespace, so `get_*` does not allow `get_data.delete`.
-        A match on the other name may tighten the outcome, never loosen it.
+        A match on the other name may tighten the outcome, never loosen it. So may one that the other name contradicts.
         """
         subject = inputs.subject
         if subject.bare_tool == subject.tool:
@@ -110,11 +114,42 @@ class Rule:
         source = self.condition.source if "tool" in self.variables else ""
         is_in_globs = any("." in glob and fnmatchcase(subject.tool, glob) for glob in self.tools)
         is_for_full = is_in_globs or any(f"{quote}{subject.namespace}." in source for quote in "'\"")
-        yield inputs if is_for_full else inputs.with_bare_name, True
+        name, other = (subject.tool, subject.bare_tool) if is_for_full else (subject.bare_tool, subject.tool)
+        is_contradicted = bool(source) and self.excludes(inputs, name, other)
+        if self.terms.action != "allow" or not is_contradicted:
+            yield inputs.named(name), not is_contradicted
         # A condition such as `tool != "read"` holds for every full name, and is not about this one.
         is_about_it = not source or subject.namespace in source or f".{subject.bare_tool}" in source
-        if self.terms.action != "allow" and is_about_it:
-            yield inputs.with_bare_name if is_for_full else inputs, False
+        if self.terms.action != "allow" and (is_about_it or self._verdict(inputs.named(_UNRELATED)) is False):
+            yield inputs.named(other), False
+
+    def excludes(self, inputs: _Inputs, name: str, other: str) -> bool:
+        """Whether the rule matches one of a tool's names, while its condition singles the other out as unwanted.
+
+        `tool == "read"` fails for `files.read` as for any other name. `!tool.startsWith("files")` fails for that name,
+        and holds for an unrelated one. Each use of `tool` is tried, since one condition may have both kinds.
+        """
+        if not self._verdict(inputs.named(name)):
+            return False
+        unrelated = [_UNRELATED, f"{_UNRELATED}.{name}"] if name == inputs.subject.bare_tool else [_UNRELATED]
+        return any(
+            not trial._verdict(inputs.named(name, other))
+            and any(trial._verdict(inputs.named(name, each)) is not False for each in unrelated)
+            for trial in self._trials
+        )
+
+    @cached_property
+    def _trials(self) -> list["Rule"]:
+        import cel
+
+        sources = cel_checks.with_uses_renamed(self.condition.source, "tool", "other_name")
+        return [Rule(self.terms, (), cel.compile(source), self.variables | {"other_name"}) for source in sources]
+
+    def _verdict(self, inputs: _Inputs) -> bool | None:
+        try:
+            return self.matches(inputs)
+        except Unevaluable:
+            return None
 
     def matches(self, inputs: _Inputs) -> bool:
         if self.tools and not any(fnmatchcase(inputs.subject.tool, glob) for glob in self.tools):
@@ -185,7 +220,9 @@ class Policy:
                 notes.append(f"The rule {rule.terms.rule!r} could not be evaluated: {cause}.")
         else:
             candidates.append(Terms())
-        terms = strictest(*candidates)
+        terms, deciding = strictest(*candidates), candidates[-1]
+        if subject.bare_tool != subject.tool and terms.action == deciding.action == "review":
+            terms = msgspec.structs.replace(terms, risk=min(terms.risk, deciding.risk, key=RISKS.index))
         note = " ".join([*dict.fromkeys(notes), "So the stricter outcome applies."]) if notes else None
         return msgspec.structs.replace(terms, version=self.version, note=note)
 

@@ -26,6 +26,32 @@ ALLOW_ALL = rule("allow", name="the rest")
         (rule("allow", when="tool != 'delete'"), "review"),
         (rule("deny", when="tool != 'delete'") + ALLOW_ALL, "allow"),
         (rule("review", tool="dan*") + rule("deny", tool="delete"), "deny"),
+        # A condition that excludes either name allows nothing.
+        *[
+            (rule("allow", when=when), "review")
+            for when in (
+                "!tool.startsWith('danger')",
+                "!tool.matches('^danger[.]')",
+                "!tool.contains('ang')",
+                "!tool.contains('.')",
+                "['danger'].all(each, tool.startsWith(each) == false)",
+                "tool in ['read', 'delete'] && !tool.startsWith('danger')",
+                "tool != 'delete' && tool != 'danger.wipe'",
+            )
+        ],
+        (rule("allow", tool="delete", when="!tool.startsWith('danger')"), "review"),
+        *[
+            (rule("allow", when=when), "allow")
+            for when in (
+                "tool == 'delete' && !has(args.tool)",
+                "tool == 'read' || tool == 'delete'",
+                "tool.startsWith('del') && tool != 'delete_all'",
+                "!tool.startsWith('safe')",
+                "tool.startsWith('danger.') && tool != 'danger.wipe'",
+            )
+        ],
+        (rule("deny", when="tool.startsWith('dang')") + ALLOW_ALL, "deny"),
+        (rule("deny", when="!tool.startsWith('danger')") + ALLOW_ALL, "deny"),
         # The first rule that matches decides.
         (rule("allow", tool="danger.delete") + rule("deny", tool="delete"), "allow"),
     ],
@@ -57,3 +83,10 @@ def test_the_preview_tries_the_bare_name_too(runtime, admin):
     runtime.append("r", {"type": "tool.called", "data": DELETE})
     page = admin.pages.post("/p/default/settings/policy/", {"text": rule("allow", tool="delete")}, headers=HTMX)
     assert "allow 0 → 2" in words(page)
+
+
+@pytest.mark.parametrize("when", ["!tool.startsWith('danger')", "!tool.startsWith('danger.')"])
+def test_a_condition_that_excludes_the_name_does_not_lower_the_risk(when):
+    policy = rule("review", name="the harmless", when=when, risk="low") + rule("review", name="the rest", risk="high")
+    subject = Subject("danger.delete", {}, "key:agent", "", "r", [], namespace="danger")
+    assert check(policy).terms_for(subject).risk == "high"
