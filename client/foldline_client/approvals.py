@@ -14,6 +14,7 @@ from uuid import uuid4
 from . import tracing
 from .changes import replaced, value_at
 from .connection import REPLY_TIMEOUT, Connection, checked_id
+from .decimals import decimal_args
 from .errors import FoldlineError, InDoubt, NoAnswer, NotApproved, Rejected, ServerError, Unavailable
 from .outbox import Outbox
 from .values import TOO_DEEP, Json, present, to_json
@@ -35,7 +36,8 @@ class Request:
     details: Json = field(default_factory=dict)
 
     def body(self) -> Json:
-        body: Json = to_json(present(**{**self.details, "id": self.id, "tool": self.tool, "args": self.args}))
+        fields = {"decimal_args": decimal_args(self.args), **self.details}
+        body: Json = to_json(present(**{**fields, "id": self.id, "tool": self.tool, "args": self.args}))
         return body
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import inspect
 from collections.abc import Callable
 from datetime import date, time
-from decimal import Decimal
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
+from . import hints
+from .decimals import decimal_args
 from .errors import NotApproved
 from .values import Json, present, same, to_json
 
@@ -49,7 +49,9 @@ class Call:
         bound.apply_defaults()
         self._values = bound.arguments
         self._shown = [name for name in self._values if name not in self._hidden()]
-        self.args: Json = to_json({name: self._values[name] for name in self._shown})
+        shown = {name: self._values[name] for name in self._shown}
+        self.args: Json = to_json(shown)
+        self.decimal_args = decimal_args(shown)
 
     def prepare(self, approved: Any, key: str) -> Callable[[], Any]:
         """Bind the approved arguments. One that nobody edited stays the caller's own object."""
@@ -61,9 +63,24 @@ class Call:
                 values[name] = _edited(self._values[name], approved[name])
             except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
                 raise self._mismatch_error(_misfit(name, self._values[name], error)) from None
+            if values[name] is not self._values[name]:
+                values[name] = self._as_annotated(name, values[name])
         values = {**self._values, **values, **({KEY_PARAMETER: key} if self._needs_key else {})}
         bound = inspect.BoundArguments(self._signature, values)
         return lambda: self._fn(*bound.args, **bound.kwargs)
+
+    def _as_annotated(self, name: str, edited: Any) -> Any:
+        """Hold an edit to the parameter's annotation, unless the caller's own value contradicts that."""
+        hint, original = hints.of_parameters(self._fn)[name], self._values[name]
+        if hints.fits(edited, hint) or not (original is None or hints.fits(original, hint)):
+            return edited
+        if edited is None and self._signature.parameters[name].default is None:
+            return None
+        for kind in hints.choices(hint):  # An argument that was None has no type of its own to keep.
+            with contextlib.suppress(ArithmeticError, AttributeError, TypeError, ValueError):
+                if issubclass(kind, hints.SENT_AS_TEXT) and hints.fits(read := _read_as(kind, edited), hint):
+                    return read
+        raise self._mismatch_error(f"`{name}` is not of the type that its annotation names")
 
     def _hidden(self) -> set[str]:
         receiver = set(list(self._values)[:1]) & {"self", "cls"}
@@ -76,9 +93,14 @@ class Call:
 def _misfit(name: str, original: Any, error: Exception) -> str:
     """Why an edited argument is unusable. Errors' own messages quote values, cut short, which no mask would find."""
     why = f"`{name}` cannot be read as the {type(original).__name__} that it was"
-    if type(error).__name__ == "ValidationError" and callable(errors := getattr(error, "errors", None)):  # Pydantic's.
-        why += ": " + ", ".join(f"{'.'.join(map(str, each['loc']))} ({each['type']})" for each in errors()[:10])
-    return why
+    return f"{why}: {faults}" if (faults := faults_in(error)) else why
+
+
+def faults_in(error: Exception) -> str:
+    """The fields that Pydantic's error names, each with its kind of fault and without its value."""
+    if type(error).__name__ == "ValidationError" and callable(errors := getattr(error, "errors", None)):
+        return ", ".join(f"{'.'.join(map(str, each['loc']))} ({each['type']})" for each in errors()[:10])
+    return ""
 
 
 def _edited(original: Any, approved: Any) -> Any:
@@ -90,10 +112,8 @@ def _edited(original: Any, approved: Any) -> Any:
         return kind(approved)
     if original is None or approved is None or isinstance(original, (str, int, float)):
         return approved
-    if isinstance(original, (Decimal, PurePath, UUID)):
-        return kind(str(approved))
-    if isinstance(original, (date, time)):
-        return kind.fromisoformat(approved)
+    if isinstance(original, hints.SENT_AS_TEXT):
+        return _read_as(kind, approved)
     if hasattr(kind, "model_validate"):
         return kind.model_validate(approved)
     if dataclasses.is_dataclass(original):
@@ -104,6 +124,14 @@ def _edited(original: Any, approved: Any) -> Any:
     if kind in (list, tuple, set, frozenset) and isinstance(approved, list):
         return kind(_edited_item(list(original), index, value) for index, value in enumerate(approved))
     raise TypeError(f"a {kind.__name__} cannot be rebuilt from {approved!r}")
+
+
+def _read_as(kind: Any, approved: Any) -> Any:
+    if issubclass(kind, enum.Enum):
+        return kind(approved)
+    if approved is None:
+        return None
+    return kind.fromisoformat(approved) if issubclass(kind, (date, time)) else kind(str(approved))
 
 
 def _edited_item(originals: list[Any], index: int, approved: Any) -> Any:

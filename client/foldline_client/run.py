@@ -78,6 +78,7 @@ class Run:
         self._records = records
         self._start_data = {}
         self._outer_run: str | None = None
+        self._entered_in: int | None = None  # The process that ends the run.
 
     @classmethod
     def replay(cls, log: str | os.PathLike[str]) -> Run:
@@ -94,7 +95,7 @@ class Run:
 
     def __enter__(self) -> Run:
         self.journal.open(new_event("run.started", self._start_data, actor=self.journal.actor), self._records)
-        self._outer_run = tracing.run_id.get()
+        self._outer_run, self._entered_in = tracing.run_id.get(), os.getpid()
         if not self.journal.replaying:
             tracing.enter(self.id)
         return self
@@ -104,6 +105,10 @@ class Run:
         journal = self.journal
         if isinstance(error, BudgetSpent):
             self.partial = str(error)
+        if self._entered_in != os.getpid():  # A forked child leaves the block too, and only sends what it recorded.
+            if not journal.replaying:
+                journal.link.outbox.close(CLOSING_SECONDS)
+            return self.partial is not None
         if journal.replaying:
             if error is None and (skipped := journal.history.steps.get(str(journal.root.count + 1))):
                 raise StepDrift(f"The program ended before step {skipped.position}, {skipped.name!r}.")
@@ -177,7 +182,9 @@ class Run:
         async def recorded(driver: Driver, call: Call) -> Any:
             _ = self.journal.link  # Raises in a replay, which must have no side effects.
             name = uuid4().hex
-            called = {"tool": tool_name(fn), "args": call.args, **present(span_id=tracing.span_id())}
+            called = present(
+                tool=tool_name(fn), args=call.args, decimal_args=call.decimal_args, span_id=tracing.span_id()
+            )
             self.event("tool.called", called, correlation_id=name)
             try:
                 result = await driver.call(call.prepare(call.args, name))

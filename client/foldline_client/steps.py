@@ -221,6 +221,7 @@ class Step:
 
     async def _approve(self, gate: Gate) -> Approval:
         details = {**gate.details, "actor": self._journal.actor, "step": self._name, "parent_id": self._span}
+        details["decimal_args"] = gate.call.decimal_args
         request = Request(self._name, gate.call.args, self._attempt_id, details)
 
         def obtain() -> Approval:

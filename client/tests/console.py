@@ -18,6 +18,17 @@ PRIVATE_KEY = "-----BEGIN {0} KEY-----\n{1}-----END {0} KEY-----\n".format("PRIV
 
 POLICY = """
 [[rule]]
+name = "small credits"
+tool = "credit"
+when = "args.amount <= 500"
+action = "allow"
+
+[[rule]]
+name = "other credits"
+tool = "credit"
+action = "deny"
+
+[[rule]]
 name = "refunds"
 tool = "refund"
 action = "review"

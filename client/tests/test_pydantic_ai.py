@@ -2,7 +2,7 @@ import hashlib
 
 import pydantic_agent
 import pytest
-from pydantic_ai import Agent, ApprovalRequired, BinaryContent, RunContext, Tool, ToolReturn
+from pydantic_ai import Agent, ApprovalRequired, BinaryContent, ModelRetry, RunContext, Tool, ToolReturn
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
@@ -142,3 +142,22 @@ def test_binary_content_is_described(watched):
         ["Here.", described],
         raw,
     )
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [(edit(amount="abc"), "amount (int_parsing)"), (edit(order="abc"), "its validator refused"), (approve, "")],
+)
+def test_arguments_that_fail_validation_are_not_run(watched, answer, reason):
+    def check(ctx, order, amount):
+        if ctx.tool_call_approved:
+            raise ModelRetry(f"{order} is closed.")
+
+    tool = Tool(pydantic_agent.refund, requires_approval=True, args_validator=check)
+    watched.answers(answer)
+    with Run(watched.id) as run:
+        Agent(refunding("A"), tools=[tool]).run_sync("Go.", capabilities=[Foldline(run)])
+    card = watched.card()
+    assert (card["outcome"], [status for *_, status in watched.calls()]) == ("not run", ["rejected"])
+    assert reason in (card["reason"] or "")
+    assert "abc" not in (card["reason"] or "")

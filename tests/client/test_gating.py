@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -222,3 +223,17 @@ def test_arguments_that_cannot_be_shown_whole_are_not_put_to_anyone(watched, age
     with pytest.raises(NotApproved, match="too deeply"):
         agent(loop)
     assert (ran, watched.events("approval.requested")) == ([], [])
+
+
+def credit(amount):
+    return "credited"
+
+
+def test_a_policy_reads_a_decimal_as_a_number_and_text_as_none(watched):
+    with Run(watched.id, timeout=5) as run:
+        assert run.gate(credit)(Decimal("12.50")) == run.tool(credit)(Decimal("12.50")) == "credited"
+        assert run.ask("credit", {"amount": Decimal("12.50")}).args == {"amount": "12.50"}
+        for amount in (Decimal("500.01"), "1"):
+            with pytest.raises(Rejected):
+                run.gate(credit)(amount)
+    assert watched.findings() == []

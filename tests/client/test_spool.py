@@ -306,3 +306,17 @@ with Run(ID) as run:
 """
     assert [agent(code), agent(code)] == ["ran\nran", ""]
     assert (said(watched), watched.view()["status"], spooled()) == ([0, 1], "completed", [])
+
+
+@needs_fork
+@pytest.mark.parametrize("code", [0, 3])
+def test_a_forked_child_that_leaves_the_block_does_not_end_the_run(agent, watched, code):
+    agent(f"""
+with Run(ID) as run:
+    if not (child := os.fork()):
+        run.message("user", "child")
+        sys.exit({code})
+    os.waitpid(child, 0)
+    run.message("user", "parent")
+""")
+    assert types(watched) == ["run.started", "message", "message", "run.completed"]

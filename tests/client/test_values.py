@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date
 from decimal import Decimal
+from typing import Literal
 
 import jsonpatch
 import pytest
@@ -15,6 +16,7 @@ from client.tests.console import CLIENT
 from foldline_client import NotApproved
 from foldline_client.calls import Call
 from foldline_client.changes import make_patch
+from foldline_client.decimals import decimal_args
 from foldline_client.values import is_plain, matches, same, to_json
 
 keys = st.sampled_from(["a", "b", "", "a/b", "~1", "0"])
@@ -115,6 +117,58 @@ def test_edited_arguments_keep_their_types_and_untouched_ones_their_identity():
 def test_an_edit_that_does_not_fit_the_function_is_refused(approved):
     with pytest.raises(NotApproved, match="do not fit"):
         Call(lambda total: total, (Decimal(5),), {}).prepare(approved, "key")
+
+
+def edited_to(hint, original, approved):
+    def refund(amount, other=None):
+        return amount
+
+    refund.__annotations__ = {"other": "OnlyWhenTypeChecking"} | ({"amount": hint} if hint else {})
+    return Call(refund, (original,), {}).prepare({"amount": approved, "other": None}, "key")()
+
+
+@pytest.mark.parametrize(
+    ("hint", "original", "approved"),
+    [
+        *[(int, 5, approved) for approved in ("abc", "6", 1.5, True, None, [1])],
+        *[("Decimal", Decimal(5), approved) for approved in (None, "NaN")],
+        (Decimal | None, None, "abc"),
+        (str, "a", 1),
+        (Literal["a", "b"], "a", "abc"),
+        (list[int], [1], [1, "abc"]),
+        (dict[str, bool], {}, {"a": 1}),
+        (Order, Order(Decimal(1), date.min), {"total": None, "due": "2026-02-02"}),
+        (Order, Order(Decimal(1), date.min), None),
+    ],
+)
+def test_an_edit_that_contradicts_the_annotation_is_refused(hint, original, approved):
+    with pytest.raises(NotApproved, match="`amount` is not of the type") as raised:
+        edited_to(hint, original, approved)
+    assert "abc" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("hint", "original", "approved", "expected"),
+    [
+        (None, 5, "abc", "abc"),
+        (None, Decimal(5), None, None),
+        ("Unknown", 5, "abc", "abc"),
+        (int, "5", "6", "6"),
+        (float, 1.5, 2, 2),
+        (int | None, 5, None, None),
+        (Decimal | None, None, "1.10", Decimal("1.10")),
+    ],
+)
+def test_an_edit_that_no_annotation_contradicts_runs(hint, original, approved, expected):
+    assert edited_to(hint, original, approved) == expected
+
+
+def test_decimals_are_found_wherever_they_are_and_text_is_none():
+    args = {"a/b": [Decimal(1), "1"], "order": Order(Decimal(2), date.min), "set": {Decimal(3)}}
+    args["loop"] = args
+    assert decimal_args(args) == ["/a~1b/0", "/order/total", "/set/0"]
+    declared = {"a": Decimal | None, "b": Decimal | str, "c": list[Order]}
+    assert decimal_args({"a": "1", "b": "1", "c": [{"total": "1"}], "d": "1"}, declared) == ["/a", "/c/0/total"]
 
 
 def test_the_client_needs_nothing_beyond_the_standard_library():

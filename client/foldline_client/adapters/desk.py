@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from .. import tracing
 from ..approvals import STILL_OPEN, Approval, Request
 from ..calls import refused_call
+from ..decimals import decimal_args
 from ..errors import NotApproved, ServerError, Stopped
 from ..run import Run
 from ..values import Json, present, same, to_json
@@ -45,13 +46,18 @@ class Desk:
         self._open: dict[str, tuple[str, Any]] = {}
         self._paused: set[str] = set()
         self._declined: set[str] = set()
+        self.hints: dict[str, Any] = {}  # The annotations of each tool's arguments, where the adapter knows them.
 
     def request(self, tool: str, args: Any, call_id: str, **details: Any) -> Request:
         """Make the request for a paused call. Its id is stable, so its card and its decision survive a restart."""
         name = self.name(tool, args, call_id)
         asked = _asked.setdefault(self.run, Counter())
         asked[name] += 1  # Some models give every call the same id.
+        details = {"decimal_args": self.decimal_args(tool, args), **details}
         return Request(tool, to_json(args), f"call-{name}-{asked[name]}", present(correlation_id=call_id, **details))
+
+    def decimal_args(self, tool: str, args: Any, parsed: Any = None) -> list[str] | None:
+        return decimal_args(args, self.hints.get(tool, Any), parsed)
 
     def name(self, *parts: Any) -> str:
         return self.run.journal.link.connection.fingerprint(to_json(parts))
@@ -114,9 +120,11 @@ class Desk:
         for request, _ in unused:
             self._record_rejection(request, NotApproved(why), tool_hears=False)
 
-    def called(self, tool: str, args: Any, call_id: str, namespace: str | None = None, **fields: Any) -> None:
+    def called(
+        self, tool: str, args: Any, call_id: str, namespace: str | None = None, parsed: Any = None, **fields: Any
+    ) -> None:
         """Record that a call begins, under the approval that was granted for it, if any."""
-        args = to_json(args)
+        args, decimals = to_json(args), self.decimal_args(tool, args, parsed)
         approval = self._take_grant(tool, args, call_id)
         if call_id in self._paused:
             self._paused.remove(call_id)
@@ -126,7 +134,7 @@ class Desk:
             self.run.event("tool.result", replaced, correlation_id=call_id)
             self._end(call_id)
         self._open[call_id] = (tool, args)
-        data = present(tool=tool, namespace=namespace, args=args, approval=approval)
+        data = present(tool=tool, namespace=namespace, args=args, decimal_args=decimals, approval=approval)
         is_left_out = self.gate_only and approval is None
         self._unrecorded.setdefault(call_id, []).append((data, present(**fields)) if is_left_out else None)
         if not is_left_out:

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command, GraphOutput
 
@@ -83,6 +84,7 @@ class _Turn:
             raise ConfigurationError(
                 "The adapter gives a graph's final values, so it takes no stream_mode or subgraphs."
             )
+        desk.hints = _tool_hints(graph)
         self.input = input
         self.recorder = Recorder(desk)
         self.streaming: Json = {**options, "stream_mode": ["values", "tasks"], "subgraphs": True}
@@ -129,3 +131,14 @@ class _Turn:
             return values
         as_schema = self._graph._output_mapper
         return GraphOutput(as_schema(values) if as_schema and isinstance(values, dict) else values)
+
+
+def _tool_hints(graph: Graph) -> dict[str, Any]:
+    """The schema of each `ToolNode`'s tools. A name that two different tools share has none."""
+    found: dict[str, Any] = {}
+    for each in (graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))):
+        for node in getattr(each, "nodes", {}).values():
+            for name, tool in node.bound.tools_by_name.items() if isinstance(node.bound, ToolNode) else ():
+                schema = tool.args_schema if isinstance(tool.args_schema, type) else Any
+                found[name] = schema if found.get(name, schema) is schema else Any
+    return found

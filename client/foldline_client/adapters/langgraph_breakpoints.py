@@ -23,6 +23,7 @@ from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
 
 from ..approvals import Request
+from ..decimals import decimal_args
 from ..errors import ConfigurationError
 from ..values import Json, present, to_json
 from ..waiting import Patience
@@ -46,6 +47,7 @@ class Stop:
     summary: str | None = None
     task_id: str | None = None
     call_id: str | None = None
+    decimal_args: list[str] | None = None
 
 
 class Breakpoints:
@@ -76,6 +78,7 @@ class Breakpoints:
         breakpoint = f"{'before' if stop.task_id else 'after'}:{stop.node}"
         self._desk.run.journal.history.breakpoints.add(breakpoint)
         details = present(summary=stop.summary, actor=stop.node, correlation_id=stop.call_id, breakpoint=breakpoint)
+        details["decimal_args"] = self._desk.decimal_args(stop.tool, stop.args) if stop.call_id else stop.decimal_args
         return Request(stop.tool, stop.args, f"{PREFIX}{self._desk.name(stop.key, stop.tool, stop.args)}", details)
 
     def grant(self, stop: Stop, request: Request) -> None:
@@ -226,8 +229,8 @@ def _stops(loop: Any, place: str) -> Iterator[Stop]:
     for node in _just_ran(loop):
         following = ", ".join(dict.fromkeys(task.name for task in tasks))
         summary = f"{node} has run. Approve to {f'go on to {following}' if following else 'finish'}."
-        state = _as_args(loop, read_channels(loop.channels, loop.stream_keys))
-        yield Stop(f"{place}|{node}", f"after:{node}", state, node, summary)
+        state, decimals = _as_args(loop, read_channels(loop.channels, loop.stream_keys))
+        yield Stop(f"{place}|{node}", f"after:{node}", state, node, summary, decimal_args=decimals)
     marked = _mark_of(loop.checkpoint_metadata).get("before", ())
     for task in tasks:
         if not (_is_among(task, loop.interrupt_before) or _is_among(task, marked)):
@@ -237,7 +240,8 @@ def _stops(loop: Any, place: str) -> Iterator[Stop]:
             yield Stop(f"{task.id}|{index}", call["name"], to_json(call["args"]), task.name, None, task.id, call["id"])
         if not calls:
             summary = f"Run the node {task.name} with this input."
-            yield Stop(task.id, task.name, _as_args(loop, task.input), task.name, summary, task.id)
+            input, decimals = _as_args(loop, task.input)
+            yield Stop(task.id, task.name, input, task.name, summary, task.id, decimal_args=decimals)
 
 
 def _tool_calls(loop: Any, task: Any) -> list[Any]:
@@ -250,10 +254,11 @@ def _tool_calls(loop: Any, task: Any) -> list[Any]:
     return calls if all(call.get("id") for call in calls) else []
 
 
-def _as_args(loop: Any, value: Any) -> Json:
-    """A state less what a checkpoint does not keep, which would make the request differ after a restart."""
+def _as_args(loop: Any, value: Any) -> tuple[Json, list[str] | None]:
+    """A state and its decimals, less what a checkpoint drops, which would make the request differ after a restart."""
     args = to_json(value)
     if not isinstance(args, dict):
-        return {"input": args}
+        return {"input": args}, decimal_args({"input": value})
     unsaved = {*loop.managed, *(name for name, spec in loop.specs.items() if isinstance(spec, UntrackedValue))}
-    return {name: item for name, item in args.items() if name not in unsaved}
+    kept = {name: item for name, item in args.items() if name not in unsaved}
+    return kept, decimal_args(kept, parsed=value)

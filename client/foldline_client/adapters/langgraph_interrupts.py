@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..approvals import Approval, Request
+from ..decimals import below, decimal_args
 from ..drivers import in_thread
 from ..errors import InDoubt, NotApproved
 from ..values import Json, present, to_json
@@ -118,25 +119,37 @@ class Interrupts:
             raise refusals[0]
 
     def _read(self, id: str, raised: Raised) -> Pause:
-        def request(index: int, tool: str, args: Any, summary: Any, call_id: str | None = None) -> Request:
+        def request(index: int, tool: str, args: Any, place: str, summary: Any, call_id: str | None = None) -> Request:
             details = present(summary=_custom_summary(summary), correlation_id=call_id, parent_id=raised.call_id)
-            return Request(tool, args, f"{PREFIX}{self._desk.name(id, index, tool, args, details)}", details)
+            name = f"{PREFIX}{self._desk.name(id, index, tool, args, details)}"
+            # Only the middleware's requests are a model's calls. A plain interrupt may borrow a tool's name.
+            declared = self._desk.decimal_args(tool, args) if is_middleware else None
+            return Request(tool, args, name, {**details, "decimal_args": below(decimals, place) or declared})
 
         value = to_json(raised.value)
         fields = value if isinstance(value, dict) else {"value": value}
-        if "action_requests" in fields and "review_configs" in fields:
+        decimals = decimal_args(raised.value if isinstance(value, dict) else {"value": raised.value})
+        is_batch = "action_requests" in fields and "review_configs" in fields
+        is_middleware = is_batch or fields.get("type") == "tool_approval"
+        if is_batch:
             actions = enumerate(fields["action_requests"])
-            requests = [request(at, each["name"], each["args"], each.get("description")) for at, each in actions]
+            requests = [
+                request(at, each["name"], each["args"], f"/action_requests/{at}/args", each.get("description"))
+                for at, each in actions
+            ]
             allowed = [config["allowed_decisions"] for config in fields["review_configs"]]
             return Pause(raised, requests, allowed, batched=True)
-        if fields.get("type") == "tool_approval":
-            only = request(0, fields["name"], fields["args"], fields.get("description"), fields["tool_call_id"])
+        if is_middleware:
+            only = request(
+                0, fields["name"], fields["args"], "/args", fields.get("description"), fields["tool_call_id"]
+            )
             return Pause(raised, [only], [_allowed_decisions(raised.schema)])
         summary = value if isinstance(value, str) else fields.get("summary") or fields.get("question")
         tool = next((fields[name] for name in ("tool", "action") if isinstance(fields.get(name), str)), raised.source)
         # Show the whole value unless it is just a call, since any other field is part of what is approved.
         is_call = isinstance(fields.get("args"), dict) and fields.keys() <= {"tool", "action", "args", "summary"}
-        return Pause(raised, [request(0, tool, fields["args"] if is_call else fields, summary, raised.call_id)])
+        args, place = (fields["args"], "/args") if is_call else (fields, "")
+        return Pause(raised, [request(0, tool, args, place, summary, raised.call_id)])
 
     def _resume_value(self, pause: Pause, answers: list[Approval | NotApproved]) -> Any:
         if not pause.allowed:

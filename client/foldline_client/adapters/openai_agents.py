@@ -16,7 +16,7 @@ from ..errors import InDoubt, NotApproved
 from ..run import Run
 from ..values import same, to_json
 from .desk import Decision, Desk, edit_notice
-from .openai_calls import paused_call
+from .openai_calls import ToolCall, hints_of, paused_call, paused_tool
 from .openai_recorder import Recorder, Recording
 
 
@@ -104,16 +104,17 @@ class _Reviews:
 
     def _decide(self, items: list[ToolApprovalItem]) -> list[Decision]:
         calls = [self._recording.apart(paused_call(item), item.agent.name) for item in items]
-        requests = [
-            self._desk.request(call.tool, call.args, call.id, namespace=call.namespace, actor=item.agent.name)
-            for item, call in zip(items, calls, strict=True)
-        ]
+        requests = [self._request(item, call) for item, call in zip(items, calls, strict=True)]
         edits = [self._take_edit(request) for request in requests]
         answers = iter(self._desk.answers([request for request, edit in zip(requests, edits, strict=True) if not edit]))
         return [
             self._desk.settle(*edit) if edit else self._settle(request, next(answers))
             for request, edit in zip(requests, edits, strict=True)
         ]
+
+    def _request(self, item: ToolApprovalItem, call: ToolCall) -> Request:
+        self._desk.hints[call.tool] = hints_of(paused_tool(item, call))
+        return self._desk.request(call.tool, call.args, call.id, namespace=call.namespace, actor=item.agent.name)
 
     def _settle(self, request: Request, answer: Approval | NotApproved) -> Decision:
         if isinstance(answer, NotApproved) or same(answer.args, request.args):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from agents import ToolApprovalItem
 from openai.types.responses import ResponseFunctionShellToolCall
 
+from .. import hints
 from ..values import Json, to_json
 from .desk import parsed_args
 
@@ -42,6 +43,16 @@ def function_call(context: Any, name: str) -> ToolCall:
 def hosted_call(item: Any) -> ToolCall:
     """An `mcp_call` of a model's reply, which OpenAI has already run."""
     return ToolCall(item.name, parsed_args(item.arguments), item.approval_request_id or item.id, item.server_label)
+
+
+def hints_of(tool: Any) -> Any:
+    """The annotations of the function behind a `function_tool`. Its JSON Schema does not tell a `Decimal` from text."""
+    function = getattr(tool, "__wrapped__", None)
+    return hints.of_parameters(function) if function else Any
+
+
+def paused_tool(item: ToolApprovalItem, call: ToolCall) -> Any:
+    return next((tool for tool in item.agent.tools if getattr(tool, "qualified_name", None) == call.tool), None)
 
 
 def failure_of(output: Any) -> str | None:

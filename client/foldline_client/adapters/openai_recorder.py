@@ -18,7 +18,7 @@ from agents.run_internal import tool_actions
 from ..errors import Stopped
 from ..values import to_json
 from .desk import Desk
-from .openai_calls import ToolCall, failure_of, function_call, hosted_call, paused_call
+from .openai_calls import ToolCall, failure_of, function_call, hints_of, hosted_call, paused_call
 
 # The text that the SDK gives the model and the hooks in place of a tool's exception.
 TOOL_FAILED = "An error occurred while running the tool"
@@ -139,6 +139,7 @@ class Recorder(RunHooks[Any]):
         own_id, call = call.id, self._recording.apart(call, agent.name)
         self._recorded_ids[own_id] = call.id
         await self._recording.obey(call)
+        self._desk.hints[call.tool] = hints_of(tool)
         self._desk.called(call.tool, call.args, call.id, namespace=call.namespace, actor=agent.name)
         if built_in:
             built_in.started = (self._desk, call.id, agent.name)

@@ -6,31 +6,38 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 from uuid import uuid4
 
+from pydantic import ValidationError
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRetry,
     RunContext,
     ToolApproved,
     ToolDefinition,
     ToolDenied,
+    ToolFailed,
 )
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 
+from ..approvals import Approval, Request
+from ..calls import faults_in
 from ..drivers import off_loop
+from ..errors import NotApproved
 from ..run import Run
 from ..values import describe
 from .desk import Decision, Desk
 from .pydantic_content import described
 
+_INVALID = (ValidationError, ModelRetry, ToolFailed)
 _delegating: ContextVar[Desk | None] = ContextVar("foldline_delegating", default=None)
 
 
@@ -61,7 +68,7 @@ class _Recorder(AbstractCapability[Any]):
     ) -> Any:
         call_id, actor = call.tool_call_id, _actor(ctx)
         await self._desk.obey_before(call.tool_name, call.args_as_dict(), call_id)
-        self._desk.called(call.tool_name, call.args_as_dict(), call_id, actor=actor)
+        self._desk.called(call.tool_name, call.args_as_dict(), call_id, parsed=_unwrapped(call, args), actor=actor)
         try:
             with self._following_delegates():
                 result = await handler(args)
@@ -137,10 +144,53 @@ class Foldline(_Recorder):
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
         calls = requests.approvals
-        asks = [self._desk.request(c.tool_name, c.args_as_dict(), c.tool_call_id, actor=_actor(ctx)) for c in calls]
-        decisions = await off_loop(lambda: list(map(self._desk.settle, asks, self._desk.answers(asks))))
+        asks = [self._request(ctx, call) for call in calls]
+        given = await off_loop(lambda: self._desk.answers(asks))
+        vetted = [await _vetted(ctx, call, answer) for call, answer in zip(calls, given, strict=True)]
+        decisions = await off_loop(lambda: list(map(self._desk.settle, asks, vetted)))
         answers = {call.tool_call_id: _answer(decision) for call, decision in zip(calls, decisions, strict=True)}
         return requests.build_results(approvals=answers) if answers else None
+
+    async def wrap_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
+    ) -> Any:
+        try:
+            return await handler(args)
+        except _INVALID as error:  # A validator may still refuse a call after its claim.
+            why = _misfit(call, "approved", error)
+            self._desk.release(lambda request: request.details["correlation_id"] == call.tool_call_id, why)
+            raise
+
+    def _request(self, ctx: RunContext[Any], call: ToolCallPart) -> Request:
+        args, parsed = call.args_as_dict(), None
+        if ctx.tool_manager and (tool := (ctx.tool_manager.tools or {}).get(call.tool_name)):
+            with contextlib.suppress(*_INVALID):
+                parsed = _unwrapped(call, tool.args_validator.validate_python(args, context=ctx.validation_context))
+        decimals = self._desk.decimal_args(call.tool_name, args, parsed)
+        return self._desk.request(call.tool_name, args, call.tool_call_id, actor=_actor(ctx), decimal_args=decimals)
+
+
+async def _vetted(ctx: RunContext[Any], call: ToolCallPart, answer: Approval | NotApproved) -> Approval | NotApproved:
+    """Validate an edit before its claim, while the request can still be withdrawn with a reason."""
+    if isinstance(answer, Approval) and answer.edited and ctx.tool_manager:
+        edited = replace(call, args=answer.args)
+        try:
+            await ctx.tool_manager.validate_tool_call(edited, approved=True, wrap_validation_errors=False)
+        except _INVALID as error:
+            why = _misfit(call, "edited", error)
+            return NotApproved(why, "mismatch", why)
+    return answer
+
+
+def _misfit(call: ToolCallPart, which: str, error: Exception) -> str:
+    why = faults_in(error) or "its validator refused them"
+    return f"{call.tool_name} was not run: the {which} arguments do not fit ({why})."
+
+
+def _unwrapped(call: ToolCallPart, validated: dict[str, Any]) -> Any:
+    """The model writes the fields of a tool's only parameter as if they were the arguments."""
+    is_wrapped = len(validated) == 1 and not validated.keys() & call.args_as_dict().keys()
+    return next(iter(validated.values())) if is_wrapped else validated
 
 
 @functools.cache
