@@ -67,12 +67,12 @@ def with_uses_renamed(condition: str, variable: str, name: str) -> list[str]:
     return list(dict.fromkeys([everywhere, *singly]))
 
 
-def _tokens(condition: str) -> list[str]:
+def tokens_of(condition: str) -> list[str]:
     return [found[0] for found in _TOKEN.finditer(condition) if not found[0].startswith("//")]
 
 
 def _calls(condition: str) -> Iterator[_Call]:
-    tokens = _tokens(condition)
+    tokens = tokens_of(condition)
     for at, name in enumerate(tokens[:-1]):
         if name.isidentifier() and name != "in" and tokens[at + 1] == "(":
             yield _Call(name, at > 0 and tokens[at - 1] == ".", _arguments(tokens[at + 2 :]))

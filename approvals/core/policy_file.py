@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from approvals.core import cel_checks
+from approvals.core import cel_checks, cel_types
 from approvals.core.policy import ACTIONS, RISKS, VARIABLES, Policy, Rule, Terms
 from runs.core.fold import budget
 from runs.core.json.values import plausible_number
@@ -131,7 +131,8 @@ def _ineffective(table: dict[str, Any], locate: Callable[[str], int]) -> Iterato
         program, _ = _condition(table.get("when"))
     except ValueError:
         return  # There is none, or its error is reported already.
-    for mistake in dict.fromkeys(cel_checks.mistakes_in(program.source)):
+    mistakes = list(cel_checks.mistakes_in(program.source)) or cel_types.mistakes_in(program.source)
+    for mistake in dict.fromkeys(mistakes):
         yield _error(f"when {mistake}", locate("when"))
 
 

@@ -146,3 +146,34 @@ def test_a_rule_that_asks_nobody_cannot_say_whom_to_ask(action, line):
         check(text)
     assert refused.value.line == 3
     assert terms("x", {}, text=text).action == action
+
+
+@pytest.mark.parametrize(
+    ("when", "mistake"),
+    [
+        ('paths.startsWith("/x")', "paths is a list"),
+        ("tool.name == 'x'", "tool is text"),
+        ("args.a && by.contains(1)", "takes text"),
+        ("tool > 5", "which is a number"),
+        ("args.a || ('/x' == paths)", "which is a list"),
+        ("1+1", "neither true nor false"),
+        ("tool", "neither true nor false"),
+    ],
+)
+def test_a_plain_type_error_is_a_mistake_only_in_a_draft(when, mistake):
+    with pytest.raises(BadPolicy, match=mistake):
+        check(with_condition(when))
+    assert parse(with_condition(when)).rules
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "args.tool > 5 && args.paths.startsWith('/') && size(tool) > 5 && 5 < tool.size()",
+        "args.runs.all(run, run.size > 5 && run != 1) && paths[0].contains(by) && by == actor",
+        "tool == 'a' == true && 1 == 1.0",
+        "args.is_test",
+    ],
+)
+def test_what_may_be_well_typed_is_no_mistake(when):
+    assert check(with_condition(when)).rules
