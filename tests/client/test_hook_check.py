@@ -70,6 +70,7 @@ def test_a_projects_file_is_not_enough_and_its_command_is_not_run(install, probl
     ("host", "change", "problem"),
     [
         ("claude-code", {"group": {"matcher": "Bash"}}, "Only tools that match 'Bash'"),
+        ("claude-code", {"handler": {"if": "Bash(git *)"}}, 'Remove "if"'),
         ("claude-code", {"handler": {"async": True}}, "does not wait"),
         ("claude-code", {"handler": {"command": "/gone/foldline-client hook claude-code"}}, "exited with 127"),
         ("claude-code", {"handler": {"command": "foldline-client hook codex"}}, "says `hook codex`"),
@@ -125,3 +126,11 @@ def test_codex_cannot_be_checked_without_codex(home, problems, monkeypatch):
     assert "no `codex` on PATH" in problems("codex")
     broken.chmod(0o755)
     assert "did not list its hooks" in problems("codex")
+
+
+@pytest.mark.parametrize("is_personal", [False, True])
+def test_a_key_that_can_approve_is_warned_of(console, install, capsys, monkeypatch, is_personal):
+    install("claude-code")
+    monkeypatch.setenv("FOLDLINE_KEY", console.personal_key if is_personal else console.key)
+    assert main(["hook", "claude-code", "--check"]) == 0
+    assert ("warning  The key is a person's" in capsys.readouterr().out) == is_personal

@@ -45,7 +45,17 @@ def report(host: Host, longest_wait: float) -> str:
     except ServerError as error:
         if error.status != 404 or not error.code:
             raise
-    return json.dumps({TRIAL: host.name, "url": connection.url, "longest_wait": longest_wait})
+    found = {"url": connection.url, "longest_wait": longest_wait, "can_approve": _can_approve(connection)}
+    return json.dumps({TRIAL: host.name, **found})
+
+
+def _can_approve(connection: Connection) -> bool:
+    """Send a decision that says nothing. The server checks the right to decide before it reads the body."""
+    try:
+        connection.post("foldline-check", "/approvals/none/decision", {}, timeout=5)
+    except ServerError as error:
+        return error.code == "bad_body"
+    return False
 
 
 def _examine(host: Host, folder: Path) -> Iterator[Line]:
@@ -77,6 +87,8 @@ def _examine(host: Host, folder: Path) -> Iterator[Line]:
 def _examine_gate(host: Host, gate: Handler) -> Iterator[Line]:
     if gate.matcher not in (None, "", "*", ".*"):
         yield "problem", f'Only tools that match {gate.matcher!r} are gated. Set "matcher" to ".*".'
+    if gate.only_if:
+        yield "problem", f'Only calls that match {gate.only_if!r} are gated. Remove "if".'
     if gate.background:
         yield "problem", f'{host.title} does not wait for the hook. Remove "async".'
     if gate.off:
@@ -87,6 +99,8 @@ def _examine_gate(host: Host, gate: Handler) -> Iterator[Line]:
         yield "problem", answer
         return
     yield "ok", f"The hook starts and can deny, and {answer['url']} takes its key."
+    if answer.get("can_approve"):
+        yield "warning", "The key is a person's, so the agent could approve with it. Use `foldline key add NAME`."
     if gate.seconds <= answer["longest_wait"]:
         wait = f"{gate.seconds:g} s, but the hook may take {answer['longest_wait']:g} s"
         yield "problem", f'{host.title} gives up and runs the tool after {wait}. Raise "timeout".'

@@ -35,6 +35,7 @@ class Handler:
     env: dict[str, str] = field(default_factory=dict)
     # Why the host skips it.
     off: str | None = None
+    only_if: Any = None  # Claude Code's `if`: a permission rule, outside which the hook does not start.
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _claude_code(host: Host, folder: Path) -> Installed:
             seconds = _seconds(host, entry)
             in_project = path not in (home, managed)
             env = _strings(_setting({home: files[home], managed: files[managed]}, "env")[0])
-            handlers.append(Handler(event, entry["command"], matcher, seconds, path, in_project, background, env, off))
+            command, only_if = entry["command"], entry.get("if")
+            handlers.append(Handler(event, command, matcher, seconds, path, in_project, background, env, off, only_if))
     return Installed(handlers, problems)
 
 
