@@ -37,6 +37,7 @@ class Step(NamedTuple):
     name: str
     text: str
     has_failed: bool
+    was_refused: bool
 
 
 class Earlier(NamedTuple):
@@ -202,11 +203,28 @@ def _steps_of(row: ApprovalRow, found: list[EntryRow]) -> list[Step]:
     answered = {each.begin_seq for each in near}
     near.sort(key=lambda each: (each.sort_time, each.seq))
     steps = [
-        Step(each.seq, labels.name_of(each), labels.title_of(each) or each.summary or "", each.outcome == "failed")
+        _step_of(each)
         for each in near
         if each.seq not in answered and not each.duplicate_of and each.type != "trace.source"
+        if not _ends_a_refused_gate(each, near)
     ]
     return ([step for step in steps if step.text or step.has_failed] or steps)[-_STEPS:]
+
+
+def _step_of(entry: EntryRow) -> Step:
+    was_refused = entry.type == "tool.result" and entry.outcome == "rejected"
+    text = labels.title_of(entry) or entry.summary or ""
+    return Step(entry.seq, labels.name_of(entry), text, entry.outcome == "failed", was_refused)
+
+
+def _ends_a_refused_gate(entry: EntryRow, near: list[EntryRow]) -> bool:
+    """A gate's own step is logged as failed when its call was refused. Nothing failed, and the call says the rest."""
+    if entry.type != "step.finished" or entry.outcome != "failed" or entry.ref is None:
+        return False
+    results = [
+        each for each in near if each.type == "tool.result" and each.parent == entry.ref and each.seq < entry.seq
+    ]
+    return bool(results) and (results[-1].outcome, results[-1].name) == ("rejected", entry.name)
 
 
 def _decided_before(rows: Sequence[ApprovalRow]) -> list[ApprovalRow]:

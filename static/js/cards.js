@@ -24,7 +24,15 @@ function lockIfUnread(card) {
   for (const button of card.querySelectorAll("button[name=action]:not([value=cancel])")) button.ariaDisabled = isUnread || null;
   // A card being edited cannot be selected: a batch would approve the arguments as they were.
   const [box, isExcluded] = [card.querySelector("[name=card]"), isUnread || Boolean(card.querySelector("[name=args]"))];
-  if (box) Object.assign(box, { disabled: isExcluded, checked: box.checked && !isExcluded });
+  if (!box) return;
+  box.wasUnticked = isExcluded && (box.checked || box.wasUnticked);
+  Object.assign(box, { disabled: isExcluded, checked: box.checked && !isExcluded });
+}
+
+function skippedReport() {
+  const count = [...list.querySelectorAll("[data-status=pending] [name=card]")].filter((box) => box.wasUnticked).length;
+  if (!count) return "";
+  return count === 1 ? " 1 more was skipped: it is being edited or has changed." : ` ${count} more were skipped: they are being edited or have changed.`;
 }
 
 // Disables "I have read it" briefly, so that a click meant for the previous change cannot acknowledge this one.
@@ -194,7 +202,10 @@ function countSelected() {
   batch.classList.toggle("in-use", count > 0);
 }
 
-batch?.addEventListener("reset", () => batch.classList.remove("in-use"));
+batch?.addEventListener("reset", () => {
+  batch.classList.remove("in-use");
+  for (const box of list.querySelectorAll("[name=card]")) box.wasUnticked = false;
+});
 batch?.addEventListener("formdata", ({ formData }) => {
   for (const box of list.querySelectorAll("[name=card]:checked")) {
     const { value } = box.closest(".card").querySelector("[name=reason]");
@@ -216,9 +227,10 @@ document.addEventListener("htmx:before:swap", ({ detail: { ctx, tasks } }) => {
   if (source === feed) withoutScrollJump(() => applyUpdates(reply));
   else if (cards.length) {
     if (source === batch) {
+      const report = reply.querySelector("[data-report]").textContent + skippedReport();
       for (const fresh of cards) showBatchAnswer(document.getElementById(fresh.id), fresh);
       batch.reset();
-      toast(reply.querySelector("[data-report]").textContent);
+      toast(report);
     } else showOwnAnswer(source, cards[0]);
     // An update that is on its way may be older than this reply, and would undo it. Ask again instead.
     htmx.trigger(feed, "htmx:abort");

@@ -254,3 +254,18 @@ def test_no_get_stranger_or_forged_form_decides(runtime, approver, outsider):
         assert outsider.pages.get(path).status_code == 404
     assert answer(approver, asked, "").status_code == 422
     assert len(runtime.records("r")) == 1
+
+
+def test_what_led_here_shows_a_refused_gate_as_not_run_and_a_failed_one_as_failed(runtime, approver):
+    def gate(name, **refused):
+        step, call = {"correlation_id": name}, {"correlation_id": f"call-{name}", "parent_id": name}
+        return [
+            {"type": "step.started", "data": {"name": name}, **step},
+            {"type": "tool.called", "data": {"tool": name, **refused}, **call},
+            {"type": "tool.result", "data": {"ok": False, "error": "No.", **refused}, **call},
+            {"type": "step.finished", "data": {"name": name, "ok": False, "error": "No."}, **step},
+        ]
+
+    runtime.append("r", *gate("refund", rejected=True), *gate("ship"))
+    page = words(approver.pages.get(approval_url(runtime.ask("r", "a", tool="refund"))))
+    assert ("refund not run" in page, "refund failed" in page, "ship failed" in page) == (True, False, True)

@@ -83,7 +83,7 @@ def test_a_save_does_not_unknowingly_replace_someone_elses(project, admin):
 
     refused = save(admin, ALLOW_ALL, field(previewed, "base"))
 
-    assert "second saved version 1 while you were editing" in words(refused, 409)
+    assert "Not saved. Version 1 was saved by second while you were editing" in words(refused, 409)
     assert "Version 2 is in force." in words(save(admin, field(refused, "text"), field(refused, "base")))
 
 

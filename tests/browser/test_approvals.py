@@ -291,3 +291,15 @@ def test_every_view_is_accessible(server, runtime, visit):
     ):
         page.goto(f"/p/default/{path}")
         assert_accessible(page)
+
+
+def test_a_batch_says_that_it_skipped_a_card_that_is_being_edited(server, runtime, visit):
+    asked = [runtime.ask("skipping", name, tool=name, args={"x": 1}) for name in ("one", "two")]
+    page = visit(server, f"{INBOX}?run=skipping")
+    for name in ("one", "two"):
+        page.get_by_label(f"Select {name}").check()
+    button(card(page, "one"), "Edit").click()
+    expect(page.get_by_label("Select one")).to_be_disabled()
+    button(page, "Approve selected").click()
+    expect(page.locator("#toast")).to_contain_text("1 more was skipped: it is being edited")
+    assert [current(runtime, each)["status"] for each in asked] == ["pending", "approved"]
