@@ -105,9 +105,10 @@ def parse_spans(body: bytes, is_protobuf: bool, settings: MaskSettings) -> Itera
     linking = claims(span for span in spans if not own_run(span)) if any(run for _, run in grouped) else claimed
     groups = [SpanGroup(_bare(members[0]), run, [span.id for span in members]) for run, members in parts]
     yield SpanPlan(claimed, linking, groups, [problem.detail for problem in problems])
-    for _, members in parts:
+    seen = defaultdict[tuple[str, str | None], set[str | None]](set)
+    for run, members in parts:
         problems.clear()
-        events = events_of(members, problems.append)
+        events = events_of(members, problems.append, seen[members[0].trace, run])
         chunk = _chunk(events, [None] * len(events), settings)
         chunk.errors = [problem.detail for problem in problems]
         yield chunk

@@ -18,10 +18,15 @@ _RANKS = {"run.started": -2, "trace.source": -1, "run.completed": 1, "run.failed
 Converted = tuple[int, Event]  # A time in nanoseconds, and its event.
 
 
-def events_of(spans: Iterable[Span], report: Callable[[Problem], None]) -> list[Event]:
-    """The events of one run's spans, by time. Where several spans report one event, the first is kept."""
+def events_of(
+    spans: Iterable[Span], report: Callable[[Problem], None], seen: set[str | None] | None = None
+) -> list[Event]:
+    """The events of one run's spans, by time. Where several spans report one event, the first is kept.
+
+    `seen` carries the ids so far from one call to the next.
+    """
     converted: list[Converted] = []
-    seen: set[str | None] = set()
+    seen = set() if seen is None else seen
     sources: dict[int, tuple[str, Span]] = {}
     # By end time, so that a model's span reports its reply before the agent's span around it does.
     for span in sorted(spans, key=attrgetter("end")):
