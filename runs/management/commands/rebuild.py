@@ -32,7 +32,8 @@ class Command(base.Command):
                     rebuild(found)
                     done += found.slug != PROJECT_LOG
                 except Problem as problem:
-                    errors.append(f"{found.project}/{found.slug}: {problem}")
+                    which = f"Run {found.slug}: " if problem.code == "unavailable" else ""
+                    errors.append(f"{found.project}: {which}{problem}")
             after = page[-1].pk
         self.say(f"Rebuilt {counted(done, 'run')}.")
         if errors:
