@@ -119,7 +119,9 @@ def writing_one(project: Project, by: str, slug: str, *, is_long: bool) -> Itera
     """`writing` for one run. On SQLite a long write lets other runs be written meanwhile: see `runs.store.hidden`."""
     if not (is_long and database.is_sqlite()):
         with writing(project, by, slug) as transaction:
-            yield transaction.open(slug)
+            writer = transaction.open(slug)
+            writer.spills = is_long
+            yield writer
         return
     transaction, run = Transaction(project, by), None
     try:

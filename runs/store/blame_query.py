@@ -9,7 +9,7 @@ from runs.core.timeline.entries import path_key
 from runs.models import Run
 from runs.store import database
 from runs.store.cursors import stream
-from runs.store.lookups import at_seqs
+from runs.store.lookups import at_seqs, joined
 
 Condition = tuple[str, Sequence[object]]  # SQL, and its parameters.
 # The records between two snapshots: the first seq, the snapshots there and at the last, and the changes.
@@ -90,8 +90,8 @@ def lines(run: Run, seqs: Iterable[int]) -> AbstractContextManager[Iterator[tupl
 def item_lines(run: Run, column: str, index: int | None, at: int) -> AbstractContextManager[Iterator[Any]]:
     """The index, `call_note` and line of each record that wrote any "message" or "call", or the one at `index`."""
     wanted = "IS NOT NULL" if index is None else f"= {index:d}"
-    sql = f"""SELECT entry.{column}, call_note, line FROM runs_entry entry JOIN runs_record USING (run_id, seq)
-        WHERE run_id = %s AND seq <= %s AND entry.{column} {wanted} ORDER BY seq"""
+    sql = f"""SELECT entry.{column}, call_note, line FROM runs_entry entry {joined("runs_record", "record")}
+        WHERE entry.run_id = %s AND entry.seq <= %s AND entry.{column} {wanted} ORDER BY entry.seq"""
     return stream(sql, [run.pk, at])
 
 
@@ -100,7 +100,7 @@ def totals(run: Run, path: str, at: int) -> AbstractContextManager[Iterator[Any]
     columns = ", ".join(f"{side}.{column}" for side in ("earlier", "entry") for column in _TOTALS.values())
     moved = [f"earlier.{name} <> entry.{name}" for inner, name in _TOTALS.items() if pointers.within(inner, path)]
     sql = f"""SELECT entry.seq, {columns} FROM runs_entry entry
-        LEFT JOIN runs_entry earlier ON earlier.run_id = entry.run_id AND earlier.seq = entry.seq - 1
+        {joined("runs_entry", "earlier", "entry.seq - 1")}
         WHERE entry.run_id = %s AND entry.seq <= %s AND ({" OR ".join(["entry.seq = 1", *moved])})
         ORDER BY entry.seq DESC"""
     return stream(sql, [run.pk, at])

@@ -8,7 +8,7 @@ from runs.core.json import changes
 from runs.core.json.changes import State
 from runs.core.json.values import JsonObject, loads
 from runs.models import Run
-from runs.store import record_lines
+from runs.store import lookups, record_lines
 from runs.store.database import fetch
 
 # A snapshot is due when the changes since the last one outweigh it, or this many bytes if that is more.
@@ -16,8 +16,7 @@ from runs.store.database import fetch
 LEAST_CREDIT = 32 * 1024
 
 _CHANGES = """
-    SELECT record.line FROM runs_entry entry
-    JOIN runs_record record ON record.run_id = entry.run_id AND record.seq = entry.seq
+    SELECT record.line FROM runs_entry entry {}
     WHERE entry.run_id = %s AND entry.seq > %s AND entry.seq <= %s AND entry.paths IS NOT NULL ORDER BY entry.seq
 """
 
@@ -58,7 +57,7 @@ class Cursor:
             self._seq, self._state = 0, changes.EMPTY
         if seq > self._seq:
             self._jump_towards(seq)
-            lines = fetch(_CHANGES, [self._run.pk, self._seq, seq])
+            lines = fetch(_CHANGES.format(lookups.joined("runs_record", "record")), [self._run.pk, self._seq, seq])
             applied = ((change_in(line), size_of(line)) for (line,) in lines)
             self._state = changes.replay(self._state, applied, lambda earlier: state_at(self._run, earlier))
         self._seq = seq

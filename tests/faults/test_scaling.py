@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from django.db import connection
 
 from approvals import policies
 from runs.core import limits
@@ -167,6 +168,24 @@ def test_the_tabs_and_rare_filters_do_not_read_through_the_run(runtime, viewer):
         small, large = (reading_of(partial(get, f"/p/default/runs/{run}/")) for run in ("small", "large"))
         assert large < 1.2 * small, query
         assert b"rare" in get("/p/default/runs/large/").content
+
+
+@pytest.mark.parametrize(
+    ("route", "query"), [("state", {}), ("blame", {"path": "/messages"}), ("blame", {"path": "/usage", "limit": 500})]
+)
+def test_a_run_that_the_planner_takes_for_short_is_not_read_once_for_each_entry(runtime, route, query):
+    for number in range(40):
+        runtime.append(f"short{number}", merge(n=0))
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE runs_entry, runs_record")
+    reply = {"type": "model.responded", "content": "Hello", "usage": {"input_tokens": 1}}
+    for run, steps in (("small", 30), ("large", 300)):
+        runtime.append(run, {"type": "run.started", "change": {"snapshot": {"big": "x" * 300_000}}})
+        runtime.append(run, *(merge(n=step) | reply for step in range(steps)))
+
+    small, large = (reading_of(partial(runtime.read, f"runs/{run}/{route}", **query)) for run in ("small", "large"))
+
+    assert large < 15 * small
 
 
 FORMS = {
