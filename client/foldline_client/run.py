@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 from uuid import uuid4
 
-from . import outcomes, tracing
+from . import outcomes, tracing, workers
 from .approvals import Approval, Request
 from .budget import Budget
 from .calls import Call, tool_name
@@ -78,7 +78,7 @@ class Run:
         self._records = records
         self._start_data = {}
         self._outer_run: str | None = None
-        self._entered_in: int | None = None  # The process that ends the run.
+        self._owner: workers.Owner | None = None
 
     @classmethod
     def replay(cls, log: str | os.PathLike[str]) -> Run:
@@ -95,7 +95,7 @@ class Run:
 
     def __enter__(self) -> Run:
         self.journal.open(new_event("run.started", self._start_data, actor=self.journal.actor), self._records)
-        self._outer_run, self._entered_in = tracing.run_id.get(), os.getpid()
+        self._outer_run, self._owner = tracing.run_id.get(), workers.Owner()
         if not self.journal.replaying:
             tracing.enter(self.id)
         return self
@@ -105,7 +105,7 @@ class Run:
         journal = self.journal
         if isinstance(error, BudgetSpent):
             self.partial = str(error)
-        if self._entered_in != os.getpid():  # A forked child leaves the block too, and only sends what it recorded.
+        if not self._ends_here(error):  # A forked child leaves the block too, and only sends what it recorded.
             if not journal.replaying:
                 journal.link.outbox.close(CLOSING_SECONDS)
             return self.partial is not None
@@ -128,6 +128,17 @@ class Run:
     async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
         tracing.run_id.set(self._outer_run)  # The thread below has a copy of this context.
         return await off_loop(lambda: self.__exit__(kind, error, traceback))
+
+    def _ends_here(self, error: BaseException | None) -> bool:
+        """Whether this process ends the run. `sys.exit` in a child is a worker's end, even if its parent was killed."""
+        owner = self._owner
+        if owner and (owner.is_this_process or (owner.vanished() and not isinstance(error, SystemExit))):
+            owner.leave()
+            return True
+        return False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_owner": None}  # Shared memory cannot be pickled.
 
     def _end_event(self, error: BaseException | None) -> tuple[str, Json]:
         if self.partial:

@@ -320,3 +320,27 @@ with Run(ID) as run:
     run.message("user", "parent")
 """)
     assert types(watched) == ["run.started", "message", "message", "run.completed"]
+
+
+@needs_fork
+@pytest.mark.parametrize(
+    ("parent", "child", "endings"),
+    [
+        ("os._exit(0)", "pass", ["run.completed"]),
+        ("os._exit(0)", "1 / 0", ["run.failed"]),
+        ("os._exit(0)", "sys.exit()", []),
+        ("sys.exit()", "1 / 0", ["run.completed"]),
+    ],
+)
+def test_a_forked_child_ends_the_run_only_for_a_parent_that_vanished(agent, watched, parent, child, endings):
+    agent(f"""
+with Run(ID) as run:
+    run.flush()
+    pid = os.getpid()
+    if os.fork():
+        {parent}
+    while os.getppid() == pid:
+        threading.Event().wait(0.01)
+    {child}
+""")
+    assert types(watched) == ["run.started", *endings]
