@@ -15,6 +15,13 @@ FLAGS = [
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+# A test can click before a page's scripts have run. Playwright waits for as long as the page takes no clicks.
+_NO_EARLY_CLICKS = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("* { pointer-events: none !important }");
+    document.adoptedStyleSheets = [sheet];
+    addEventListener("DOMContentLoaded", () => (document.adoptedStyleSheets = []));
+}"""
 
 
 def find_chromium():
@@ -84,6 +91,7 @@ def visit(chromium):
     def open_page(server, path, user="approver", **options):
         context = chromium.new_context(base_url=server.url, **{"viewport": {"width": 1440, "height": 900}, **options})
         contexts.append(context)
+        context.add_init_script(_NO_EARLY_CLICKS)
         if user:
             context.add_cookies([{"name": "foldline_session", "value": server.site.sessions[user], "url": server.url}])
         page = context.new_page()
