@@ -9,22 +9,30 @@ HOST_PACKAGES := @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 POWERSHELL := powershell=7.6.6
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+SLOW := tests/browser tests/faults
 
 # The tests start hundreds of processes, and without bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-postgres test-install test-lowest test-frameworks test-hosts lint bench environments
+.PHONY: demo test test-slow test-all test-postgres test-install test-lowest test-frameworks test-hosts lint bench environments
 
 demo: $(VENV)/.has-server
 	$(BIN)/python manage.py demo --port $(PORT)
 
 # On SQLite, or on the PostgreSQL that DATABASE_URL names. ARGS goes to pytest.
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(addprefix --ignore=,$(SLOW)) $(ARGS)
 
-# The same tests on a throwaway PostgreSQL cluster.
+test-slow: $(VENV)/.has-test
+	$(PYTEST) $(SLOW) $(ARGS)
+
+test-all: $(VENV)/.has-test
+	$(PYTEST) $(ARGS)
+
+# On a throwaway PostgreSQL cluster.
 test-postgres: $(VENV)/.has-test
-	$(BIN)/python -m tests.support.postgres $(MAKE) test
+	$(BIN)/python -m tests.support.postgres $(MAKE) test-all
 
 # The wheel, the last commit by its git URL and the tutorial, each installed and started outside the checkout.
 test-install: $(VENV)/.has-test
