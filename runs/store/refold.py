@@ -18,6 +18,7 @@ from runs.core.problems import Problem
 from runs.evidence.chains import Chain
 from runs.models import Refold, Run, SavedFoldState
 from runs.store import chains, fold_cache, hidden, record_lines, runs, wakeups
+from runs.store.database import is_sqlite
 from runs.store.inserts import InsertBuffer
 from runs.store.projections import registry
 from runs.store.projector import Projector
@@ -27,6 +28,7 @@ time_limit: ContextVar[float] = ContextVar("time_limit", default=10)
 
 _BATCH_RECORDS = 256
 _BATCH_BYTES = 2 * limits.MIB
+_WATCH_SECONDS = 1  # Many times what one batch takes.
 
 
 class OutOfDate(NamedTuple):
@@ -95,8 +97,18 @@ def catch_up(project: Project | None = None) -> None:
 
 
 def catch_up_in_background() -> None:
+    """On SQLite, it leaves the work to whoever is at it: if two took turns, other writes would wait for both."""
     time_limit.set(math.inf)
-    catch_up()
+    if not (is_sqlite() and _is_moving()):
+        catch_up()
+
+
+def _is_moving() -> bool:
+    progress = Refold.objects.filter(is_damaged=False).order_by("pk").values_list("pk", "columns")
+    if not (before := list(progress.all())):
+        return False
+    time.sleep(_WATCH_SECONDS)
+    return list(progress.all()) != before
 
 
 def rebuild(run: Run) -> None:

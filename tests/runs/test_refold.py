@@ -1,6 +1,8 @@
 """Runs whose projections are of another version are brought up to date, and nothing is shown wrongly meanwhile."""
 
 import itertools
+import time
+from contextvars import copy_context
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,7 @@ from approvals.projection import Approvals
 from runs.core.fold import fold
 from runs.models import Entry, Finding, Refold, Run, SearchBlock
 from runs.store import fold_cache, refold
+from runs.store.database import is_sqlite
 from runs.store.projections import registry
 from runs.store.projections.entries import Entries
 from runs.store.projections.facets import Facets
@@ -183,6 +186,21 @@ def test_a_second_upgrade_in_the_middle_starts_the_refold_again(runtime, upgrade
 
     assert runtime.get("runs/r").status_code == 200
     assert stored() == before
+
+
+@pytest.mark.parametrize("is_at_work", [True, False])
+def test_on_sqlite_the_background_job_takes_over_a_refold_only_once_it_has_stopped(upgrade, monkeypatch, is_at_work):
+    def meanwhile(seconds):
+        if is_at_work:
+            refold._advance(Run.objects.get(slug="r"))
+
+    upgrade()
+    refold._begin(Run.objects.get(slug="r"))
+    monkeypatch.setattr(refold, "time", SimpleNamespace(monotonic=time.monotonic, sleep=meanwhile))
+
+    copy_context().run(refold.catch_up_in_background)
+
+    assert is_up_to_date() == (not (is_at_work and is_sqlite()))
 
 
 def test_the_records_can_be_exported_before_any_refold(runtime, upgrade):
