@@ -13,10 +13,11 @@ _ROWS_A_TRIP = 16  # Few, since one row may hold megabytes.
 
 
 @contextmanager
-def planner_hint(step: Literal["sort", "seqscan"]) -> Iterator[None]:
+def planner_hint(step: Literal["sort", "seqscan"], *, then_resets: bool = False) -> Iterator[None]:
     """A transaction in which PostgreSQL uses an index in place of a sort or a scan. On SQLite it does nothing.
 
     Its planner misjudges a run that has grown since it last looked, and what it costs to split a block into words.
+    Inside another transaction the hint lasts to the end of that one, unless `then_resets` is set.
     """
     if is_sqlite():
         yield
@@ -26,6 +27,9 @@ def planner_hint(step: Literal["sort", "seqscan"]) -> Iterator[None]:
             # It would also spend longer compiling a long query than reading the few rows that are wanted.
             cursor.execute(f"SET LOCAL enable_{step} = off; SET LOCAL jit = off")
         yield
+        if then_resets:
+            with connection.cursor() as cursor:
+                cursor.execute(f"SET LOCAL enable_{step} = DEFAULT")
 
 
 @contextmanager

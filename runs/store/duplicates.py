@@ -15,14 +15,17 @@ from runs.core.masking.masker import Masked, Masker
 from runs.core.problems import conflict
 from runs.models import Run
 from runs.store import record_lines
+from runs.store.cursors import planner_hint
 from runs.store.database import fetch
 
-# One probe for each key. Given a list, PostgreSQL reads the whole run for as long as its statistics call it short.
+# One probe for each key. While PostgreSQL's statistics call a run short, it would read the whole of it: once if given a
+# list, and once for each key if given `=`. Only the index of keys gives this order without a sort.
 _BY_KEY = {
     "sqlite": """SELECT record.key, line FROM json_each(%s) wanted
         CROSS JOIN runs_record record ON run_id = %s AND record.key = wanted.value AND +seq <= %s""",
     "postgresql": """SELECT key, line FROM json_array_elements_text(%s::json) wanted,
-        LATERAL (SELECT key, line, seq FROM runs_record WHERE run_id = %s AND key = wanted.value LIMIT 1) record
+        LATERAL (SELECT key, line, seq FROM runs_record
+            WHERE run_id = %s AND key BETWEEN wanted.value AND wanted.value ORDER BY key LIMIT 1) record
         WHERE seq <= %s""",
 }
 
@@ -65,7 +68,8 @@ def _stored(run: Run, keys: list[str]) -> list[tuple[str, Record]]:
     found = []
     for start in range(0, len(keys), 500):
         chunk = keys[start : start + 500]
-        rows = fetch(_BY_KEY[connection.vendor], [dumps(chunk).decode(), run.pk, run.last_seq])
+        with planner_hint("sort", then_resets=True):
+            rows = fetch(_BY_KEY[connection.vendor], [dumps(chunk).decode(), run.pk, run.last_seq])
         found += [(key, records.decode(line)) for key, line in rows]
     return found
 

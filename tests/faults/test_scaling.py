@@ -188,6 +188,22 @@ def test_a_run_that_the_planner_takes_for_short_is_not_read_once_for_each_entry(
     assert large < 15 * small
 
 
+@pytest.mark.parametrize("others", [3, 200])
+def test_a_run_that_the_planner_takes_for_short_is_not_read_once_for_each_id(runtime, others):
+    def append(run, count):
+        for batch in "ab":
+            runtime.append(run, *({"id": f"{batch}{n}", "type": "message", "content": "x" * 600} for n in range(count)))
+
+    for number in range(others):
+        runtime.append(f"short{number}", {"id": "a", "type": "message"})
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE runs_entry, runs_record")
+
+    small, large = reading_of(partial(append, "small", BLOCK)), reading_of(partial(append, "large", 10 * BLOCK))
+
+    assert large < 15 * small
+
+
 FORMS = {
     "lines": lambda events: "\n\n".join(events) + "\n",
     "array": lambda events: f" [{' , '.join(events)}]",
