@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 
@@ -29,6 +30,8 @@ class Principal:
     user: User | None = None
     groups: tuple[str, ...] = ()
     key: Key | None = None
+    # What other apps have looked up about them. Like the role, it is read anew for each request.
+    known: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def has(self, role: str) -> bool:
         return self.role is not None and _RANKS[self.role] >= _RANKS[role]

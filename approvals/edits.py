@@ -8,10 +8,11 @@ import msgspec
 
 from accounts import clock
 from accounts.access import Principal
-from approvals import policies
+from approvals import policies, voters
 from approvals.core import rules
 from approvals.core.model import Approval
-from approvals.core.policy import Subject, Terms
+from approvals.core.policy import Subject
+from approvals.core.terms import Terms
 from runs.core import limits
 from runs.core.json import values
 from runs.core.json.diff import Change, diff
@@ -60,7 +61,7 @@ def review(who: Principal, approval: Approval, digest: str, args: Json) -> Revie
     asker = (approval.requested_by, approval.actor or "", approval.run)
     request = approval.request
     subject = Subject(request.tool or "", args, *asker, [], request.decimal_args, request.namespace)
-    answer = rules.Answer(rules.Person(who.by, who.groups), True, digest, args=args)
+    answer = rules.Answer(voters.person_of(who), True, digest, args=args)
     verdict = rules.decide(approval, answer, now, lambda edited: policy.terms_for(subject._replace(args=edited)))
     if verdict.error:
         raise verdict.error

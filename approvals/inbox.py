@@ -8,9 +8,10 @@ from django.db.models import Q, QuerySet
 
 from accounts.access import Principal
 from accounts.models import Project
-from approvals.core import rules
+from approvals import voters
+from approvals.core import people
 from approvals.core.model import Approval
-from approvals.core.policy import RISKS
+from approvals.core.terms import RISKS
 from approvals.models import ApprovalRow
 from approvals.selectors import approvals_of, with_outcome
 from runs.core import times
@@ -54,7 +55,7 @@ def why_not(who: Principal, approval: Approval) -> str:
     """Why this person may not decide it, or nothing if they may."""
     if not who.can_decide:
         return f"Deciding takes the approver role, and yours is {who.role}."
-    barred = rules.why_cannot_decide(approval, rules.Person(who.by, who.groups))
+    barred = people.why_cannot_decide(approval, voters.person_of(who))
     return barred.detail if barred else ""
 
 

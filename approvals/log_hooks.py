@@ -3,12 +3,14 @@
 from functools import cached_property
 
 from django.dispatch import Signal
+from msgspec.structs import replace
 
-from approvals import policies
-from approvals.core import rules, steering
+from approvals import grants, policies, reservations
+from approvals.core import limits, rules, steering
 from approvals.core.model import Approval
 from approvals.core.policy import Policy, Subject, paths_of
 from approvals.core.request import request_of
+from approvals.core.terms import Terms
 from approvals.projection import Approvals
 from runs.core import times
 from runs.core.events.event import Event, approval_id
@@ -24,7 +26,8 @@ from runs.store import wakeups
 from runs.store.writer import AppendHooks, Writer
 
 # Sent inside the transaction with `project`, `approval` and `change`, which is
-# "requested", "escalated", the status that closed it, an alarming outcome, or "cleared" once that no longer holds.
+# "requested", "escalated", "edited" (so that it needs more people or others), the status that closed it,
+# an alarming outcome, or "cleared" once that no longer holds.
 # A request that no person was asked about, since the policy settled it, is announced only for such an outcome.
 approval_changed = Signal()
 
@@ -46,9 +49,31 @@ class ApprovalHooks(AppendHooks):
             self.writer.add(event, by)
 
     def policy_check(self, approval: Approval) -> rules.PolicyCheck:
+        """What the rules and the limits say of an approval now. The totals stay locked until the transaction ends."""
         request, asker = approval.request, (approval.requested_by, approval.actor)
         hints = request.decimal_args, request.namespace
-        return lambda args: self.policy.terms_for(self._subject(request.tool, args, *asker, request.change, *hints))
+
+        def check(args: Json) -> Terms:
+            terms = self.policy.terms_for(self._subject(request.tool, args, *asker, request.change, *hints))
+            # A claim may bring its secrets. The totals never see those.
+            counted = approval if approval.was_granted else replace(approval, args=args)
+            standings = reservations.check_again(self.project, self.policy, counted, self.writer.context.now)
+            return limits.tightened(terms, standings)
+
+        return check
+
+    def _terms_for_request(self, event: Event) -> Terms:
+        request, context = request_of(event), self.writer.context
+        if request.is_question:  # No rule may answer one.
+            return Terms(version=self.policy.version)
+        hints = request.decimal_args, request.namespace
+        subject = self._subject(request.tool, request.args, context.by, event.actor, request.change, *hints)
+        terms = self.policy.terms_for(subject)
+        if terms.action == "deny" or not any(limit.applies_to(request) for limit in self.policy.limits):
+            return terms
+        args = masked.event.data.get("args") if (masked := context.masker.mask(event)) else request.args
+        asked = reservations.Asked(self.writer.run.slug, event.id or "", context.by, request, args)
+        return limits.tightened(terms, reservations.check(self.project, self.policy, asked, context.now))
 
     def _decimal_args(self, call: Event) -> Json:
         """Those of the approval that a call names, so that the two are judged alike. Else its own."""
@@ -65,18 +90,17 @@ class ApprovalHooks(AppendHooks):
             except DoesNotApply:
                 paths = paths_of(change, ())
         args = {} if args is None else args
-        return Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, *hints)
+        subject = Subject(as_text(tool), args, by, actor or "", self.writer.run.slug, paths, *hints)
+        return (
+            subject._replace(succeeded=self.writer.fold.folded.succeeded) if self.policy.watches_succeeded else subject
+        )
 
     def admit(self, event: Event) -> JsonObject | None:
         # A tool's span has the arguments that ran on its result. Its start may be stored as the model's request.
         is_span = event.type == "tool.result" and "seen_in" not in event.data and span_of(event) is not None
         by, is_call = self.writer.context.by, event.type == "tool.called" or (is_span and "args" in event.data)
         if event.type == "approval.requested":
-            request = request_of(event)
-            subject = self._subject(
-                request.tool, request.args, by, event.actor, request.change, request.decimal_args, request.namespace
-            )
-            return self.policy.terms_for(subject).as_json()
+            return self._terms_for_request(event).as_json()
         if event.type == "approval.cancelled":
             self._check_withdrawal(event)
         if self.policy.rules and (is_call or (event.change is not None and self.policy.watches_paths)):
@@ -104,8 +128,9 @@ class ApprovalHooks(AppendHooks):
     def react(self, record: Record) -> None:
         name = record.type
         if name == "approval.requested":
-            is_halted = self.writer.fold.folded.lifecycle.control == "halt"
-            verdict = rules.on_request(self.approvals.get(record.id), is_halted=is_halted)
+            approval, is_halted = self.approvals.get(record.id), self.writer.fold.folded.lifecycle.control == "halt"
+            grant = None if is_halted else grants.use(self.project, self.policy, approval, self.writer.context.now)
+            verdict = rules.on_request(approval, is_halted=is_halted, grant=grant)
             noted = len(self._to_announce)
             self.append_events(verdict)
             del self._to_announce[noted:]  # The request was never announced, so its closing is not either.
@@ -113,11 +138,26 @@ class ApprovalHooks(AppendHooks):
                 self._to_announce.append((record.id or "", "requested"))
         elif name in CLOSINGS or name == "approval.escalated":
             self._to_announce.append((approval_id(record) or "", name.removeprefix("approval.")))
+            self._keep_totals(record)
+        elif name == "approval.claimed":
+            self._keep_totals(record)
+        elif name == "approval.voted" and "edit" in record.data:
+            approval = self.approvals.get(approval_id(record))
+            if (before := self.approvals.changed.get(approval.id)) and _needs_others(before, approval):
+                self._to_announce.append((approval.id, "edited"))
         elif name == "console.halted" or (name in ENDINGS and span_of(record) is None):
             # A trace ends when its agent pauses too, and its spans may come late: that ends no request.
             pending = self.approvals.pending()
             reason = "The run was halted." if name == "console.halted" else "The run ended."
             self.append_events(rules.Verdict([rules.close(approval, "cancelled", reason) for approval in pending]))
+
+    def _keep_totals(self, record: Record) -> None:
+        """At once, since the next request of the same batch is checked against them."""
+        approval, now = self.approvals.get(approval_id(record)), self.writer.context.now
+        if record.type == "approval.approved" and approval.gave_grant:
+            grants.give(self.project, self.writer.run, approval)
+        if record.type in ("approval.approved", "approval.claimed"):
+            reservations.reserve(self.project, self.policy.limits, approval, now)
 
     def before_commit(self, *, has_live_records: bool) -> None:
         writer = self.writer
@@ -129,9 +169,15 @@ class ApprovalHooks(AppendHooks):
             writer.topics.add(wakeups.APPROVALS)
         for id, before in self.approvals.changed.items():
             approval = self.approvals.get(id)
+            if approval.was_granted and not approval.claimant and self.policy.limits:
+                reservations.settle(self.project, approval, writer.context.now)
             if approval.outcome != (before and before.outcome):
                 self._to_announce += [(id, "cleared")] * bool(before and before.is_alarming)
                 self._to_announce += [(id, approval.outcome or "")] * approval.is_alarming
         for id, change in self._to_announce:
             if id in self.approvals.changed:
                 approval_changed.send(None, project=self.project, approval=self.approvals.get(id), change=change)
+
+
+def _needs_others(before: Approval, after: Approval) -> bool:
+    return after.needed > before.needed or after.groups != before.groups

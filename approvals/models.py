@@ -1,4 +1,4 @@
-"""The tables of approvals, policies and notifications."""
+"""The tables of approvals, grants, limits, stand-ins, policies and notifications."""
 
 from datetime import timedelta
 from functools import cached_property
@@ -7,9 +7,10 @@ import msgspec
 from django.db import models
 
 from accounts import clock
-from accounts.models import Project
+from accounts.models import Project, User
+from approvals.core import grants
 from approvals.core.model import Approval
-from approvals.core.policy import RISKS
+from approvals.core.terms import RISKS
 from runs.core.text import label
 from runs.models import Run
 
@@ -60,6 +61,9 @@ class ApprovalRow(StoredApproval):
     decided_by = models.TextField(null=True)
     due_at = models.DateTimeField(null=True, db_index=True)  # When it next expires or escalates.
     heard_at = models.DateTimeField(null=True)  # When its runtime last waited for it. Not from the log.
+    signature = models.TextField(default="")  # Equal for requests that one grant would cover.
+    rule = models.TextField(null=True)
+    escalated_to = models.TextField(null=True)
 
     class Meta:
         db_table = "approvals_approval"
@@ -67,12 +71,14 @@ class ApprovalRow(StoredApproval):
         indexes = [
             models.Index(fields=["project", "id"], name="approval_newest"),
             models.Index(fields=["project", "status", "id"], name="approval_by_status"),
+            models.Index(fields=["signature"], name="approval_by_signature"),
         ]
 
     def fill(self, approval: Approval) -> None:
         super().fill(approval)
         self.project_id, self.tool, self.group = self.run.project_id, label(approval.request.tool), approval.terms.group
-        self.urgency = RISKS.index(approval.terms.risk)
+        self.urgency, self.rule = RISKS.index(approval.terms.risk), approval.terms.rule
+        self.signature, self.escalated_to = grants.signature_of(approval), approval.escalated_to
         for name in _COPIED:
             setattr(self, name, getattr(approval, name))
 
@@ -80,6 +86,56 @@ class ApprovalRow(StoredApproval):
     def is_awaited(self) -> bool:
         """Whether its runtime asked, polled or held a socket just now. Servers note that every few seconds."""
         return clock.now() - (self.heard_at or self.requested_at) < timedelta(seconds=12)
+
+
+class GrantRow(models.Model):
+    """A grant and how often it has been used. Its giving and each use are in runs' logs, its end in the project's."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="grants")
+    slug = models.CharField(max_length=32, unique=True)  # The grant's id.
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")  # Where it was given.
+    approval = models.CharField(max_length=200)  # The id of the request that it was given with.
+    signature = models.TextField(db_index=True)
+    scope = models.CharField(max_length=8)
+    given_by = models.TextField()
+    given_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    times = models.IntegerField(null=True)
+    used = models.IntegerField(default=0)
+    revoked_at = models.DateTimeField(null=True)
+    revoked_by = models.TextField(null=True)
+
+    @property
+    def grant(self) -> grants.Grant:
+        given = (self.given_by, self.given_at, self.expires_at, self.times, self.used, self.revoked_at is not None)
+        return grants.Grant(self.slug, self.signature, self.scope, self.run.slug, *given)
+
+
+class Reservation(models.Model):
+    """What one approval adds to one running total. It outlasts its run, so that retention lowers no total."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    meter = models.CharField(max_length=16)  # See `Limit.meter`.
+    run = models.CharField(max_length=200)
+    approval = models.CharField(max_length=200)
+    requested_by = models.TextField()
+    amount = models.BigIntegerField()  # Times `approvals.core.limits.SCALE`.
+    is_taken = models.BooleanField()  # It was claimed, or has run.
+    moment = models.DateTimeField()  # When it was taken. Until then, when it can no longer be claimed.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "run", "approval", "meter"], name="one_reservation")]
+        indexes = [models.Index(fields=["project", "meter", "moment"], name="reservation_by_time")]
+
+
+class StandIn(models.Model):
+    """Between two times, one approver may decide where another could."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="stand_ins")
+    absent = models.ForeignKey(User, models.PROTECT, related_name="+")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()
 
 
 class PolicyVersion(models.Model):

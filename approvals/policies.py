@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 
 from accounts.models import Project, Role
-from approvals import store
+from approvals import reservations, store
 from approvals.core import policy_file
 from approvals.core.policy import Policy
 from approvals.models import PolicyVersion
@@ -39,12 +39,13 @@ def warnings_for(project: Project, policy: Policy) -> list[str]:
 
 def save(project: Project, text: str, *, by: str) -> PolicyVersion:
     """Put a policy in force. A broken one raises BadPolicy and replaces nothing."""
-    policy_file.check(text)
+    policy = policy_file.check(text)
     with log.writing(project, by) as transaction:
         writer = transaction.open(PROJECT_LOG)  # Its lock also keeps two saves from taking one version.
         stored = latest(project)
         if stored and stored.text == text:
             return stored
+        reservations.recount(project, policy.limits, in_force(project).limits, transaction.now)
         version = stored.version + 1 if stored else 1
         data = {"version": version, "sha256": hashlib.sha256(text.encode()).hexdigest(), "text": text}
         writer.add(project_log.event("policy.saved", data))

@@ -10,7 +10,8 @@ from django.db.models import Q
 
 from accounts.models import Project
 from approvals import policies
-from approvals.core.policy import RISKS, Policy, Subject, Terms, paths_of
+from approvals.core.policy import Policy, Subject, paths_of
+from approvals.core.terms import RISKS, Terms
 from approvals.models import ApprovalRow
 from runs.core import times
 from runs.core.events import records

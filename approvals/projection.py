@@ -20,7 +20,7 @@ _PUBLISHED_AT_ONCE = 50
 
 
 class Approvals(Projection):
-    NAME, VERSION, MODEL = "approvals", 4, ApprovalRow
+    NAME, VERSION, MODEL = "approvals", 5, ApprovalRow
     UNCOMPARED = ("heard_at",)
 
     def start(self) -> None:

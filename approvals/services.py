@@ -1,5 +1,6 @@
 """Everything that is done to an approval or a run. Pages, the API and commands share these."""
 
+import secrets
 from collections.abc import Callable
 from datetime import datetime
 
@@ -8,8 +9,9 @@ from django.db.models import Q
 from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project, Role
-from approvals import voters
+from approvals import grants, voters
 from approvals.core import rules, steering
+from approvals.core.grants import offer_of
 from approvals.core.model import Approval, recomputed
 from approvals.log_hooks import ApprovalHooks
 from approvals.models import ApprovalRow
@@ -17,6 +19,7 @@ from runs import log
 from runs.core.events.event import Event, check_size, normalise
 from runs.core.events.run_ids import check_run_id
 from runs.core.fold.outcomes import NOT_RUN, UNCLAIMED
+from runs.core.json.pointers import MISSING
 from runs.core.json.values import Json, JsonObject, repair
 from runs.core.problems import Problem
 from runs.live import presence
@@ -26,6 +29,7 @@ from runs.store.postgres import transactions
 from runs.store.runs import no_such_run
 
 _ENVELOPE = ("id", "time", "actor", "step", "correlation_id", "parent_id")
+_LATER_FIELDS = ("decimal_args", "folder")  # A request may first have come from a client that did not send them.
 _LONGEST_REASON = 10_000
 _SWEEP_LOCK_SECONDS = 0.1
 
@@ -63,8 +67,9 @@ def ask(who: Principal, run: str, fields: JsonObject) -> Approval:
     with log.writing(who.project, who.by, run) as transaction:
         writer = transaction.open(check_run_id(run))
         hooks = _hooks(transaction, run)
-        if (earlier := hooks.approvals.find(event.id)) and earlier.request.decimal_args is None:
-            event.data.pop("decimal_args", None)  # It was first asked by a client that did not send this.
+        for key in _LATER_FIELDS if (earlier := hooks.approvals.find(event.id)) else ():
+            if earlier and getattr(earlier.request, key) is None:
+                event.data.pop(key, None)
         writer.append([log.Incoming(event)])
         hooks.approvals.get(event.id)
     return hooks.approvals.get(event.id)
@@ -81,12 +86,22 @@ def decide(
     args: Json = None,
     halt: bool = False,
     extras: JsonObject | None = None,
+    answer: Json = MISSING,
+    grant: Json = None,
+    channel: str | None = None,
 ) -> Approval:
-    """Approve or reject. `args` makes it an edit. `halt` also halts the run, and reverts it to its last checkpoint."""
+    """Approve or reject. `args` makes it an edit. `halt` also halts the run, and reverts it to its last checkpoint.
+
+    With `approves`, `answer` answers a question and `grant` also approves later requests that are the same.
+    """
     who.require(Role.APPROVER)
     if (halt and approves) or (args is not None and not approves):
         raise Problem("bad_body", "halt goes with a rejection, and args with an approval.")
-    answer = rules.Answer(rules.Person(who.by, who.groups), approves, digest, _checked(reason), args, extras)
+    if not approves and (grant is not None or answer is not MISSING):
+        raise Problem("bad_body", "A rejection takes no grant and no answer.")
+    if answer is not MISSING:
+        check_size(Event(type="approval.answered", data={"answer": answer}))
+    said = (approves, digest, _checked(reason), args, extras, answer)
 
     def rule(hooks: ApprovalHooks, approval: Approval, now: datetime) -> rules.Verdict:
         if args is not None:
@@ -94,7 +109,9 @@ def decide(
         if approves and approval.status == "pending" and approval.request.change:
             # Whether it fits under the state's size limit also depends on values that it does not watch.
             approval = recomputed(approval, hooks.writer.fold)
-        verdict = rules.decide(voters.counted(who.project, approval), answer, now, hooks.policy_check(approval))
+        offer = None if grant is None else offer_of(grant, secrets.token_hex(8), hooks.policy.longest_grant)
+        decision = rules.Answer(voters.person_of(who), *said, offer, channel)
+        verdict = rules.decide(voters.counted(who.project, approval), decision, now, hooks.policy_check(approval))
         if halt and not verdict.error:
             halted = steering.halt_and_revert(hooks.writer.fold.folded, reason)
             return rules.Verdict([*verdict.events, (halted, who.by)])
@@ -183,6 +200,7 @@ def note_listeners() -> None:
 def after_restore(by: str = "cli") -> tuple[int, int]:
     """Expire the usable approvals and pause the open runs, since agents may have gone on. Return both counts."""
     refold.catch_up()
+    grants.revoke_all(by)  # Their counts have gone back, and so may a revocation.
     reason = "Restored from a backup: the run may have gone on since."
     usable = ApprovalRow.objects.filter(Q(status="pending") | Q(status="approved", outcome__in=(UNCLAIMED, NOT_RUN)))
     rows = list(usable.select_related("project", "run").defer("document"))

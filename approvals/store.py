@@ -2,7 +2,9 @@
 
 from accounts.models import Project
 from runs.models import Run
-from runs.store.database import fetch
+from runs.store.database import fetch, is_sqlite
+
+_TOTALS_LOCK = 0x464C4C54
 
 
 def latest_policy(project: Project) -> tuple[str, int] | None:
@@ -15,3 +17,12 @@ def document(run: Run, id: str) -> str | None:
     """An approval's JSON."""
     rows = fetch("SELECT document FROM approvals_approval WHERE run_id = %s AND slug = %s", [run.pk, id])
     return rows[0][0] if rows else None
+
+
+def lock_totals(project: Project) -> None:
+    """Until the transaction ends, keep others from reading or changing the project's totals and grants.
+
+    Take it after any run's lock. SQLite has one writer anyway.
+    """
+    if not is_sqlite():
+        fetch("SELECT pg_advisory_xact_lock(%s, %s)", [_TOTALS_LOCK, project.pk])

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from runs.core.cel_checks import tokens_of
 
 _TEXT, _LIST = "text", "a list"
-_TYPES = {"tool": _TEXT, "by": _TEXT, "actor": _TEXT, "run": _TEXT, "paths": _LIST}
+_TYPES = {"tool": _TEXT, "by": _TEXT, "actor": _TEXT, "run": _TEXT, "paths": _LIST, "succeeded": _LIST}
+_HINTS = {"paths": ' Write paths.exists(path, path.startsWith("/key")).', "succeeded": ' Write "tool" in succeeded.'}
 _SEARCHES = ("contains", "startsWith", "endsWith", "matches")
 _MACROS = ("all", "exists", "exists_one", "existsOne", "filter", "map")
 _METHODS = {_TEXT: ("size", *_SEARCHES), _LIST: ("size", *_MACROS)}
@@ -27,8 +28,7 @@ def mistakes_in(condition: str) -> Iterator[str]:
     for at, kind in variables.items():
         name, dot, member, bracket, argument, end = (tokens[at : at + 6] + [""] * 5)[:6]
         if dot == "." and (bracket != "(" or member not in _METHODS[kind]):
-            hint = ' Write paths.exists(path, path.startsWith("/key")).' if kind == _LIST else ""
-            yield f"uses {name}.{member}, but {name} is {kind}.{hint}"
+            yield f"uses {name}.{member}, but {name} is {kind}.{_HINTS.get(name, '')}"
         elif dot == "." and member in _SEARCHES and end == ")" and types[at + 4] not in (None, _TEXT):
             yield f"gives {argument} to {name}.{member}, which takes text."
     letters = (

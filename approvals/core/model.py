@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from approvals.core.policy import Terms
 from approvals.core.request import Request, dependencies_of, hashes_at
+from approvals.core.terms import Terms
 from runs.core import times
 from runs.core.events.records import Record
 from runs.core.fold import outcomes
@@ -19,7 +19,15 @@ from runs.core.json.changes import DoesNotApply
 from runs.core.json.diff import diff
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint, same
 
-STATUSES = ("pending", "approved", "rejected", "expired", "cancelled", "stale")
+STATUSES = ("pending", "approved", "rejected", "expired", "cancelled", "stale", "answered")
+REPEAT_STEP = "foldline.repeat_step"  # The client asks under this name whether to run a step in doubt again.
+_DECISIONS = {
+    "approval.voted": "approve",
+    "approval.approved": "approve",
+    "approval.rejected": "reject",
+    "approval.answered": "answer",
+}
+_NOT_CONTEXT = ("args", "summary", "expires_in")
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -53,11 +61,14 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     requested_at: datetime
     masked: list[str] = []  # Pointers into the approval, such as /args/token.
     mask_lengths: dict[str, int] = {}
+    context_hash: str = ""  # Of all else that the request says, such as its tool, folder and preview.
+    repeats_doubt: bool = False
 
     status: str = "pending"
     terms: Terms
     expires_at: datetime
     escalated: bool = False
+    escalated_to: str | None = None
     args: Any  # The arguments to run, edits included.
     edited: bool = False
     edited_by: str | None = None
@@ -66,6 +77,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     # Whose votes an edit or a moved value has voided.
     voided_votes: list[str] = msgspec.field(default_factory=list, name="lapsed")
     uncounted_votes: list[str] = []  # Of people who lost the right to decide before the quorum was complete.
+    stand_ins: dict[str, str] = {}  # For whom each stand-in decided.
 
     digest: str = ""
     # A hash of each value that it depends on. Once approved, of the values just after that.
@@ -79,6 +91,10 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     was_granted: bool = False  # Even if it has expired or been withdrawn since.
     decided_by: str | None = None
     reason: str | None = None
+    answer: Any = None
+    channel: str | None = None  # Where it was decided, if not in Foldline itself.
+    grant: JsonObject | None = None  # The one that approved it: its `id`, and who it was given `by`.
+    gave_grant: JsonObject | None = None  # The one that was given with its approval.
     claimed_at: datetime | None = None
     claimant: str | None = None  # A hash.
     outcome: str | None = None  # The fold's: see `runs.core.fold.outcomes`.
@@ -87,6 +103,11 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def needed(self) -> int:
         return self.terms.approvers if self.terms.action == "review" else min(len(self.votes), 1)
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups whose members may decide it. None means that anyone may."""
+        return list(filter(None, (self.terms.group, self.escalated_to))) if self.terms.group else []
 
     @property
     def escalates_at(self) -> datetime | None:
@@ -140,6 +161,10 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "requested_args": request.args,
             "summary": request.summary,
             "preview": request.preview,
+            "folder": request.folder,
+            "question": request.question if request.is_question else None,
+            "schema": request.schema if request.is_question else None,
+            "answer": self.answer,
             "digest": self.digest,
             "changes": self.changes,
             "change_error": self.failure,
@@ -153,6 +178,12 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "needed": self.needed,
             "group": terms.group,
             "escalated": self.escalated,
+            "escalated_to": self.escalated_to,
+            "over_limits": list(terms.over or ()),
+            "stand_ins": self.stand_ins,
+            "grant": self.grant,
+            "gave_grant": self.gave_grant,
+            "channel": self.channel,
             "requested_by": self.requested_by,
             "on_behalf_of": request.on_behalf_of,
             "requested_at": times.stamp(self.requested_at),
@@ -184,6 +215,8 @@ def opened(record: Record, fold: Fold) -> Approval:
         requested_at=asked_at,
         masked=[pointer.removeprefix("/data") for pointer in record.masked or ()],
         mask_lengths=record.mask_lengths or {},
+        context_hash=fingerprint([{k: v for k, v in record.data.items() if k not in _NOT_CONTEXT}, record.masked]),
+        repeats_doubt=request.tool == REPEAT_STEP or fold.folded.approvals.repeats_doubt(record.id or ""),
         terms=terms,
         expires_at=asked_at + timedelta(seconds=min(terms.expires_in, request.expires_in or terms.expires_in)),
         args=request.args,
@@ -194,7 +227,8 @@ def opened(record: Record, fold: Fold) -> Approval:
 def digest_of(approval: Approval) -> str:
     request = approval.request
     covered = [request.tool, approval.args, request.summary, request.change, request.preview, approval.terms.rule]
-    return fingerprint([*covered, approval.dependency_hashes])
+    asked = [request.question, request.schema] if request.is_question else []
+    return fingerprint([*covered, approval.dependency_hashes, *asked])
 
 
 def recomputed(approval: Approval, fold: Fold) -> Approval:
@@ -243,6 +277,8 @@ def with_voters(approval: Approval, voters: list[str]) -> Approval:
 
 def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approval:
     expires_at = min(approval.expires_at, at + timedelta(seconds=terms.expires_in))
+    if terms.rule != approval.terms.rule:  # It has not been waiting under the new rule.
+        approval = replace(approval, escalated_to=None)
     approval = replace(_without_votes(approval), args=args, edited=True, terms=terms, expires_at=expires_at)
     return replace(approval, digest=digest_of(approval))
 
@@ -256,16 +292,30 @@ def evolve(approval: Approval, record: Record, fold: Fold) -> Approval:
             approval = replace(approval, edited_by=record.by)
         voided_votes = [voter for voter in approval.voided_votes if voter not in data["voters"]]
         approval = replace(with_voters(approval, data["voters"]), voided_votes=voided_votes)
-    if name in ("approval.voted", "approval.approved", "approval.rejected") and data.get("reason"):
-        said = Reason(record.by, "reject" if name == "approval.rejected" else "approve", as_text(data["reason"]))
-        approval = replace(approval, reasons=[*approval.reasons, said])
+    if name in _DECISIONS:
+        approval = _with_decision(approval, record)
     if name in CLOSINGS:  # Of two withdrawals, the first one counts.
         return approval if approval.status == "cancelled" else _closed(approval, record, at, fold)
     if name == "approval.escalated":
-        return replace(approval, escalated=True)
+        return replace(approval, escalated=True, escalated_to=approval.terms.escalate_to)
     if name == "approval.claimed":
         return replace(approval, claimed_at=at, claimant=data["claimant"])
     return approval
+
+
+def _with_decision(approval: Approval, record: Record) -> Approval:
+    data = record.data
+    if data.get("reason"):
+        said = Reason(record.by, _DECISIONS[record.type], as_text(data["reason"]))
+        approval = replace(approval, reasons=[*approval.reasons, said])
+    stand_ins = {by: seat for by, seat in approval.stand_ins.items() if by in approval.votes and by != record.by}
+    if "standing_in_for" in data:
+        stand_ins[record.by] = data["standing_in_for"]
+    if "answer" in data:
+        masked = [each.removeprefix("/data") for each in record.masked or () if pointers.within(each, "/data/answer")]
+        approval = replace(approval, answer=data["answer"], masked=[*approval.masked, *masked])
+    given = {"grant": data.get("grant"), "gave_grant": data.get("gave_grant")}
+    return replace(approval, stand_ins=stand_ins, channel=data.get("channel"), **given)
 
 
 def _closed(approval: Approval, record: Record, at: datetime, fold: Fold) -> Approval:
@@ -277,7 +327,7 @@ def _closed(approval: Approval, record: Record, at: datetime, fold: Fold) -> App
         closed_seq=record.seq,
         reason=reason if isinstance(reason, str) and reason else None,
     )
-    if status in ("approved", "rejected"):
+    if status in ("approved", "rejected", "answered"):
         approval = replace(approval, decided_by=record.by)
     if status != "approved":
         return approval

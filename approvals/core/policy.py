@@ -9,39 +9,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from approvals.core import decimals
+from approvals.core.limits import Limit
+from approvals.core.terms import RISKS, Terms
 from runs.core import cel_checks
 from runs.core.json import changes, pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import Json, JsonObject
 
-ACTIONS = ("allow", "review", "deny")  # From lax to strict.
-RISKS = ("high", "medium", "low")
-VARIABLES = ("tool", "args", "by", "actor", "run", "paths")
+VARIABLES = ("tool", "args", "by", "actor", "run", "paths", "succeeded")
 _UNRELATED = "zqxj"  # A name that no rule is about.
-
-
-class Terms(msgspec.Struct, frozen=True, kw_only=True):
-    """What the policy says of one action. The defaults hold where no rule matches."""
-
-    version: int = 0
-    rule: str | None = None
-    action: str = "review"
-    risk: str = "medium"
-    approvers: int = 1
-    group: str | None = None
-    expires_in: float = 24 * 3600
-    escalate_after: float | None = None
-    note: str | None = None  # Which conditions could not be evaluated, and why.
-
-    @property
-    def strictness(self) -> tuple[int, int]:
-        return ACTIONS.index(self.action), self.approvers if self.action == "review" else 0
-
-    def as_json(self) -> JsonObject:
-        return {
-            name: value for name, value in msgspec.structs.asdict(self).items() if value is not None or name == "rule"
-        }
 
 
 class Subject(NamedTuple):
@@ -56,6 +33,7 @@ class Subject(NamedTuple):
     decimal_args: Json = None  # Pointers to the arguments that are numbers, though sent as text.
     namespace: Json = None  # The runtime's word that `tool` is `namespace.name`. A dot alone does not make it so.
     other_name: str = ""  # Not for a policy's author: see `Rule.excludes`.
+    succeeded: Sequence[str] = ()  # The tools that have succeeded in the run.
 
     @property
     def bare_tool(self) -> str:
@@ -198,10 +176,16 @@ class Policy:
     version: int = 0
     rules: Sequence[Rule] = ()
     budget: Mapping[str, float] = field(default_factory=dict)
+    limits: Sequence[Limit] = ()
+    longest_grant: float = 24 * 3600  # Seconds.
 
     @property
     def watches_paths(self) -> bool:
         return any("paths" in rule.variables for rule in self.rules)
+
+    @cached_property
+    def watches_succeeded(self) -> bool:
+        return any("succeeded" in rule.variables for rule in self.rules)
 
     def terms_for(self, subject: Subject, *, only_paths: bool = False) -> Terms:
         """The terms of the first rule that matches. One that cannot be evaluated may tighten them, never loosen them.
@@ -225,7 +209,8 @@ class Policy:
         if subject.bare_tool != subject.tool and terms.action == deciding.action == "review":
             terms = msgspec.structs.replace(terms, risk=min(terms.risk, deciding.risk, key=RISKS.index))
         note = " ".join([*dict.fromkeys(notes), "So the stricter outcome applies."]) if notes else None
-        return msgspec.structs.replace(terms, version=self.version, note=note)
+        succeeded = len(subject.succeeded) if self.watches_succeeded else None
+        return msgspec.structs.replace(terms, version=self.version, note=note, succeeded=succeeded)
 
 
 def strictest(*candidates: Terms) -> Terms:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from approvals.core import questions
 from runs.core.events.event import Event
 from runs.core.events.run_ids import RUN_ID
 from runs.core.json import changes, pointers
@@ -24,6 +25,14 @@ class Request(msgspec.Struct, kw_only=True):
     depends_on: list[str] | None = None
     expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
     on_behalf_of: str | None = None
+    # Older records may hold anything under these three names.
+    folder: Any = None  # Where the tool would run.
+    question: Any = None
+    schema: Any = None
+
+    @property
+    def is_question(self) -> bool:
+        return self.tool is None and self.change is None
 
     @property
     def depends_on_state(self) -> bool:
@@ -37,8 +46,10 @@ def request_of(event: Event) -> Request:
         request = msgspec.convert(event.data, Request)
     except msgspec.ValidationError as error:
         raise _bad(f"is malformed. {error}.") from None
-    if request.tool is None and request.change is None:
-        raise _bad('needs a "tool" or a "change", so that the reviewer knows what will happen.')
+    if request.is_question:
+        if not isinstance(request.question, str) or not request.question.strip():
+            raise _bad('needs a "tool" or a "change", so that the reviewer knows what will happen, or a "question".')
+        questions.fields_of(request.schema)
     if request.change is not None:
         changes.check(request.change)
     if request.preview is not None and not {"before", "after"} & request.preview.keys():

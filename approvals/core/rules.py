@@ -5,17 +5,22 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from approvals.core import model, near_misses
+from approvals.core import grants, model, near_misses, people, questions
+from approvals.core.grants import Grant, Offer
 from approvals.core.model import Approval
-from approvals.core.policy import Terms, strictest
+from approvals.core.people import Person
+from approvals.core.policy import strictest
 from approvals.core.request import hashes_at
+from approvals.core.terms import Terms
 from runs.core.events.event import Event
 from runs.core.fold.outcomes import NOT_RUN, UNCLAIMED
 from runs.core.json import pointers
+from runs.core.json.pointers import MISSING
 from runs.core.json.values import Json, JsonObject, same
 from runs.core.problems import Problem, conflict, forbidden
 
 SYSTEM = "system"
+_STRICTER = "The policy has become stricter for this request."
 
 
 class Verdict(NamedTuple):
@@ -25,11 +30,6 @@ class Verdict(NamedTuple):
     error: Problem | None = None
 
 
-class Person(NamedTuple):
-    by: str
-    groups: Sequence[str] = ()
-
-
 class Answer(NamedTuple):
     person: Person
     approves: bool
@@ -37,6 +37,9 @@ class Answer(NamedTuple):
     reason: str = ""
     args: Json = None  # Not None for an edit.
     extras: JsonObject | None = None  # Fields that a decision does not take.
+    reply: Json = MISSING  # What answers a question. It goes with `approves`.
+    offer: Offer | None = None
+    channel: str | None = None
 
 
 # What today's policy says of this request with these arguments.
@@ -61,15 +64,26 @@ def _decision(approval: Approval, name: str, reason: str, **data: Any) -> Event:
     return _event(approval, name, change, reason=reason or None, **shown, **under, **data)
 
 
-def on_request(approval: Approval, *, is_halted: bool) -> Verdict:
-    """What happens to a new request before any person sees it."""
+def _by_person(approval: Approval, name: str, answer: Answer, seat: str | None, /, **data: Any) -> Verdict:
+    by = answer.person.by
+    whose = {"standing_in_for": None if seat == by else seat, "channel": answer.channel}
+    return Verdict([(_decision(approval, name, answer.reason, **whose, **data), by)])
+
+
+def on_request(approval: Approval, *, is_halted: bool, grant: Grant | None = None) -> Verdict:
+    """What happens to a new request before any person sees it. `grant` is one that `grants.covers` it."""
     terms, by = approval.terms, f"policy:{approval.terms.rule}"
     if is_halted:
         return Verdict([close(approval, "cancelled", "The run is halted.")])
+    if terms.action == "review" and grant:
+        reason = f"Covered by a grant that {grant.given_by.removeprefix('user:')} gave."
+        named = {"voters": [grant.given_by], "grant": {"id": grant.id, "by": grant.given_by}}
+        return Verdict([(_decision(approval, "approved", reason, **named), f"grant:{grant.id}")])
     if terms.action == "review":
         return Verdict()
     if terms.action == "deny":
-        reason = " ".join(filter(None, [f"Denied by the rule {terms.rule!r}.", terms.note]))
+        kind = "limit" if terms.is_denied_by_limit else "rule"
+        reason = " ".join(filter(None, [f"Denied by the {kind} {terms.rule!r}.", terms.note]))
         return Verdict([(_decision(approval, "rejected", reason), by)])
     if approval.failure:
         return Verdict([(_decision(approval, "rejected", f"Its change does not apply: {approval.failure}."), by)])
@@ -80,26 +94,10 @@ def on_time(approval: Approval, now: datetime) -> Verdict:
     if approval.status == "pending" and now >= approval.expires_at:
         return Verdict([close(approval, "expired", "Nobody decided in time.")])
     if approval.status == "pending" and approval.escalates_at and now >= approval.escalates_at:
-        return Verdict([(_event(approval, "escalated", rule=approval.terms.rule), SYSTEM)])
+        return Verdict(
+            [(_event(approval, "escalated", rule=approval.terms.rule, to=approval.terms.escalate_to), SYSTEM)]
+        )
     return Verdict()
-
-
-def why_cannot_decide(approval: Approval, person: Person) -> Problem | None:
-    """Why this person may not decide it, if they may not."""
-    behalf = (approval.request.on_behalf_of or "").strip().lower().removeprefix("user:")
-    if person.by.lower() in (approval.requested_by.lower(), f"user:{behalf}"):
-        return forbidden("own_request", "This request was made by you or for you. Someone else must decide it.")
-    if approval.terms.group and approval.terms.group not in person.groups:
-        return forbidden("not_in_group", f"Only members of the group {approval.terms.group} may decide this.")
-    return None
-
-
-def counted(approval: Approval, deciders: Sequence[Person]) -> Approval:
-    """A pending approval with only the votes of those who may decide it now. `deciders` are those with the role."""
-    if approval.status != "pending":
-        return approval
-    entitled = {person.by for person in deciders if not why_cannot_decide(approval, person)}
-    return model.with_voters(approval, [voter for voter in approval.votes if voter in entitled])
 
 
 def decide(approval: Approval, answer: Answer, now: datetime, policy_check: PolicyCheck) -> Verdict:
@@ -110,12 +108,14 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
     if approval.status != "pending":
         code = "expired" if now >= approval.expires_at else "already_decided"
         return Verdict(error=conflict(code, _how_it_ended(approval)))
-    if barred := why_cannot_decide(approval, answer.person):
+    if barred := people.why_cannot_decide(approval, answer.person):
         return Verdict(error=barred)
     if answer.digest != approval.digest:
         return Verdict(error=conflict("stale", "The request changed after you read it. Read it again, then decide."))
     if not answer.approves:
-        return Verdict([(_decision(approval, "rejected", answer.reason), answer.person.by)])
+        return _by_person(approval, "rejected", answer, people.seats_of(approval, answer.person)[0])
+    if approval.request.is_question or answer.reply is not MISSING:
+        return _reply(approval, answer)
     if near_miss := near_misses.first_in(answer.extras or {}, approval, answer.args):
         return Verdict(error=near_miss)
     if answer.args is not None and not same(answer.args, approval.args):
@@ -125,11 +125,13 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         return Verdict(error=conflict("change_failed", detail))
     if answer.person.by in approval.votes:
         return Verdict()  # A double click is still one vote.
+    today = policy_check(approval.args)
+    if today.is_denied_by_limit:
+        return Verdict(error=forbidden("denied", f"{today.note} Reject it, or edit it to fit."))
     # A change takes effect on approval, with no claim at which a stricter policy could stop it.
     if approval.request.change:
-        today = policy_check(approval.args)
         if _has_tightened(approval, today, approval.needed):
-            return _stale(approval, "The policy has become stricter for this request.")
+            return _stale(approval, _STRICTER)
         # Under the same policy it can come to write other paths. Masked values would mislead the check.
         is_masked = any(pointers.within(each, part) for each in approval.masked for part in ("/args", "/change"))
         if not is_masked and _asks_more(today, approval, approval.needed):
@@ -137,9 +139,32 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
     return _vote(approval, answer, [*approval.votes, answer.person.by])
 
 
+def _reply(approval: Approval, answer: Answer) -> Verdict:
+    """Answer a question. That closes it, and gives no right to run anything."""
+    if not approval.request.is_question:
+        return Verdict(error=Problem("bad_body", "This request is not a question. Approve it or reject it."))
+    if answer.reply is MISSING or answer.args is not None or answer.offer:
+        return Verdict(error=Problem("bad_body", 'This is a question. Send "decision": "answer" and the "answer".'))
+    try:
+        questions.check_answer(approval.request.schema, answer.reply)
+    except Problem as problem:
+        return Verdict(error=problem)
+    return _by_person(approval, "answered", answer, answer.person.by, answer=answer.reply)
+
+
 def _vote(approval: Approval, answer: Answer, voters: list[str], **data: Any) -> Verdict:
+    # With no voters, an edit has put it out of its editor's reach. One that a rule allows asks for no group.
+    seat = people.free_seat(approval, answer.person) if voters and approval.needed else answer.person.by
+    if seat is None:
+        detail = "You and your stand-in, or the person whom you stand in for, are one vote. It has been cast."
+        return Verdict(error=conflict("already_voted", detail))
     name = "approved" if voters and len(voters) >= approval.needed else "voted"
-    return Verdict([(_decision(approval, name, answer.reason, voters=voters, **data), answer.person.by)])
+    if answer.offer and (
+        cause := grants.why_not_grantable(approval) or (name == "voted" and "Others must approve it.")
+    ):
+        return Verdict(error=Problem("not_grantable", f"{cause} Decide it without a grant."))
+    given = answer.offer and answer.offer.as_json()
+    return _by_person(approval, name, answer, seat, voters=voters, gave_grant=given, **data)
 
 
 def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: PolicyCheck) -> Verdict:
@@ -154,15 +179,22 @@ def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: Polic
             return Verdict(error=Problem("not_editable", f"The value at {pointer} is masked. Leave it as it is."))
     # The policy cannot see behind a mask now, so there it may only tighten.
     terms = strictest(policy_check(answer.args), approval.terms) if masked else policy_check(answer.args)
+    if terms.is_denied_by_limit:
+        return Verdict(error=forbidden("denied", terms.note or ""))
     if terms.action == "deny":
         return Verdict(error=forbidden("denied", f"The rule {terms.rule!r} denies the edited arguments."))
     changed = model.edited(approval, answer.args, terms, now)
-    voters = [] if terms.action == "review" and why_cannot_decide(changed, answer.person) else [answer.person.by]
+    voters = [] if terms.action == "review" and people.why_cannot_decide(changed, answer.person) else [answer.person.by]
     return _vote(changed, answer, voters, edit={"before": approval.args, "policy": terms.as_json()})
 
 
 def _has_tightened(approval: Approval, today: Terms, voters: int) -> bool:
-    return today.version != approval.terms.version and _asks_more(today, approval, voters)
+    """Under the same policy, limits and run, a difference can only come from a value that is masked by now."""
+    then = approval.terms
+    if (today.version, today.succeeded) == (then.version, then.succeeded) and not today.over:
+        return False
+    is_other_rule = today.action == "review" and (today.rule, today.risk) != (then.rule, then.risk)
+    return _asks_more(today, approval, voters) or bool(approval.grant and (today.over or is_other_rule))
 
 
 def _asks_more(today: Terms, approval: Approval, voters: int) -> bool:
@@ -176,7 +208,7 @@ def _stale(approval: Approval, reason: str) -> Verdict:
 
 
 def _how_it_ended(approval: Approval) -> str:
-    if approval.status in ("approved", "rejected"):
+    if approval.status in ("approved", "rejected", "answered"):
         return f"This request was already {approval.status} by {approval.decided_by}."
     return f"This request is {approval.status}. {approval.reason or ''}".strip()
 
@@ -225,7 +257,7 @@ def claim(
         return _stale(approval, f"{', '.join(moved[:5])} changed after the approval.")
     today = policy_check(approval.args if attempt.args is None else attempt.args)
     if _has_tightened(approval, today, len(approval.votes)):
-        return _stale(approval, "The policy has become stricter for this request.")
+        return _stale(approval, today.note if today.over and today.note else _STRICTER)
     return Verdict([(_event(approval, "claimed", claimant=claimant, digest=approval.digest), attempt.by)])
 
 

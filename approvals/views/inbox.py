@@ -11,7 +11,7 @@ from accounts.decorators import page
 from approvals import inbox, policies
 from approvals.cards import Card, cards_of
 from approvals.core.model import STATUSES
-from approvals.core.policy import RISKS
+from approvals.core.terms import RISKS
 from approvals.inbox import InboxFilters
 from approvals.views.decisions import Draft
 from runs.core import times

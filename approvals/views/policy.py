@@ -14,7 +14,7 @@ from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Project, Role
 from approvals import policies, policy_dry_run
 from approvals.core import policy_file
-from approvals.core.policy import ACTIONS
+from approvals.core.terms import ACTIONS
 from approvals.models import PolicyVersion
 from approvals.views.decisions import text_field
 from runs.core.json.diff import Change, diff

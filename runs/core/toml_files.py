@@ -9,6 +9,7 @@ from typing import Any
 from runs.core.problems import Problem
 
 _LONGEST_TEXT = 200_000
+_ANY_HEADER = re.compile(r"\s*\[\[\s*\w+\s*\]\]")
 
 
 class TomlFile:
@@ -30,7 +31,7 @@ class TomlFile:
         for number in range(start, len(self._lines)):
             if setting.match(self._lines[number]):
                 return number + 1
-            if has_header and number > start and self._header.match(self._lines[number]):
+            if has_header and number > start and _ANY_HEADER.match(self._lines[number]):
                 break
         return start + 1
 

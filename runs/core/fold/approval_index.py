@@ -15,7 +15,7 @@ from runs.core.fold.watches import Watches
 from runs.core.json.values import Json, as_text, plausible_number
 from runs.core.text import WIDTH, brief
 
-CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale"))
+CLOSINGS = tuple(f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled", "stale", "answered"))
 _LATEST = 32
 
 
@@ -111,7 +111,9 @@ class ApprovalIndex(msgspec.Struct):
     def _open(self, id: str, record: Record, time: int, is_real: bool) -> IndexedApproval:
         args, tool = arguments_of(record.data), as_text(record.data.get("tool"))[:200]
         lag = recorded_time(record) - time if record.time else None
-        ref, parent = record.correlation_id, record.parent_id
+        # A question holds no call back, though it may be asked inside one.
+        is_question = not tool and "question" in record.data and record.data.get("change") is None
+        ref, parent = (None, None) if is_question else (record.correlation_id, record.parent_id)
         offset = self.start_lag if lag is None else lag
         deadline = _deadline(record, record.policy, record.data) if is_real else 0
         approval = self.by_id[id] = IndexedApproval(
@@ -153,6 +155,14 @@ class ApprovalIndex(msgspec.Struct):
         """A real approval. `for_copy` also finds a reported one, which covers imported and forked records only."""
         approval = self.by_id.get(id or "")
         return approval if approval and (approval.is_real or for_copy) else None
+
+    def repeats_doubt(self, id: str) -> bool:
+        """Whether the last approval for the same call as this one may have run, with no word of how it ended."""
+        earlier = [each for each in self.named(self.by_id[id].asked.signature) if each.id != id and each.was_granted]
+        if not earlier:
+            return False
+        states = {use.state for use in earlier[-1].uses.values()}
+        return "unknown" in states or (earlier[-1].is_in_doubt and states <= {"", "running"})
 
     def named(self, *names: str | None) -> Iterator[IndexedApproval]:
         return (self.by_id[id] for name in filter(None, names) for id in self.by_name.get(name, [])[-_LATEST:])

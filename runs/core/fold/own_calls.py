@@ -26,7 +26,7 @@ def begin_own(folded: FoldState, record: Record, effect: Effect, operation: Open
     if approval and approval.edit and (call := _paused_call(folded, own, approval)):
         _take_row(call, record, effect)
         if call.result and call.result.source == "own":
-            results.withdraw(call, effect)
+            results.withdraw(folded, call, effect)
         call.is_held = False
     elif calls.has_spans and (call := _call_for_own(folded, own, tool, approval)):
         _take_row(call, record, effect)
@@ -44,7 +44,7 @@ def begin_own(folded: FoldState, record: Record, effect: Effect, operation: Open
     if named or approval or call.approval:
         verdicts.link(folded, call, named or (approval.id if approval else None), effect)
     if call.result and results.is_hearsay(folded, call, call.result):
-        results.withdraw(call, effect)
+        results.withdraw(folded, call, effect)
     if record.data.get("rejected") is True:  # The gate logs a call that it has turned away.
         call.is_held = True
     elif call.approval or own.rule:

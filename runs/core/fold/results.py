@@ -35,6 +35,7 @@ def reject(folded: FoldState, approval: IndexedApproval, record: Record, effect:
 
 
 _GATE = 3
+_SUCCESSES_KEPT = 8
 _RANKS = {"history": 1, "decision": 2, "skipped": 2, "request": _GATE, "gate": _GATE, "span": 5, "own": 6}
 
 
@@ -59,13 +60,22 @@ def is_hearsay(folded: FoldState, call: Call, result: Result) -> bool:
     )
 
 
-def withdraw(call: Call, effect: Effect) -> None:
+def withdraw(folded: FoldState, call: Call, effect: Effect) -> None:
     """Take back a call's result, so that it is under way again."""
     assert call.result
     effect.withdrawn_errors += call.result.outcome == "failed"
     effect.correct(call.result.seq, duplicate_of=call.row, begin_seq=None)
     effect.correct(call.row, end_seq=None, outcome="pending", duration=None)
     call.result, effect.call_note = None, "pending"
+    _note_success(folded, call, False)
+
+
+def _note_success(folded: FoldState, call: Call, has_succeeded: bool) -> None:
+    calls = folded.successes.setdefault(call.tool, [])
+    if call.seq in calls:
+        calls.remove(call.seq)
+    if has_succeeded and len(calls) < _SUCCESSES_KEPT:
+        calls.append(call.seq)
 
 
 def offer(folded: FoldState, call: Call, result: Result, effect: Effect) -> bool:
@@ -82,5 +92,6 @@ def offer(folded: FoldState, call: Call, result: Result, effect: Effect) -> bool
             effect.ended, effect.duplicate_of = None, call.row
         return False
     call.result, effect.call = result, call.index
+    _note_success(folded, call, result.outcome == "ok")
     effect.withdrawn_errors += bool(last and last.outcome == "failed")
     return True

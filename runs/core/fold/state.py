@@ -30,10 +30,16 @@ class FoldState(msgspec.Struct):
     meter: Meter = msgspec.field(default_factory=Meter)
     approvals: ApprovalIndex = msgspec.field(default_factory=ApprovalIndex)
     detectors: Detectors = msgspec.field(default_factory=Detectors)
+    # For each tool, the keys of its first few calls that succeeded. A better source may yet correct one.
+    successes: dict[str, list[int]] = {}
 
     @property
     def messages(self) -> int:
         return self.said.count
+
+    @property
+    def succeeded(self) -> list[str]:
+        return [tool for tool, calls in self.successes.items() if calls]
 
     @property
     def status(self) -> str:

@@ -154,8 +154,8 @@ def _data(event: Event, full: SecretReplacer, built_in: SecretReplacer) -> Itera
         return shown, replacer.value(value, pointers.child(f"/data/{key}", shown), [key, name])
 
     for key, value in event.data.items():
-        # Apart from its reason, what the server writes repeats only what was masked when it came in.
-        if event.type in SERVER_TYPES and key != "reason":
+        # Apart from a person's words, what the server writes repeats only what was masked when it came in.
+        if event.type in SERVER_TYPES and key not in ("reason", "answer"):
             yield key, value
             continue
         shown = shown_key(key, "/data", is_known)
