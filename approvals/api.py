@@ -9,11 +9,12 @@ from django.http import HttpResponse
 from ninja import P, QueryEx, Router
 
 from accounts import clock
-from approvals import expectations, selectors, services, voters
+from approvals import expectations, grant_list, grants, selectors, services, voters
 from approvals.core import expectation
 from approvals.core.model import Approval
 from approvals.core.request import Request
 from runs.core import limits
+from runs.core.json.pointers import MISSING
 from runs.core.json.values import JsonObject
 from runs.live import presence
 from runs.selectors.runs import summary, with_catching_up
@@ -32,11 +33,13 @@ class Ask(Request, kw_only=True):
 
 
 class Decision(msgspec.Struct):
-    decision: Literal["approve", "reject"]
+    decision: Literal["approve", "reject", "answer"]
     digest: str
     reason: str | None = None
     args: Any = None
     halt: bool | None = False
+    answer: Any = None
+    grant: Any = None
 
 
 class Claim(msgspec.Struct):
@@ -88,7 +91,7 @@ def list_approvals(
 
 @router.post("/runs/{run}/approvals", openapi_extra=bodies.describe(Ask))
 def ask(request: ApiRequest, run: str) -> HttpResponse:
-    """Ask for approval. Asking again with the same id and content gives the same approval."""
+    """Ask for approval, or ask a question. Asking again with the same id and content gives the same approval."""
     request.auth.require_write()
     return _give(request, services.ask(request.auth, run, bodies.json_body(request, exact=("id",))))
 
@@ -107,21 +110,23 @@ def read_approval(
 
 @router.post("/runs/{run}/approvals/{approval}/decision", openapi_extra=bodies.describe(Decision))
 def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
-    """Approve, edit and approve, or reject. It takes a personal key."""
+    """Approve, edit and approve, reject, or answer a question. It takes a personal key."""
     request.auth.require("approver")
-    fields = bodies.json_body(request, exact=("args",))
+    fields = bodies.json_body(request, exact=("args", "answer"))
     body = bodies.convert(fields, Decision)
     extras = {name: value for name, value in fields.items() if name not in Decision.__struct_fields__}
-    answer = {"approves": body.decision == "approve", "halt": bool(body.halt)}
     decided = services.decide(
         request.auth,
         run,
         approval,
+        approves=body.decision != "reject",
         digest=body.digest,
         reason=body.reason or "",
         args=body.args,
+        halt=bool(body.halt),
         extras=extras,
-        **answer,
+        answer=body.answer if body.decision == "answer" else MISSING,
+        grant=body.grant,
     )
     return _give(request, decided, is_deciding=True)
 
@@ -139,6 +144,21 @@ def cancel(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     request.auth.require_write()
     body = bodies.convert(bodies.json_body(request), Withdrawal)
     return _give(request, services.cancel(request.auth, run, approval, reason=body.reason or ""))
+
+
+@router.get("/grants")
+def list_grants(
+    request: ApiRequest, status: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
+) -> HttpResponse:
+    """The project's grants, newest first."""
+    listed, following = grant_list.page(request.auth.project, status, cursor, limit)
+    return reply({"grants": [each.as_json() for each in listed], "next": following})
+
+
+@router.post("/grants/{grant}/revoke")
+def revoke_grant(request: ApiRequest, grant: str) -> HttpResponse:
+    """End a grant. It takes a personal key."""
+    return reply(grant_list.described(request.auth.project, [grants.revoke(request.auth, grant)])[0].as_json())
 
 
 @router.post("/runs/{run}/control", openapi_extra=bodies.describe(Control))

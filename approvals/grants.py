@@ -22,7 +22,8 @@ from runs.store import wakeups
 def give(project: Project, run: Run, approval: Approval) -> None:
     """Store the grant that came with an approval. Its clock starts at that."""
     offer, given_at = approval.gave_grant, approval.closed_at
-    assert offer is not None and given_at is not None  # noqa: PT018
+    assert offer
+    assert given_at
     GrantRow.objects.create(
         project=project,
         slug=offer["id"],

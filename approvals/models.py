@@ -8,7 +8,7 @@ from django.db import models
 
 from accounts import clock
 from accounts.models import Project, User
-from approvals.core import grants
+from approvals.core import grants, routing
 from approvals.core.model import Approval
 from approvals.core.terms import RISKS
 from runs.core.text import label
@@ -61,8 +61,10 @@ class ApprovalRow(StoredApproval):
     decided_by = models.TextField(null=True)
     due_at = models.DateTimeField(null=True, db_index=True)  # When it next expires or escalates.
     heard_at = models.DateTimeField(null=True)  # When its runtime last waited for it. Not from the log.
+    is_question = models.BooleanField(default=False)
     signature = models.TextField(default="")  # Equal for requests that one grant would cover.
-    rule = models.TextField(null=True)
+    rule = models.TextField(null=True)  # The one that it was asked under, whatever an edit made of it.
+    is_edited = models.BooleanField(default=False)
     escalated_to = models.TextField(null=True)
 
     class Meta:
@@ -77,8 +79,10 @@ class ApprovalRow(StoredApproval):
     def fill(self, approval: Approval) -> None:
         super().fill(approval)
         self.project_id, self.tool, self.group = self.run.project_id, label(approval.request.tool), approval.terms.group
-        self.urgency, self.rule = RISKS.index(approval.terms.risk), approval.terms.rule
+        self.urgency, self.is_edited = RISKS.index(approval.terms.risk), approval.edited
+        self.rule = (approval.first_terms or approval.terms).rule
         self.signature, self.escalated_to = grants.signature_of(approval), approval.escalated_to
+        self.is_question = approval.request.is_question
         for name in _COPIED:
             setattr(self, name, getattr(approval, name))
 
@@ -163,6 +167,12 @@ class Target(models.Model):
     kind = models.CharField(max_length=16, choices=Kind)
     encrypted = models.TextField()  # Its URL and signing secret, encrypted.
     notify_on = models.JSONField()
+    groups = models.JSONField(default=list)  # These three are a `routing.Route`.
+    rules = models.JSONField(default=list)
+    risks = models.JSONField(default=list)
+
+    def wants(self, approval: Approval, change: str) -> bool:
+        return routing.is_wanted(routing.Route(self.groups, self.rules, self.risks), self.notify_on, approval, change)
 
 
 class Delivery(models.Model):

@@ -11,6 +11,7 @@ from runs.core.json.values import Json, JsonObject, fingerprint
 from runs.core.problems import Problem
 
 SCOPES = ("run", "key")
+STATUSES = ("active", "revoked", "used", "expired")
 _MOST_TIMES = 1_000_000
 
 
@@ -99,5 +100,5 @@ def covers(grant: Grant, approval: Approval, giver: Person | None, now: datetime
         and (grant.scope == "key" or grant.run == approval.run)
         and why_not_grantable(approval) is None
         and giver is not None
-        and people.why_cannot_decide(approval, giver) is None
+        and people.may_give_grant(approval, giver)
     )

@@ -66,6 +66,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
 
     status: str = "pending"
     terms: Terms
+    first_terms: Terms | None = None  # Those that it was asked under, once it has been edited.
     expires_at: datetime
     escalated: bool = False
     escalated_to: str | None = None
@@ -279,6 +280,7 @@ def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approva
     expires_at = min(approval.expires_at, at + timedelta(seconds=terms.expires_in))
     if terms.rule != approval.terms.rule:  # It has not been waiting under the new rule.
         approval = replace(approval, escalated_to=None)
+    approval = replace(approval, first_terms=approval.first_terms or approval.terms)
     approval = replace(_without_votes(approval), args=args, edited=True, terms=terms, expires_at=expires_at)
     return replace(approval, digest=digest_of(approval))
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from approvals.core import model
 from approvals.core.model import Approval
 from runs.core.problems import Problem, forbidden
@@ -26,6 +28,11 @@ def why_cannot_decide(approval: Approval, person: Person) -> Problem | None:
     if not any(_is_in_group(approval, each) for each in (person, *person.stands_for)):
         return forbidden("not_in_group", f"Only members of the group {' or '.join(approval.groups)} may decide this.")
     return None
+
+
+def may_give_grant(approval: Approval, person: Person) -> bool:
+    """Whether they could decide such a request as soon as it is made, before it has escalated to other groups."""
+    return why_cannot_decide(replace(approval, escalated_to=None), person) is None
 
 
 def _is_own(approval: Approval, person: Person) -> bool:

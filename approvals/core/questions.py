@@ -1,13 +1,14 @@
 """Questions: the flat JSON Schema that shapes an answer, as MCP's elicitation has it, and the check of an answer."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import re2
 
-from runs.core.json.values import Json, JsonObject, as_text
+from runs.core.json.values import Json, JsonObject, as_text, loads, require_exact
 from runs.core.problems import Problem
 
 Kind = Literal["text", "number", "integer", "boolean", "choice", "choices"]
@@ -26,6 +27,8 @@ _BOUNDS = (
 _CONSTRAINTS = (*_BOUNDS, "multipleOf", "pattern", "format")
 # A form could not show what these ask for.
 _NESTING = ("$ref", "$dynamicRef", "allOf", "not", "if", "patternProperties", "dependentRequired", "dependentSchemas")
+_NUMBER = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]{0,100})((?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?)")
+_YES_OR_NO: JsonObject = {"true": True, "false": False}
 _MOST_FIELDS, _MOST_CHOICES = 50, 500
 _PATTERNS = re2.Options()
 _PATTERNS.log_errors = False
@@ -65,6 +68,36 @@ def form_of(schema: Json) -> list[Field]:
         return fields_of(schema)
     except Problem:
         return fields_of(None)
+
+
+def answer_from(fields: Sequence[Field], typed: Sequence[Sequence[str]]) -> Json:
+    """The answer that a form's texts stand for. `typed` has those of each field, and a blank field is left out.
+
+    A choice is given by its place, from "0", and yes or no as "true" or "false".
+    """
+    given = {
+        field.name: _value_from(field, texts)
+        for field, each in zip(fields, typed, strict=True)
+        if (texts := [text for text in each if text.strip()])
+    }
+    return given.get(None) if fields[0].name is None else given
+
+
+def _value_from(field: Field, texts: Sequence[str]) -> Json:
+    named = field.title or field.name or "The answer"
+    if field.kind == "text":
+        return texts[0].replace("\r\n", "\n").strip()
+    if field.kind in ("number", "integer"):
+        if not (number := _NUMBER.fullmatch(texts[0].strip())):
+            raise Problem("bad_answer", f"{named} must be a number, such as 1200 or 12.5.")
+        sign, whole, rest = number.groups()
+        written = f"{sign.strip('+')}{whole.lstrip('0') or 0}{rest}"
+        require_exact(written)
+        return loads(written)
+    options: dict[str, Json] = {str(place): value for place, (value, _) in enumerate(field.choices)} or _YES_OR_NO
+    if not all(text in options for text in texts):
+        raise Problem("bad_answer", f"{named} must be among the choices that are offered.")
+    return [options[text] for text in texts] if field.kind == "choices" else options[texts[0]]
 
 
 def check_answer(schema: Json, answer: Json) -> None:

@@ -12,6 +12,12 @@ _FIELDS = (
     *("id", "run", "status", "tool", "summary", "risk", "rule", "needed", "votes", "group"),
     *("requested_by", "expires_at", "decided_by", "reason", "edited", "outcome", "ran_tool"),
 )
+_OPENINGS = {
+    "requested": "Approval needed",
+    "escalated": "Still waiting for approval",
+    "edited": "Edited, and waiting for approval",
+}
+_QUESTION_OPENINGS = {"requested": "Question", "rejected": "Declined"}
 _DECIDED = ("approved", "rejected")
 # Look-alikes for what a chat service or mail reader would take as markup, a mention or a command.
 _INERT = str.maketrans("<>[]@*`~|\\&", "‹›［］＠∗ˋ∼∣∖＆")
@@ -22,6 +28,8 @@ def payload_of(approval: Approval, project: str, change: str, at: datetime) -> J
     fields = approval.as_json(at)
     data = {name: clip(value, 1000) if isinstance(value := fields[name], str) else value for name in _FIELDS}
     data["deciders"] = approval.deciders
+    data["question"] = fields["question"] and clip(fields["question"], 1000)
+    data["escalated_to"] = approval.escalated_to
     data["reasons"] = [each | {"reason": clip(each["reason"], 1000)} for each in fields["reasons"]]
     if approval.has_other_args:  # The runtime's summary is of other arguments, and the new ones may not be sent.
         data["summary"] = f"{data['tool']}, with arguments edited by {_name(approval.edited_by or '')}"
@@ -43,16 +51,19 @@ def title_and_text(payload: JsonObject) -> tuple[str, str]:
     data, change = payload["data"], payload["type"].partition(".")[2]
     if change == "test":
         return "Foldline test", f"Notifications for {data['project']} arrive here.\n{data['url']}"
-    opening = {"requested": "Approval needed", "escalated": "Still waiting for approval"}.get(change)
+    question = data.get("question")  # Messages that an earlier release queued lack it, and `escalated_to`.
     lines = [f"Run {inert(data['run'])} in {data['project']}"]
     if data["tool"] and data["summary"]:
         lines.append(f"Tool: {inert(data['tool'])}")
-    if opening:
-        lines.append(f"Risk: {data['risk']}. Approvers needed: {data['needed']}.")
+    if change in _OPENINGS:
+        groups = " or ".join(inert(each) for each in (data["group"], data.get("escalated_to")) if each)
+        among = f", from {groups}" if data["group"] else ""
+        lines += [] if question else [f"Risk: {data['risk']}. Approvers needed: {data['needed']}{among}."]
         lines.append(f"Expires {data['expires_at'][:16].replace('T', ' ')} UTC")
     else:
         lines += _how_it_ended(data, change)
-    subject = inert(data["summary"] or data["tool"] or "a change to the state")
+    subject = inert(question or data["summary"] or data["tool"] or "a change to the state")
+    opening = (_QUESTION_OPENINGS if question else _OPENINGS).get(change)
     return f"{opening or change.replace('_', ' ').capitalize()}: {subject}", "\n".join([*lines, data["url"]])
 
 

@@ -48,10 +48,9 @@ def on_approval_changed(project: Project, approval: Approval, change: str, **sig
     if change == "cleared":
         Delivery.objects.filter(target__project=project, message_id=early_id, attempts=0).delete()
         return
-    kind, is_alarm = change if change in ("requested", "escalated") else "decided", change in ALARMS
-    is_early = is_alarm and approval.ran is not None and not approval.ran.has_result
+    is_early = change in ALARMS and approval.ran is not None and not approval.ran.has_result
     for target in Target.objects.filter(project=project):
-        if is_alarm or kind in target.notify_on:
+        if target.wants(approval, change):
             payload = messages.payload_of(voters.counted(project, approval), project.name, change, clock.now())
             _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 

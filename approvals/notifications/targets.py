@@ -10,28 +10,44 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from accounts.access import Principal
 from accounts.secret import cipher
+from approvals.core.routing import Route
 from approvals.models import Target
 from approvals.notifications import sender, sender_process
 from runs import project_log
 from runs.core.problems import Problem
 from runs.store.database import write_transaction
 
+_ANY = Route()
+
 
 def _cipher() -> Fernet:
     return cipher("foldline.targets")
 
 
-def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str]) -> str:
+def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str], route: Route = _ANY) -> str:
     """Add a target. Return the secret that a webhook's messages are signed with, which is not shown again."""
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}" if kind == Target.Kind.WEBHOOK else ""
     encrypted = _cipher().encrypt(json.dumps({"url": url, "secret": secret}).encode()).decode()
-    target = Target(project=who.project, name=name, kind=kind, encrypted=encrypted, notify_on=list(notify_on))
+    choices = _choices(notify_on, route)
+    target = Target(project=who.project, name=name, kind=kind, encrypted=encrypted, **choices)
     if error_text := sender.run({"url": url, "secret": secret, "kind": kind, "messages": []}).error:
         raise Problem("bad_target", error_text)
     with write_transaction():
         target.save()
-        project_log.record(who.project, who.by, "target.added", {"name": name, "kind": kind})
+        project_log.record(who.project, who.by, "target.added", {"name": name, "kind": kind, **choices})
     return secret
+
+
+def reroute(who: Principal, target: Target, *, notify_on: Sequence[str], route: Route) -> None:
+    """Change what a target hears of."""
+    choices = _choices(notify_on, route)
+    with write_transaction():
+        project_log.record(who.project, who.by, "target.changed", {"name": target.name, "kind": target.kind, **choices})
+        Target.objects.filter(pk=target.pk).update(**choices)
+
+
+def _choices(notify_on: Sequence[str], route: Route) -> dict[str, list[str]]:
+    return {"notify_on": list(notify_on), **{name: list(values) for name, values in route._asdict().items()}}
 
 
 def remove(who: Principal, target: Target) -> None:

@@ -48,7 +48,9 @@ _TABLE = (
     EventType(REWOUND, label="Rewound", kind="rewind", filter="message"),
     _step("step.started", opens="step"),
     _step("step.finished", closes="step", name_key="name"),
-    _approval("approval.requested", sender="runtime", title_keys=("summary", "tool", "question"), label="Approval asked"),
+    _approval(
+        "approval.requested", sender="runtime", title_keys=("summary", "tool", "question"), label="Approval asked"
+    ),
     _approval("approval.cancelled", sender="runtime"),
     _approval("approval.voted", label="Vote"),
     _approval("approval.approved", label="Approved"),

@@ -30,7 +30,7 @@ from runs.core.json.values import JsonObject, as_text
 __all__ = ["VERSION", "Effect", "Fold", "FoldState"]
 
 # Raise this with any change to what the fold gives or to the fields of `FoldState`. Stored runs are then folded again.
-VERSION = 4
+VERSION = 5
 
 
 class Fold:
