@@ -120,4 +120,6 @@ def slowest(project: Project, since: int | None) -> list[Slowness]:
 
 def runs_with(project: Project, tool: str, since: int | None, now: int) -> int:
     """How many runs the list has for a tool in a period, up to one more than `MOST_RUNS`."""
-    return run_list.count_with_tool(project, RunFilters(now, tool=tool, active_since=since), MOST_RUNS + 1)
+    return run_list.count_with_tool(
+        project, RunFilters(now, having=(("tool", tool),), active_since=since), MOST_RUNS + 1
+    )

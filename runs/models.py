@@ -213,12 +213,12 @@ class Finding(models.Model):
 
 
 class Facet(models.Model):
-    """A value to find runs by. `kind` is agent, tool, tag or link (another run that shares a trace)."""
+    """A value to find runs by. `kind` is one of `runs.core.facets`, asked, or link (a run that shares a trace)."""
 
     pk = models.CompositePrimaryKey("run_id", "kind", "value")
     run = models.ForeignKey(Run, models.CASCADE, related_name="facets", db_index=False, db_constraint=False)
     project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    kind = models.CharField(max_length=8)
+    kind = models.TextField()
     value = models.TextField()
 
     class Meta:

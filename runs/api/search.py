@@ -1,6 +1,6 @@
 """Routes that list runs and search records."""
 
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import Field, P, Query, QueryEx, Router, Schema
 
 from accounts import clock
@@ -25,7 +25,10 @@ class Wanted(Schema):
     status: str = Field("", description=f"One of: {', '.join(run_filters.STATUS_CHOICES)}.")
     agent: str = ""
     tool: str = ""
-    tag: str = ""
+    tag: str = Field("", description="Like agent, tool, model, without and metadata.KEY, it may be repeated.")
+    model: str = ""
+    without: str = Field("", description="Those with no agent, tool, tag, model or metadata.KEY.")
+    asked: str = Field("", description="any for the runs that asked for an approval.")
     finding: str = Field("", description="A kind of finding, or any.")
     errors: str = Field("", description="any for the runs with an error at any step, however they ended, or none.")
     origin: str = Field("", description="The forks and child runs of this run.")
@@ -33,8 +36,10 @@ class Wanted(Schema):
     until: str = Field("", description=f"Started before then. {_TIME}")
     active_since: str = Field("", description=f"With an event then or later. {_TIME}")
 
-    def parsed(self) -> run_filters.RunFilters:
-        return run_filters.parse(self.model_dump(), times.micros(clock.now()))
+    @staticmethod
+    def parsed(request: HttpRequest) -> run_filters.RunFilters:
+        """Read from the query itself: a schema holds neither repeats nor the names of metadata keys."""
+        return run_filters.parse(request.GET, times.micros(clock.now()))
 
 
 @router.get("/runs")
@@ -42,7 +47,7 @@ def list_runs(
     request: ApiRequest, wanted: Query[Wanted], limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
 ) -> HttpResponse:
     """The project's runs, newest first. `q` is looked for in their ids and names."""
-    project, chosen = request.auth.project, wanted.parsed()
+    project, chosen = request.auth.project, wanted.parsed(request)
     before = position_of(cursor) if cursor else run_list.NEWEST
     page = run_list.full_page(project, chosen, before, min(limit, MAX_LIMIT))
     runs = within_budget(profile.as_json() for profile in summaries_of(project, page.runs, chosen.now))
@@ -55,7 +60,7 @@ def search(
     request: ApiRequest, wanted: Query[Wanted], run: str = "", limit: QueryEx[int, P(ge=1)] = 50, cursor: str = ""
 ) -> HttpResponse:
     """The records that hold every word of `q`, newest first. A page may be short, or empty, and still have a `next`."""
-    project, chosen = request.auth.project, wanted.parsed()
+    project, chosen = request.auth.project, wanted.parsed(request)
     if not chosen.q:
         raise Problem("bad_parameter", "q is missing. Give the words to search for.")
     only = get_run(project, run) if run else None

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from urllib.parse import urlencode
 
+from runs.core import facets
 from runs.core.fold.findings.kinds import KINDS
 from runs.core.fold.lifecycle import STATUSES
 from runs.core.periods import MINUTE, parse_bound
@@ -12,9 +14,11 @@ from runs.core.text import label
 QUIET_AFTER = 5 * MINUTE
 STATUS_CHOICES = (STATUSES[0], "quiet", "unfinished", *STATUSES[1:])
 ERROR_CHOICES = {"any": "With errors", "none": "Without errors"}
-FACETS = ("tag", "tool", "agent")
 
 _LONGEST_SEARCH = 2000
+_MOST_FACETS = 20
+
+Given = dict[str, list[str]]  # Filters as a URL gives them: the texts of each parameter.
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,9 @@ class RunFilters:
     now: int
     q: str = ""
     status: str = ""
-    agent: str = ""
-    tool: str = ""
-    tag: str = ""
+    having: tuple[tuple[str, str], ...] = ()  # Kinds and values: see `runs.core.facets`.
+    without: tuple[str, ...] = ()  # Kinds of which they have no value.
+    asked: str = ""  # "any", for those that asked for an approval.
     finding: str = ""
     origin: str = ""  # The run that they were forked from, or are children of.
     since: int | None = None
@@ -33,22 +37,51 @@ class RunFilters:
     errors: str = ""
 
 
-NAMES = tuple(field.name for field in fields(RunFilters))[1:]
+NAMES = (*facets.KINDS, *(field.name for field in fields(RunFilters) if field.name not in ("now", "having")))
+
+
+def given(query: Mapping[str, object]) -> Given:
+    """The filters in a query, which may be a QueryDict. Links are built from these, since some may be repeated."""
+    found = {}
+    for name, value in getattr(query, "lists", query.items)():
+        texts = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
+        if texts and (name in NAMES or name.startswith(facets.METADATA)):
+            found[name] = list(dict.fromkeys(texts)) if _may_repeat(name) else texts[-1:]
+    return found
+
+
+def _may_repeat(name: str) -> bool:
+    return name == "without" or facets.is_kind(name)
+
+
+def joined(filters: Given, more: Given) -> Given:
+    """Both sets of filters. Of one that cannot be repeated, the second stands."""
+    return given({name: filters.get(name, []) + more.get(name, []) for name in filters | more})
+
+
+def encode(filters: Given) -> str:
+    return urlencode(filters, doseq=True)
 
 
 def parse(query: Mapping[str, object], now: int) -> RunFilters:
-    text = {name: str(query.get(name) or "") for name in NAMES}
+    found = given(query)
+    text = {name: found.get(name, [""])[-1] for name in NAMES}
     if len(text["q"]) > _LONGEST_SEARCH:
         raise Problem("bad_parameter", f"q may hold {_LONGEST_SEARCH:,} characters at most. Search for fewer words.")
     for name, allowed in (("status", STATUS_CHOICES), ("finding", ("any", *KINDS)), ("errors", ERROR_CHOICES)):
         if text[name] and text[name] not in allowed:
             raise Problem("bad_parameter", f"{name} must be one of: {', '.join(allowed)}.")
+    if text["asked"] not in ("", "any"):
+        raise Problem("bad_parameter", "asked must be any, or be left out.")
     since, until, active_since = (
         parse_bound(name, text[name].strip(), now) for name in ("since", "until", "active_since")
     )
     if since is not None and until is not None and since > until:
         raise Problem("bad_parameter", "since is later than until. Swap them, or leave one out.")
-    labels = {name: label(text[name]) or "" for name in (*FACETS, "origin")}
+    having = _having(found)
+    without = tuple(facets.checked("without", kind) for kind in found.get("without", ()))
+    if len(having) + len(without) > _MOST_FACETS:
+        raise Problem("bad_parameter", f"Filter by {_MOST_FACETS} tags, tools, models, agents and keys at most.")
     return RunFilters(
         now,
         text["q"].strip(),
@@ -58,5 +91,16 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         since=since,
         until=until,
         active_since=active_since,
-        **labels,
+        origin=label(text["origin"]) or "",
+        having=having,
+        without=without,
+        asked=text["asked"],
     )
+
+
+def _having(found: Given) -> tuple[tuple[str, str], ...]:
+    if facets.METADATA in found:
+        raise Problem("bad_parameter", f"Name the key, as in {facets.METADATA}prompt_version=2.")
+    kinds = [*(name for name in found if name.startswith(facets.METADATA)), *facets.KINDS]
+    values = ((kind, label(text)) for kind in kinds for text in found.get(kind, ()))
+    return tuple((facets.as_stored(kind), value) for kind, value in values if value)

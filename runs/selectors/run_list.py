@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
 
 from accounts.models import Project
-from runs.core.run_filters import FACETS, QUIET_AFTER, RunFilters
+from runs.core.run_filters import QUIET_AFTER, RunFilters
 from runs.core.text import label
 from runs.models import PROJECT_LOG, Facet, Finding, Run
 from runs.store import facets
@@ -61,9 +61,12 @@ def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
         runs = runs.filter(errors__gt=0) if filters.errors == "any" else runs.filter(errors=0)
     if filters.active_since is not None:
         runs = runs.filter(last_time__gte=filters.active_since)
-    for kind in FACETS:
-        if value := getattr(filters, kind):
-            runs = runs.filter(Exists(Facet.objects.filter(run=OuterRef("pk"), kind=kind, value=value)))
+    for kind, value in filters.having:
+        runs = runs.filter(Exists(_facets(kind).filter(value=value)))
+    for kind in filters.without:
+        runs = runs.filter(~Exists(_facets(kind)))
+    if filters.asked:
+        runs = runs.filter(Exists(_facets("asked")))
     if filters.finding:
         runs = runs.filter(Exists(_findings(filters).filter(run=OuterRef("pk"))))
     if filters.origin:
@@ -73,7 +76,7 @@ def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
 
 def count_with_tool(project: Project, filters: RunFilters, most: int) -> int:
     """How many runs pass filters that name a tool, up to `most`. Only that tool's runs are read."""
-    having = Facet.objects.filter(project=project, kind="tool", value=filters.tool).values("run_id")
+    having = Facet.objects.filter(project=project, kind="tool", value=dict(filters.having)["tool"]).values("run_id")
     return matching(project, filters).filter(pk__in=having)[:most].count()
 
 
@@ -100,6 +103,10 @@ def _started(filters: RunFilters) -> Q:
     return Q(**{name: moment for name, moment in bounds.items() if moment is not None})
 
 
+def _facets(kind: str) -> QuerySet[Facet]:
+    return Facet.objects.filter(run=OuterRef("pk"), kind=kind)
+
+
 def _findings(filters: RunFilters) -> QuerySet[Finding]:
     return Finding.objects.all() if filters.finding == "any" else Finding.objects.filter(kind=filters.finding)
 
@@ -124,8 +131,7 @@ def _narrowest(project: Project, filters: RunFilters, above: int, before: int) -
         return children.union(forks).order_by("-id")
     if filters.finding:
         return ids(_findings(filters).distinct(), "run_id").order_by("-run_id")
-    for kind in FACETS:
-        if value := getattr(filters, kind):
-            return ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id").order_by("-run_id")
+    for kind, value in filters.having:
+        return ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id").order_by("-run_id")
     status = "running" if filters.status in _SILENT else filters.status
     return ids(runs.filter(status=status) if status else runs, "id").order_by("-id")

@@ -1,7 +1,6 @@
 """The run list, and the search across runs."""
 
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from typing import Any
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -16,58 +15,43 @@ from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Project
 from runs.core import run_filters, times
 from runs.core.events.run_ids import RUN_ID
-from runs.core.fold.findings.kinds import KINDS
 from runs.core.problems import Problem
 from runs.core.run_filters import RunFilters
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
 from runs.selectors import run_list, search
 from runs.selectors.run_summaries import summaries_of
+from runs.views import filter_menus
 from runs.web.paging import position_of
 
 ROWS = 50
 _ROWS_BESIDE_HITS = 8
 _HITS = 30
 _HITS_PER_RUN = 3
-_AGES = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 
 Context = dict[str, Any]
-
-
-class Menu(NamedTuple):
-    name: str
-    title: str
-    options: dict[str, str]
-    chosen: str
 
 
 @page()
 @vary_on_headers("HX-Request")
 def run_list_page(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
     now = times.micros(clock.now())
-    query = {name: text for name in (*run_filters.NAMES, "cursor", "after") if (text := request.GET.get(name, ""))}
+    query = {name: text for name in ("cursor", "after") if (text := request.GET.get(name, ""))}
     try:
-        context = _context(who.project, query, now)
+        context = _context(who.project, run_filters.given(request.GET), query, now)
     except Problem as problem:
         if request.htmx or problem.status != 422:
             raise
-        context = _context(who.project, {}, now) | {"query_error": problem}
+        context = _context(who.project, {}, {}, now) | {"query_error": problem}
     context["server"] = (settings.FOLDLINE_URL or request.build_absolute_uri(get_script_prefix())).rstrip("/")
     template = "runs/list/parts.html" if request.htmx else "runs/list/page.html"
     return render(request, template, context, status=422 if "query_error" in context else 200)
 
 
-def _context(project: Project, query: dict[str, str], now: int) -> Context:
-    chosen = run_filters.parse(query, now)
-    kept = {name: text for name, text in query.items() if name in run_filters.NAMES}
-    context = {
-        "filters": chosen,
-        "is_filtered": bool(kept),
-        "is_paged": kept != query,
-        "base_url": f"?{urlencode(kept)}",
-        "menus": _menus(project, chosen, query),
-        "chips": _chips(kept),
-    }
+def _context(project: Project, kept: run_filters.Given, query: dict[str, str], now: int) -> Context:
+    chosen = run_filters.parse(kept, now)
+    context = filter_menus.context(project, kept, chosen)
+    context |= {"is_paged": bool(query), "base_url": f"?{run_filters.encode(kept)}"}
     # A search shows both runs and records at first. Its later pages go on with one or the other.
     if not (chosen.q and "after" in query):
         context |= _runs(project, chosen, query.get("cursor", ""))
@@ -94,29 +78,3 @@ def _matching_records(project: Project, chosen: RunFilters, after: str) -> Conte
         groups.setdefault(hit.run, []).insert(0, (entries[hit.run.pk, hit.record.seq], hit))
     shown = [(run, run_list.is_quiet(run, chosen.now), hits) for run, hits in groups.items()]
     return {"is_searching": True, "groups": shown, "after": found.next, "hits_per_run": _HITS_PER_RUN}
-
-
-def _menus(project: Project, chosen: RunFilters, query: dict[str, str]) -> list[Menu]:
-    def facet(kind: str) -> Menu:
-        value = getattr(chosen, kind)
-        values = run_list.choices(project, kind) + [value] * bool(value)
-        return Menu(kind, kind.capitalize(), {each: each for each in values}, value)
-
-    since = query.get("since", "")
-    ages = _AGES | ({since: f"Since {since}"} if since and since not in _AGES else {})
-    return [
-        Menu("status", "Status", {status: status.capitalize() for status in run_filters.STATUS_CHOICES}, chosen.status),
-        Menu("errors", "Errors", run_filters.ERROR_CHOICES, chosen.errors),
-        Menu("finding", "Finding", {"any": "Any finding", **KINDS}, chosen.finding),
-        *map(facet, ("agent", "tool", "tag")),
-        Menu("since", "Started", ages, since),
-    ]
-
-
-def _chips(kept: dict[str, str]) -> list[Context]:
-    """The filters that links set and that have no menu, each with the URL that drops it."""
-    return [
-        {"name": name, "text": kept[name], "without": "?" + urlencode({k: v for k, v in kept.items() if k != name})}
-        for name in ("until", "active_since", "origin")
-        if name in kept
-    ]

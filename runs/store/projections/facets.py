@@ -1,8 +1,9 @@
-"""Stores the values by which the run list finds a run: its agents, tools, tags and linked runs.
+"""Stores the values by which the run list finds a run: its agents, tools, models, tags, metadata and linked runs.
 
 The kind `started` is for the run page: a call's seq, a space, and the run that the call names.
 """
 
+from runs.core import facets
 from runs.core.events.run_ids import to_run_id
 from runs.core.json.values import as_text
 from runs.core.text import label
@@ -14,7 +15,7 @@ _FACETS = Table(Facet, ("run_id", "project_id", "kind", "value"), if_new=True)
 
 
 class Facets(Projection):
-    NAME, VERSION, MODEL, SEQ = "facets", 2, Facet, None
+    NAME, VERSION, MODEL, SEQ = "facets", 3, Facet, None
 
     def start(self) -> None:
         self._new: set[tuple[str, str | None]] = set()
@@ -23,10 +24,16 @@ class Facets(Projection):
         record, entry = applied.record, applied.entry
         if entry.actor:
             self._new.add(("agent", entry.actor))
-        if record.type in ("tool.called", "approval.requested"):
+        if record.type == "tool.called" or (record.type == "tool.result" and not entry.begin_seq):
             self._new.add(("tool", entry.name))
-        elif record.type == "run.started" and isinstance(tags := record.data.get("tags"), list):
-            self._new.update(("tag", label(tag)) for tag in tags[:100])
+        elif record.type == "model.responded":
+            self._new.add(("model", entry.name))
+        elif record.type == "approval.requested":
+            self._new.update((("tool", entry.name), ("asked", "any")))
+        elif record.type == "run.started":
+            self._new.update(facets.of_metadata(record.data.get("metadata")))
+            if isinstance(tags := record.data.get("tags"), list):
+                self._new.update(("tag", label(tag)) for tag in tags[:100])
         if "linked_run" in record.data:
             self._new.add(("link", label(record.data["linked_run"])))
             if record.type.startswith("tool.") and (linked := as_text(record.data["linked_run"])):
