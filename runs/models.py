@@ -1,7 +1,8 @@
 """The tables of runs. `StoredRecord` is the truth, and most others are projections of it: see `runs.store.projections`.
 
-`Trace`, `ImportedFile`, `WaitingLog`, `HiddenRows`, `Tombstone`, `ProjectSettings` and `ReducersVersion` are not
-projections, and no rebuild remakes them. `DerivedFold` and `DerivedStep` are a cache that readers fill.
+`Trace`, `ImportedFile`, `WaitingLog`, `HiddenRows`, `Tombstone`, `ProjectSettings`, `CustomPrice` and `ReducersVersion`
+are not projections, and no rebuild remakes them. `DerivedFold` and `DerivedStep` are a cache that readers fill, and so
+are `RunUsage`, `RunCost` and `SavedBill`.
 
 Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
 which would cost a lookup for each row: only code that holds the run's lock writes to them.
@@ -13,6 +14,7 @@ from django.db.models import F, Q
 from accounts.models import Project
 from runs.core.events.records import GENESIS
 from runs.core.events.types import OPENERS
+from runs.core.pricing.cost import Cost
 from runs.core.timeline.marks import BLOCK
 
 # The id of a project's own log. No runtime can use it, since a run id starts with a letter or a digit.
@@ -281,6 +283,72 @@ class DerivedStep(models.Model):
             models.Index(fields=["fold", "seq"], condition=Q(failure__isnull=False), name="derived_failures"),
             models.Index(fields=["fold", "seq"], condition=Q(state__isnull=False), name="derived_snapshots"),
         ]
+
+
+class UsageSums(models.Model):
+    """Sums over the model calls that state usage. Costs are times `runs.core.fold.usage.COST_SCALE`."""
+
+    calls = models.IntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cache_read_tokens = models.BigIntegerField(default=0)  # These two are parts of the input.
+    cache_write_tokens = models.BigIntegerField(default=0)
+    reasoning_tokens = models.BigIntegerField(default=0)  # A part of the output.
+    logged_cost = models.BigIntegerField(default=0)
+    priced_cost = models.BigIntegerField(default=0)  # Ours, for the calls whose cost the log does not give.
+    unpriced_calls = models.IntegerField(default=0)
+    unpriced_tokens = models.BigIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.logged_cost, self.priced_cost, self.calls, self.unpriced_calls)
+
+
+class RunUsage(UsageSums):
+    """What a run spent on one model. A fork's copied calls are left out, so any sum counts each call once."""
+
+    pk = models.CompositePrimaryKey("run_id", "model")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="usage", db_index=False, db_constraint=False)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    model = models.TextField()  # Empty if it is not known.
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "model", "run"], name="usage_by_model")]
+
+
+class RunCost(UsageSums):
+    """How far a run has been priced, and its sums with a fork's copied calls in: see `runs.store.costs`."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+", db_constraint=False)
+    key = models.TextField(default="")  # The versions of the prices and of the code.
+    last_seq = models.IntegerField(default=0)
+    priced_at = models.BigIntegerField(default=0)
+    copied_cost = models.BigIntegerField(default=0)
+    budget_used = models.BigIntegerField(default=0)  # The cost since its budget was last renewed.
+
+
+class SavedBill(models.Model):
+    """A long run's `Bill` at some seq, so that pricing goes on from there."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+", db_constraint=False)
+    key = models.TextField()
+    last_seq = models.IntegerField()
+    bill = models.BinaryField()
+
+
+class CustomPrice(models.Model):
+    """A model's prices as an admin gave them: see `runs.core.pricing.prices.OwnPrice`."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="prices")
+    model = models.CharField(max_length=200)
+    since = models.DateField(null=True)
+    input = models.DecimalField(max_digits=12, decimal_places=6)
+    output = models.DecimalField(max_digits=12, decimal_places=6)
+    cache_read = models.DecimalField(max_digits=12, decimal_places=6, null=True)
+    cache_write = models.DecimalField(max_digits=12, decimal_places=6, null=True)
 
 
 class ReducersVersion(models.Model):

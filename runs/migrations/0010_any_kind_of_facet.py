@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('runs', '0009_derived_state'),
+        ("runs", "0009_derived_state"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='facet',
-            name='kind',
+            model_name="facet",
+            name="kind",
             field=models.TextField(),
         ),
     ]

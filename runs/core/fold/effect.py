@@ -27,6 +27,7 @@ class Effect(msgspec.Struct, gc=False):
     ended: OpenOperation | None = None
     approval: str | None = None  # The one that its call runs under.
     counts: Counts | None = None  # The usage that it states, counted or not.
+    reply: int = 0  # The key of the reply that it reports, which is the seq of its first report.
     duplicate_of: int | None = None  # The record of another source that reports the same thing.
     missing_span: str | None = None  # The id of its span's parent, which no record has named or been so far.
     found_span: str | None = None  # The id of its span, which had been missing.

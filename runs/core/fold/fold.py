@@ -6,6 +6,8 @@ is a `FoldState`. That can be saved, so a long run is continued without being re
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from runs.core import times
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS, OPENERS, REPORTED, REWOUND
@@ -102,6 +104,18 @@ class Fold:
             detectors.lost_updates.changed(record, effect.changes, effect.ended, folded.pairing, findings)
         return effect
 
+    def apply_usage(self, record: Record) -> Effect:
+        """Apply only what bears on usage. Given the records of every span and model call, it counts as `apply` does."""
+        time = times.micros(record.time or record.first_recorded_at or record.recorded_at)
+        effect = Effect(time, span_of(record), FindingUpdates(), UNKNOWN, counts=counts_of(record.data))
+        if effect.span:
+            self._note_span(record, effect.span, effect)
+        if record.type == "model.requested":
+            self._begin(record, effect)
+        elif record.type == "model.responded":
+            self._finish(replace(record, data=record.data | {"content": None}), effect)
+        return effect
+
     def _note_span(self, record: Record, span: JsonObject, effect: Effect) -> None:
         if span.get("log"):  # Its span may never arrive.
             return
@@ -165,6 +179,7 @@ class Fold:
                 effect.withdrawn_errors += known.has_failed
                 known.row = reply.row
             reply = known
+        effect.reply = reply.seq
         if record.data.get("content") not in (None, "", []):
             folded.said.add(record, effect, is_repeat=reply.has_message)
             reply.has_message = True

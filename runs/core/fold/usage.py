@@ -21,6 +21,10 @@ class SpanUsage(msgspec.Struct, array_like=True, gc=False):
     reply: int = 0  # The key of its `SharedReply`.
     is_missing: bool = False  # Only its children have arrived.
 
+    @property
+    def has_cost_below(self) -> bool:
+        return bool(self.below & _COST)
+
 
 class SharedReply(msgspec.Struct, array_like=True, gc=False):
     """A reply that several sources report. The largest of their counts stands."""

@@ -1,0 +1,28 @@
+"""The cost of a run or of any group of calls, and how sure it is."""
+
+from typing import NamedTuple
+
+from runs.core.fold.usage import COST_SCALE
+
+
+class Cost(NamedTuple):
+    """Its fields are columns of `RunUsage`, so their sums make one too. Amounts are times `COST_SCALE`."""
+
+    logged_cost: int = 0
+    priced_cost: int = 0
+    calls: int = 0
+    unpriced_calls: int = 0
+
+    @property
+    def amount(self) -> int | None:
+        """The log's costs plus ours for the rest. None if nothing could be priced, which is not the same as free."""
+        total = self.logged_cost + self.priced_cost
+        return total if total or self.calls > self.unpriced_calls else None
+
+    @property
+    def dollars(self) -> float | None:
+        return None if self.amount is None else self.amount / COST_SCALE
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.priced_cost > 0
