@@ -6,7 +6,7 @@ from ninja.errors import ValidationError
 from ninja.operation import Operation
 
 from approvals import api as approvals
-from runs.api import events, exports, imports, prompt, search, state
+from runs.api import events, exports, failures, imports, prompt, search, state
 from runs.core.problems import Problem
 from runs.web.auth import BearerKey
 from runs.web.replies import problem_reply
@@ -24,7 +24,7 @@ class Api(NinjaAPI):
 
 
 api = Api(title="Foldline", version="1", auth=BearerKey(), docs_url=None, urls_namespace="api")
-for module in (events, exports, search, imports, state, prompt, approvals):
+for module in (events, exports, search, failures, imports, state, prompt, approvals):
     api.add_router("", module.router)
 
 

@@ -15,6 +15,7 @@ from runs.store.refold import count_out_of_date
 SECTIONS = (
     ("runs", "Runs", "r"),
     ("approvals", "Approvals", "a"),
+    ("failures", "Failures", "f"),
     ("audit", "Audit", "u"),
     ("overview", "Overview", "o"),
     ("settings", "Settings", "s"),

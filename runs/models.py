@@ -214,6 +214,41 @@ class Finding(models.Model):
         indexes = [models.Index(fields=["kind", "run"], name="finding_runs")]
 
 
+class Failure(models.Model):
+    """A failed call, model request, step or run, or an `error` event: see `runs.core.failures`."""
+
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="failures", db_index=False, db_constraint=False)
+    seq = models.IntegerField()
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    kind = models.CharField(max_length=8)  # tool, model, step, error or run.
+    name = models.TextField()
+    pattern = models.TextField()  # Its error's line, with the values taken out.
+    group = models.CharField(max_length=16)
+    time = models.BigIntegerField()
+    cause = models.IntegerField(null=True)  # The failure that this one only passes on.
+    is_withdrawn = models.BooleanField()  # A better source has corrected it, or told it again.
+    is_inherited = models.BooleanField()  # A fork's copy.
+    is_fatal = models.BooleanField()  # If the run has failed, it was of this.
+
+    # What a later failure is compared with.
+    began = models.BigIntegerField()
+    begin_seq = models.IntegerField(null=True)
+    is_span = models.BooleanField()
+    ref = models.TextField(null=True)
+    parent = models.TextField(null=True)
+    words = models.TextField()  # Of its error.
+    gist = models.TextField()  # Those that an error which wraps it would quote.
+    successes = models.IntegerField()  # How much has gone well since.
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "run", "seq"], name="failure_newest"),
+            models.Index(fields=["project", "group", "run"], name="failure_runs"),
+            models.Index(fields=["run"], condition=Q(is_fatal=True), name="failure_fatal"),
+        ]
+
+
 class Facet(models.Model):
     """A value to find runs by. `kind` is one of `runs.core.facets`, asked, or link (a run that shares a trace)."""
 

@@ -30,6 +30,8 @@ class Wanted(Schema):
     without: str = Field("", description="Those with no agent, tool, tag, model or metadata.KEY.")
     asked: str = Field("", description="any for the runs that asked for an approval.")
     finding: str = Field("", description="A kind of finding, or any.")
+    failure: str = Field("", description="The runs in the failure group with this id.")
+    failed_of: str = Field("", description="The runs that failed of the failure group with this id.")
     errors: str = Field("", description="any for the runs with an error at any step, however they ended, or none.")
     origin: str = Field("", description="The forks and child runs of this run.")
     since: str = Field("", description=f"Started then or later. {_TIME}")

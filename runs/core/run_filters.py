@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from urllib.parse import urlencode
 
 from runs.core import facets
+from runs.core.failures.failure import check_group_id
 from runs.core.fold.findings.kinds import KINDS
 from runs.core.fold.lifecycle import STATUSES
 from runs.core.periods import MINUTE, parse_bound
@@ -30,6 +31,8 @@ class RunFilters:
     without: tuple[str, ...] = ()  # Kinds of which they have no value.
     asked: str = ""  # "any", for those that asked for an approval.
     finding: str = ""
+    failure: str = ""  # The id of a failure group.
+    failed_of: str = ""  # The same, for the runs that failed of it.
     origin: str = ""  # The run that they were forked from, or are children of.
     since: int | None = None
     until: int | None = None
@@ -87,6 +90,8 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         text["q"].strip(),
         text["status"],
         finding=text["finding"],
+        failure=text["failure"] and check_group_id("failure", text["failure"]),
+        failed_of=text["failed_of"] and check_group_id("failed_of", text["failed_of"]),
         errors=text["errors"],
         since=since,
         until=until,

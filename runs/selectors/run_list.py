@@ -11,8 +11,8 @@ from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
 from accounts.models import Project
 from runs.core.run_filters import QUIET_AFTER, RunFilters
 from runs.core.text import label
-from runs.models import PROJECT_LOG, Facet, Finding, Run
-from runs.store import facets
+from runs.models import PROJECT_LOG, Facet, Failure, Finding, Run
+from runs.store import facets, failures
 
 REACH = 2000
 MOST_CHOICES = 200
@@ -69,6 +69,11 @@ def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
         runs = runs.filter(Exists(_facets("asked")))
     if filters.finding:
         runs = runs.filter(Exists(_findings(filters).filter(run=OuterRef("pk"))))
+    if filters.failure:
+        runs = runs.filter(pk__in=failures.counted().filter(project=project, group=filters.failure).values("run"))
+    if filters.failed_of:
+        fatal = Failure.objects.filter(project=project, group=filters.failed_of, is_fatal=True)
+        runs = runs.filter(pk__in=fatal.values("run"), status="failed")
     if filters.origin:
         runs = runs.filter(Q(parent=filters.origin) | Q(forked_from=filters.origin))
     return runs
@@ -129,6 +134,9 @@ def _narrowest(project: Project, filters: RunFilters, above: int, before: int) -
     if filters.origin:
         children, forks = (ids(runs.filter(**{link: filters.origin}), "id") for link in ("parent", "forked_from"))
         return children.union(forks).order_by("-id")
+    if group := filters.failed_of or filters.failure:
+        in_group = Failure.objects.filter(project=project, group=group)
+        return ids(in_group.distinct(), "run_id").order_by("-run_id")
     if filters.finding:
         return ids(_findings(filters).distinct(), "run_id").order_by("-run_id")
     for kind, value in filters.having:

@@ -28,6 +28,7 @@ class RunSummary:
     agents: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     error: str = ""  # The last one of a failed run.
+    failure: str = ""  # The id of the group that it failed of.
     forks: int = 0
     children: int = 0
     has_origin: bool = False  # The run that it is a fork or a child of is here to link to.
@@ -51,6 +52,7 @@ class RunSummary:
             "findings": findings,
             "agents": self.agents,
             "tags": self.tags,
+            "failed_of": self.failure or None,
         }
 
 
@@ -67,11 +69,11 @@ def summaries_of(project: Project, runs: Sequence[Run], now: int) -> list[RunSum
     slugs = [run.slug for run in runs]
     forks, children = (_count_by(project, link, slugs) for link in ("forked_from", "parent"))
     origins = [run.forked_from or run.parent or run.slug for run in runs]
-    present = Run.objects.filter(project=project, slug__in=[*slugs, *origins]).annotate(error=failures.LAST_ERROR)
-    errors = dict(present.values_list("slug", "error"))
+    present = Run.objects.filter(project=project, slug__in=[*slugs, *origins])
+    errors = {slug: rest for slug, *rest in present.values_list("slug", failures.LAST_ERROR, failures.FATAL_GROUP)}
     for profile in by_id.values():
         profile.has_origin = (profile.run.forked_from or profile.run.parent) in errors
-        profile.error = errors.get(profile.run.slug) or ""
+        profile.error, profile.failure = (each or "" for each in errors.get(profile.run.slug, ("", "")))
         profile.forks, profile.children = forks.get(profile.run.slug, 0), children.get(profile.run.slug, 0)
     return list(by_id.values())
 

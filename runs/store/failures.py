@@ -1,8 +1,9 @@
 """What went wrong in a run, read along the index of errors. A query uses that only if it repeats its condition."""
 
+from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
-from runs.models import Run
+from runs.models import Failure, Run
 from runs.store.cursors import planner_hint
 from runs.store.database import fetch
 
@@ -21,6 +22,18 @@ LAST_ERROR = RawSQL(
         ORDER BY sort_time DESC, seq DESC LIMIT 1) END""",
     [],
 )
+# The same for the group that it failed of.
+FATAL_GROUP = RawSQL(
+    """CASE WHEN runs_run.status = 'failed' THEN (
+        SELECT "group" FROM runs_failure WHERE run_id = runs_run.id AND is_fatal LIMIT 1) END""",
+    [],
+)
+
+
+def counted() -> QuerySet[Failure]:
+    """The failures that count: each cause once. A run's own ending, or a fork's copy, counts only for a failed run."""
+    is_a_cause = Q(cause=None, is_withdrawn=False, is_inherited=False) & ~Q(kind="run")
+    return Failure.objects.filter(is_a_cause | Q(is_fatal=True, run__status="failed"))
 
 
 def last_error(run: Run) -> str:

@@ -16,7 +16,7 @@ from accounts import one_time_links, services
 from accounts.models import Key, Membership, Project
 from approvals.models import ApprovalRow, PolicyVersion, Target
 from config import asgi
-from runs.models import PROJECT_LOG, Run
+from runs.models import PROJECT_LOG, Failure, Run
 from tests.accounts.routes import ANYONE, API, OUTSIDER, PAGES, SIGNED_IN, SOCKETS, STRANGER
 
 pytestmark = pytest.mark.once
@@ -69,14 +69,14 @@ def callers(runtime, viewer, approver, admin, outsider):
 def values(project, runtime):
     """What goes in place of each parameter. The approval and the notification target share an id."""
     runtime.append(PRIVATE, {"type": "run.started", "change": {"snapshot": {"a": 1}}})
-    runtime.append(PRIVATE, {"type": "model.responded"})
+    runtime.append(PRIVATE, {"type": "model.responded"}, {"type": "error"})
     target = Target.objects.create(project=project, name="chat", kind="webhook", encrypted="", notify_on=[])
     runtime.ask(PRIVATE, str(target.pk), tool="refund", args={})
     PolicyVersion.objects.create(project=project, version=1, text="", by="cli")
     member = services.add_member(project=project, name="runtime", role="viewer", by="cli")
     token = one_time_links.for_password(member.user, "cli").split("/")[3]
     named = {"project": "default", "run": PRIVATE, "name": "runtime", "file": "audit.csv", "version": 1}
-    return named | {"id": target.pk, "approval": target.pk, "token": token}
+    return named | {"id": target.pk, "approval": target.pk, "token": token, "group": Failure.objects.get().group}
 
 
 def call(method, route, values, caller):

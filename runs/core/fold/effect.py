@@ -31,10 +31,13 @@ class Effect(msgspec.Struct, gc=False):
     duplicate_of: int | None = None  # The record of another source that reports the same thing.
     missing_span: str | None = None  # The id of its span's parent, which no record has named or been so far.
     found_span: str | None = None  # The id of its span, which had been missing.
-    # What it corrects: columns of other records' entries by seq, and how many failures turn out to be counted twice.
+    # What it corrects: columns of other records' entries by seq, and the seqs of failures that no longer count.
     corrections: Sequence[tuple[int, JsonObject]] = ()
-    withdrawn_errors: int = 0
+    withdrawn_errors: Sequence[int] = ()
     approvals: Sequence[str] = ()  # Those whose outcome it may have changed.
 
     def correct(self, seq: int, **columns: object) -> None:
         self.corrections = [*self.corrections, (seq, columns)]
+
+    def withdraw_error(self, seq: int) -> None:
+        self.withdrawn_errors = [*self.withdrawn_errors, seq]

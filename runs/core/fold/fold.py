@@ -176,7 +176,8 @@ class Fold:
                 effect.duplicate_of = known.row
             else:  # The run's own report has the row, whichever came first.
                 effect.correct(known.row, duplicate_of=reply.row)
-                effect.withdrawn_errors += known.has_failed
+                if known.has_failed:
+                    effect.withdraw_error(known.row)
                 known.row = reply.row
             reply = known
         effect.reply = reply.seq

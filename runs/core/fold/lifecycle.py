@@ -75,7 +75,8 @@ class Lifecycle(msgspec.Struct):
         self.last_own_seq = record.seq
         for seq, is_failure in self.span_seqs:
             effect.correct(seq, duplicate_of=record.seq)
-            effect.withdrawn_errors += is_failure
+            if is_failure:
+                effect.withdraw_error(seq)
         self.span_seqs = []
 
     def _apply_root(self, record: Record, effect: Effect, trace: str) -> None:

@@ -63,7 +63,8 @@ def is_hearsay(folded: FoldState, call: Call, result: Result) -> bool:
 def withdraw(folded: FoldState, call: Call, effect: Effect) -> None:
     """Take back a call's result, so that it is under way again."""
     assert call.result
-    effect.withdrawn_errors += call.result.outcome == "failed"
+    if call.result.outcome == "failed":
+        effect.withdraw_error(call.result.seq)
     effect.correct(call.result.seq, duplicate_of=call.row, begin_seq=None)
     effect.correct(call.row, end_seq=None, outcome="pending", duration=None)
     call.result, effect.call_note = None, "pending"
@@ -93,5 +94,6 @@ def offer(folded: FoldState, call: Call, result: Result, effect: Effect) -> bool
         return False
     call.result, effect.call = result, call.index
     _note_success(folded, call, result.outcome == "ok")
-    effect.withdrawn_errors += bool(last and last.outcome == "failed")
+    if last and last.outcome == "failed":
+        effect.withdraw_error(last.seq)
     return True

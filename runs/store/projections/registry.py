@@ -10,6 +10,7 @@ from runs.core.fold import fold
 from runs.store.projections.base import Projection
 from runs.store.projections.entries import Entries
 from runs.store.projections.facets import Facets
+from runs.store.projections.failures import Failures
 from runs.store.projections.findings import Findings
 from runs.store.projections.marks import Marks
 from runs.store.projections.missing_spans import MissingSpans
@@ -18,7 +19,17 @@ from runs.store.projections.search_index import SearchIndex
 from runs.store.projections.snapshots import Snapshots
 
 # An app above this one appends its own in `AppConfig.ready`.
-PROJECTIONS: list[type[Projection]] = [RunRow, Entries, Marks, Snapshots, Findings, Facets, MissingSpans, SearchIndex]
+PROJECTIONS: list[type[Projection]] = [
+    RunRow,
+    Entries,
+    Marks,
+    Snapshots,
+    Findings,
+    Facets,
+    Failures,
+    MissingSpans,
+    SearchIndex,
+]
 
 
 def _ours() -> dict[str, int]:

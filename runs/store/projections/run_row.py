@@ -22,7 +22,7 @@ class RunRow(Projection):
     def apply(self, applied: Applied) -> None:
         run, record, data = self.run, applied.record, applied.record.data
         self._flags.append(applied.entry.minimap_flags)
-        run.errors -= applied.effect.withdrawn_errors
+        run.errors -= len(applied.effect.withdrawn_errors)
         run.updated = applied.entry.recorded
         if record.seq == 1:
             run.created, run.via = run.updated, label(record.via)

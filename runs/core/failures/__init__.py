@@ -1,0 +1,1 @@
+"""Failure groups: which failures are the same, and which only pass another one on."""
