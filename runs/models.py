@@ -2,7 +2,7 @@
 
 `Trace`, `ImportedFile`, `WaitingLog`, `HiddenRows`, `Tombstone`, `ProjectSettings`, `CustomPrice` and `ReducersVersion`
 are not projections, and no rebuild remakes them. `DerivedFold` and `DerivedStep` are a cache that readers fill, and so
-are `RunUsage`, `RunCost` and `SavedBill`.
+are `RunUsage`, `RunCost`, `SavedBill` and `StateIndex`.
 
 Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
 which would cost a lookup for each row: only code that holds the run's lock writes to them.
@@ -384,6 +384,17 @@ class CustomPrice(models.Model):
     output = models.DecimalField(max_digits=12, decimal_places=6)
     cache_read = models.DecimalField(max_digits=12, decimal_places=6, null=True)
     cache_write = models.DecimalField(max_digits=12, decimal_places=6, null=True)
+
+
+class StateIndex(models.Model):
+    """What questions about state across runs need to know of one run: see `runs.store.state_index`."""
+
+    pk = models.CompositePrimaryKey("run_id", "part")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
+    part = models.CharField(max_length=8)  # state or derived.
+    key = models.CharField(max_length=16)  # A digest of the code's versions, and for the derived state, the reducers.
+    seq = models.IntegerField()  # Up to which it is complete.
+    data = models.BinaryField()
 
 
 class ReducersVersion(models.Model):

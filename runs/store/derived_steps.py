@@ -35,16 +35,20 @@ class Row(NamedTuple):
 
 
 def row_of(step: Step) -> Row:
-    patch = [_operation(change) for change in step.changes]
     return Row(
         step.seq,
         step.call,
         dumps(step.placed).decode() if step.placed else None,
-        paths_of(step.changes) if patch else None,
+        paths_of(step.changes) if step.changes else None,
         step.summary,
         step.failure and clip(step.failure, _LONGEST_FAILURE),
-        dumps({"seq": step.seq, "change": {"patch": patch}}).decode() if patch else None,
+        line_of(step),
     )
+
+
+def line_of(step: Step) -> str | None:
+    patch = [_operation(change) for change in step.changes]
+    return dumps({"seq": step.seq, "change": {"patch": patch}}).decode() if patch else None
 
 
 def _operation(change: Change) -> JsonObject:

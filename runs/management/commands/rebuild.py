@@ -8,8 +8,8 @@ from runs.audit.exports import require_run
 from runs.core.problems import Problem
 from runs.core.text import counted
 from runs.management import base
-from runs.models import PROJECT_LOG, DerivedFold, Run
-from runs.store import derived_fold
+from runs.models import PROJECT_LOG, DerivedFold, Run, StateIndex
+from runs.store import derived_fold, state_index
 from runs.store.refold import rebuild
 
 
@@ -32,6 +32,7 @@ class Command(base.Command):
                 try:
                     rebuild(found)
                     derived_fold.retire(DerivedFold.objects.filter(run=found))
+                    state_index.discard(StateIndex.objects.filter(run=found))
                     done += found.slug != PROJECT_LOG
                 except Problem as problem:
                     which = f"Run {found.slug}: " if problem.code == "unavailable" else ""

@@ -1,0 +1,1 @@
+"""Questions about state across runs, and the index that answers most of them."""
