@@ -18,7 +18,7 @@ from runs.importing import otlp_logs
 from runs.live import hub
 from runs.store import fold_cache, hidden, refold
 from runs.store.postgres import transactions
-from runs.upkeep import retention
+from runs.upkeep import retention, state_indexing
 from runs.workers import pool
 
 Job = Callable[[], object]
@@ -49,6 +49,7 @@ JOBS: dict[Job, float] = {
     otlp_logs.release_overdue: 30,
     hidden.delete_garbage: 10,
     pool.stop_idle: 5,
+    state_indexing.sweep: 5,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
     second_factor.encrypt_stored: 3600,
@@ -58,7 +59,7 @@ JOBS: dict[Job, float] = {
 STUCK_SECONDS = 30.0
 _STUCK_UPKEEP_SECONDS = 900.0  # For those that may spend long on one large run.
 _FINISH_SECONDS = 15
-_UPKEEP = (refold.catch_up_in_background, retention.sweep, otlp_logs.release_overdue)
+_UPKEEP = (refold.catch_up_in_background, retention.sweep, otlp_logs.release_overdue, state_indexing.sweep)
 
 logger = logging.getLogger("foldline")
 _once, _exiting = threading.Lock(), threading.Event()

@@ -67,9 +67,11 @@ def newest_first(project: Project, filters: RunFilters, before: int, limit: int)
         modified = progress.current.modified.get(slug, last_time / 1e6)
         return min(last_time / 1e6, modified), modified, pk
 
+    filters = run_list.look(project, filters)
     matching = run_list.matching(project, filters).filter(run_list.named(filters.q))
     rows = sorted(matching.values_list("pk", "slug", "last_time"), key=recency, reverse=True)
     start = 0 if before == run_list.NEWEST else before
     ids = [pk for pk, _, _ in rows[start : start + limit]]
     runs = Run.objects.in_bulk(ids)
-    return run_list.RunPage([runs[pk] for pk in ids if pk in runs], start + limit if rows[start + limit :] else None)
+    following = start + limit if rows[start + limit :] else None
+    return run_list.RunPage([runs[pk] for pk in ids if pk in runs], following, filters.looked)

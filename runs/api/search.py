@@ -7,6 +7,7 @@ from accounts import clock
 from runs.core import run_filters, times
 from runs.core.json.values import JsonObject
 from runs.core.problems import Problem
+from runs.core.state_search.looked import Looked
 from runs.selectors import run_list
 from runs.selectors.run_summaries import summaries_of
 from runs.selectors.runs import get_run, with_catching_up
@@ -18,6 +19,7 @@ from runs.web.replies import reply
 
 router = Router(tags=["runs"])
 _TIME = "RFC 3339, a date, epoch seconds, or an age such as 30m, 24h or 7d."
+_POINTER = "A JSON Pointer, such as /order/status. The derived state is under /derived."
 
 
 class Wanted(Schema):
@@ -37,6 +39,9 @@ class Wanted(Schema):
     since: str = Field("", description=f"Started then or later. {_TIME}")
     until: str = Field("", description=f"Started before then. {_TIME}")
     active_since: str = Field("", description=f"With an event then or later. {_TIME}")
+    state_path: str = Field("", description=f"The final state has a value there. {_POINTER}")
+    state_value: str = Field("", description='The value at state_path, as JSON: "refunded" with its quotes.')
+    wrote: str = Field("", description=f"A step added, changed or removed the value there. {_POINTER}")
 
     @staticmethod
     def parsed(request: HttpRequest) -> run_filters.RunFilters:
@@ -48,13 +53,17 @@ class Wanted(Schema):
 def list_runs(
     request: ApiRequest, wanted: Query[Wanted], limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
 ) -> HttpResponse:
-    """The project's runs, newest first. `q` is looked for in their ids and names."""
+    """The project's runs, newest first. `q` is looked for in their ids and names.
+
+    With a filter on state, a page may be short, or empty, and still have a `next`.
+    """
     project, chosen = request.auth.project, wanted.parsed(request)
     before = position_of(cursor) if cursor else run_list.NEWEST
     page = run_list.full_page(project, chosen, before, min(limit, MAX_LIMIT))
     runs = within_budget(profile.as_json() for profile in summaries_of(project, page.runs, chosen.now))
     following = page.runs[len(runs) - 1].pk if len(runs) < len(page.runs) else page.next
-    return reply(with_catching_up(project, {"runs": runs, "next": following and str(following)}))
+    listing = {"runs": runs, "next": following and str(following)} | _how_far(page.looked)
+    return reply(with_catching_up(project, listing))
 
 
 @router.get("/search")
@@ -67,8 +76,13 @@ def search(
         raise Problem("bad_parameter", "q is missing. Give the words to search for.")
     only = get_run(project, run) if run else None
     page = search_page(project, chosen, SearchCursor.parse(cursor), min(limit, MAX_LIMIT), run=only)
-    listing = {"hits": [_hit(hit) for hit in page.hits], "next": page.next and str(page.next)}
+    listing = {"hits": [_hit(hit) for hit in page.hits], "next": page.next and str(page.next)} | _how_far(page.looked)
     return reply(with_catching_up(project, listing))
+
+
+def _how_far(looked: Looked | None) -> JsonObject:
+    """`next` says whether older runs are left."""
+    return {"looked": {"runs": looked.tried, "unreadable": list(looked.unreadable)}} if looked else {}
 
 
 def _hit(hit: Hit) -> JsonObject:

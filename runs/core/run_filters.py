@@ -1,7 +1,7 @@
 """The run list's filters, parsed from a URL's query."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from urllib.parse import urlencode
 
 from runs.core import facets
@@ -10,6 +10,9 @@ from runs.core.fold.findings.kinds import KINDS
 from runs.core.fold.lifecycle import STATUSES
 from runs.core.periods import MINUTE, parse_bound
 from runs.core.problems import Problem
+from runs.core.state_search import question
+from runs.core.state_search.looked import Looked
+from runs.core.state_search.question import Question
 from runs.core.text import label
 
 QUIET_AFTER = 5 * MINUTE
@@ -38,9 +41,18 @@ class RunFilters:
     until: int | None = None
     active_since: int | None = None
     errors: str = ""
+    state: Question | None = None
+    # Set by `run_list.look`: the filters as they were then, and what it found.
+    look: "tuple[RunFilters, Looked] | None" = None
+
+    @property
+    def looked(self) -> Looked | None:
+        """How far `run_list.look` got. With any filter replaced since, that no longer says which runs pass."""
+        return self.look[1] if self.look and self.look[0] == replace(self, look=None) else None
 
 
-NAMES = (*facets.KINDS, *(field.name for field in fields(RunFilters) if field.name not in ("now", "having")))
+_NOT_IN_URLS = ("now", "having", "state", "look")
+NAMES = (*facets.KINDS, *(each.name for each in fields(RunFilters) if each.name not in _NOT_IN_URLS), *question.NAMES)
 
 
 def given(query: Mapping[str, object]) -> Given:
@@ -49,7 +61,7 @@ def given(query: Mapping[str, object]) -> Given:
     for name, value in getattr(query, "lists", query.items)():
         texts = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
         if texts and (name in NAMES or name.startswith(facets.METADATA)):
-            found[name] = list(dict.fromkeys(texts)) if _may_repeat(name) else texts[-1:]
+            found[name] = list(dict.fromkeys(texts)) if _may_repeat(name) or name in question.NAMES else texts[-1:]
     return found
 
 
@@ -81,6 +93,8 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
     )
     if since is not None and until is not None and since > until:
         raise Problem("bad_parameter", "since is later than until. Swap them, or leave one out.")
+    if repeated := next((name for name in question.NAMES if len(found.get(name, ())) > 1), None):
+        raise Problem("bad_parameter", f"Give {repeated} only once.")
     having = _having(found)
     without = tuple(facets.checked("without", kind) for kind in found.get("without", ()))
     if len(having) + len(without) > _MOST_FACETS:
@@ -100,6 +114,7 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         having=having,
         without=without,
         asked=text["asked"],
+        state=question.parse(*(text[name] for name in question.NAMES)),
     )
 
 

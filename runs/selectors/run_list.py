@@ -2,16 +2,23 @@
 
 The index of one filter gives the newest runs that it matches, up to `REACH` of them, and the others are
 tried on those alone. So a rare combination can give a short page that still has a next one.
+
+A question about state is tried outside the database, for a limited time. To read many runs, call `look` first.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet
 
 from accounts.models import Project
+from runs.core.problems import Problem
 from runs.core.run_filters import QUIET_AFTER, RunFilters
+from runs.core.state_search.looked import Looked
 from runs.core.text import label
 from runs.models import PROJECT_LOG, Facet, Failure, Finding, Run
+from runs.selectors import state_search
 from runs.store import facets, failures
 
 REACH = 2000
@@ -24,6 +31,7 @@ _SILENT = ("quiet", "unfinished")  # Both are running. An unfinished run is a qu
 class RunPage(NamedTuple):
     runs: list[Run]
     next: int | None  # Give it back as `before`.
+    looked: Looked | None = None  # For a question about state.
 
 
 def page(project: Project, filters: RunFilters, before: int, limit: int) -> RunPage:
@@ -31,15 +39,26 @@ def page(project: Project, filters: RunFilters, before: int, limit: int) -> RunP
     narrowest = _narrowest(project, filters, above, before)
     last, *beyond = list(narrowest[REACH - 1 : REACH + 1]) or [above + 1]
     # The range repeats what `narrowest` says, but keeps PostgreSQL from reading every run for a rare word.
-    runs = matching(project, filters).filter(named(filters.q), pk__in=narrowest[:REACH], pk__gte=last, pk__lt=before)
+    runs = candidates(project, filters).filter(named(filters.q), pk__in=narrowest[:REACH], pk__gte=last, pk__lt=before)
+    following, looked = last if beyond else None, None
+    if filters.state:
+        ids = _newest_first(runs)
+        looked = state_search.on_runs(project, filters.state, ids, filters.now, limit + 1)
+        following = ids[looked.tried] + 1 if looked.untried else following
+        runs = Run.objects.filter(state_search.among(looked.passing))
     found = list(runs.order_by("-pk")[: limit + 1])
     if len(found) > limit:
-        return RunPage(found[:limit], found[limit - 1].pk)
-    return RunPage(found, last if beyond else None)
+        return RunPage(found[:limit], found[limit - 1].pk, looked)
+    return RunPage(found, following, looked)
 
 
 def full_page(project: Project, filters: RunFilters, before: int, limit: int) -> RunPage:
-    """A page that is full unless the runs are at an end, however many queries that takes."""
+    """A page that is full unless the runs are at an end, however many queries that takes.
+
+    A question about state costs too much for that, so its page may be short and still have a next.
+    """
+    if filters.state:
+        return page(project, filters, before, limit)
     found = RunPage([], before)
     while found.next is not None and len(found.runs) < limit:
         more = page(project, filters, found.next, limit - len(found.runs))
@@ -47,8 +66,43 @@ def full_page(project: Project, filters: RunFilters, before: int, limit: int) ->
     return found
 
 
+def look(project: Project, filters: RunFilters) -> RunFilters:
+    """Try the filters' question about state on the newest runs first, for as long as a page can wait.
+
+    Give the result to `matching`, and say how far its `looked` got: pages with `parts/looked_at_state.html`,
+    replies with `as_json`. With no such question it costs nothing, and `looked` is None.
+    """
+    if not filters.state or filters.looked:
+        return filters
+    filters = replace(filters, look=None)
+    looked = state_search.on_runs(project, filters.state, _newest_first(candidates(project, filters)), filters.now)
+    return replace(filters, look=(filters, looked))
+
+
 def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
-    """The runs that pass every filter but `q`. Narrow it to a bounded set before reading it."""
+    """The runs that pass every filter but `q`. Narrow it to a bounded set before reading it.
+
+    Without `look`, nobody would say that runs were left out, so then it raises a Problem rather than leave any.
+    """
+    runs = candidates(project, filters)
+    if not (looked := look(project, filters).looked):
+        return runs
+    if looked.untried and not filters.looked:
+        done = f"{looked.tried:,} of {looked.total:,} runs"
+        raise Problem("catching_up", f"Foldline has looked at the state of {done}. Try again shortly.", status=503)
+    return runs.filter(state_search.among(looked.passing))
+
+
+def with_id(project: Project, filters: RunFilters, slug: str) -> Sequence[Run]:
+    """The run with this id, if it passes every filter but `q`."""
+    runs = list(candidates(project, filters).filter(slug=slug))
+    if runs and filters.state and not state_search.on_runs(project, filters.state, [runs[0].pk], filters.now).passing:
+        return []
+    return runs
+
+
+def candidates(project: Project, filters: RunFilters) -> QuerySet[Run]:
+    """The runs that pass every filter but `q` and those about state."""
     runs = Run.objects.filter(_started(filters), project=project).exclude(slug=PROJECT_LOG)
     if filters.status in _SILENT:
         long_ago = filters.now - QUIET_AFTER
@@ -101,6 +155,10 @@ def choices(project: Project, kind: str) -> list[str]:
 def named(text: str) -> Q:
     parts = [label(word) for word in text.split()[:_MOST_WORDS]]
     return Q(*(Q(slug__icontains=part) | Q(name__icontains=part) for part in parts))
+
+
+def _newest_first(runs: QuerySet[Run]) -> list[int]:
+    return list(runs.order_by("-pk").values_list("pk", flat=True))
 
 
 def _started(filters: RunFilters) -> Q:

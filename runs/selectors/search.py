@@ -18,9 +18,10 @@ from runs.core.run_filters import RunFilters
 from runs.core.search import snippets
 from runs.core.search.blocks import content_of
 from runs.core.search.snippets import Piece
+from runs.core.state_search.looked import Looked
 from runs.core.timeline.entries import EntryRow
 from runs.models import Run
-from runs.selectors import run_list
+from runs.selectors import run_list, state_search
 from runs.store import entries, search_query
 from runs.store.search_query import Block
 
@@ -58,6 +59,7 @@ class SearchCursor(NamedTuple):
 class SearchPage:
     hits: list[Hit] = field(default_factory=list)
     next: SearchCursor | None = None
+    looked: Looked | None = None  # For a question about state.
 
 
 def page(
@@ -75,11 +77,19 @@ def page(
         return SearchPage()
     blocks = search_query.blocks(project, terms, run, start.block + 1, BLOCKS + 1)
     indexed = {block.run_id for block in blocks}
-    passing = set(run_list.matching(project, filters).filter(pk__in=indexed).values_list("pk", flat=True))
+    passing = set(run_list.candidates(project, filters).filter(pk__in=indexed).values_list("pk", flat=True))
     # A block with many words is in the index in several parts.
     waiting = [_from(next(parts), start) for _, parts in groupby(blocks, key=lambda block: (block.run_id, block.first))]
     following = SearchCursor(blocks[-1].id, waiting.pop().last) if len(blocks) > BLOCKS else None
     waiting = [block for block in waiting if block.run_id in passing]
+    looked = None
+    if filters.state:
+        ids = list(dict.fromkeys(block.run_id for block in waiting))
+        looked = state_search.on_runs(project, filters.state, ids, filters.now)
+        if looked.untried:
+            cut = [block.run_id for block in waiting].index(ids[looked.tried])
+            waiting, following = waiting[:cut], SearchCursor(waiting[cut].id, waiting[cut].last)
+        waiting = [block for block in waiting if block.run_id in looked.passing]
     found, stop = _read(waiting, terms, limit, per_run)
     runs = Run.objects.in_bulk({run_id for run_id, _ in found})
     hits = [
@@ -87,7 +97,7 @@ def page(
         for run_id, record in found
         if run_id in runs
     ]
-    return SearchPage(hits, stop or following)
+    return SearchPage(hits, stop or following, looked)
 
 
 def entries_of(hits: list[Hit]) -> dict[tuple[int, int], EntryRow]:

@@ -5,8 +5,9 @@ is right.
 """
 
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from django.db.models import QuerySet
 from runs.core.derived import folding, keys
 from runs.core.derived.model import Reducers
 from runs.core.json import pointers
+from runs.core.json.changes import DoesNotApply
 from runs.core.json.pointers import MISSING
 from runs.core.problems import Problem
 from runs.core.run_filters import QUIET_AFTER
@@ -26,18 +28,24 @@ from runs.core.state_search.question import DERIVED
 from runs.models import Run, StateIndex
 from runs.store import database, derived_reducers, refold
 from runs.store.projections import registry
-from runs.store.state_history import DerivedHistory, History
+from runs.store.state_history import DerivedHistory, History, Step
 
 MOST_CALLS_IN_MEMORY = 1000
+LEAST_SECONDS = 0.25  # For a replay once it has begun, since loading its first state may have taken all the time.
 _MOST_CALLS_IF_ACTIVE = 50  # A run that still grows would be folded from its start for each question.
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Index).decode
-_SAVE = """INSERT INTO runs_stateindex (run_id, part, key, seq, data) SELECT id, %s, %s, %s, %s FROM runs_run WHERE id = %s
+_SAVE = """INSERT INTO runs_stateindex (run_id, part, key, seq, data)
+    SELECT id, %s, %s, %s, %s FROM runs_run WHERE id = %s
     ON CONFLICT (run_id, part) DO UPDATE SET key = excluded.key, seq = excluded.seq, data = excluded.data"""
 
 
 class OutOfTime(Exception):
     """What was done by then is kept."""
+
+
+class Unreadable(Exception):
+    """Its records are gone or damaged, or a newer release has updated it."""
 
 
 class Budget:
@@ -75,6 +83,19 @@ class Part(NamedTuple):
         return "last_seq" if self.name == DERIVED else "state_seq"
 
 
+@contextmanager
+def _reading() -> Iterator[None]:
+    """One bad run must not keep the others from being found."""
+    try:
+        yield
+    except Problem as problem:
+        if problem.code == "unavailable":
+            raise
+        raise (OutOfTime if problem.code == "catching_up" else Unreadable) from problem
+    except (Run.DoesNotExist, DoesNotApply, msgspec.DecodeError, zlib.error) as error:
+        raise Unreadable from error
+
+
 class RunIndex:
     """Answers for one part of one run: from its index where that can tell, and else from the real state."""
 
@@ -83,6 +104,7 @@ class RunIndex:
         self._index = _decode(stored) if stored else Index()
         self.has_changed = False
 
+    @_reading()
     def holds(self, path: Keys, digest: str | None) -> bool:
         self._read_final()
         if (answer := self._index.holds(path, digest)) is None:
@@ -92,6 +114,7 @@ class RunIndex:
             answer = self._index.holds(path, digest)
         return bool(answer)
 
+    @_reading()
     def wrote(self, path: Keys) -> bool:
         if self.holds(path, None):
             return True
@@ -99,6 +122,7 @@ class RunIndex:
         answer = self._index.was_removed(path)
         return self._search(path) if answer is None else answer
 
+    @_reading()
     def fill(self) -> None:
         self._read_final()
         self._read_removals()
@@ -112,7 +136,10 @@ class RunIndex:
     def _history(self) -> History:
         self._budget.begin_work()
         run = Run.objects.get(pk=self.run_id)
-        run = refold.up_to_date(run, self._budget.deadline)
+        if run.versions != registry.versions():
+            if registry.is_newer(run.versions):
+                raise Unreadable
+            run = refold.up_to_date(run)
         self._seq = getattr(run, self.part.seq_column)
         self.has_changed = run.versions == registry.versions()  # A broken chain is never brought up to date.
         if self.part.reducers is None:
@@ -129,9 +156,8 @@ class RunIndex:
             return
         removals = Removals(self._index)
         try:
-            for step in self._history.steps(self._index.removed_seq):
+            for step in self._steps(self._index.removed_seq):
                 removals.apply(*step)
-                self._budget.begin_work()
             self._index.removed_seq = self._seq
         finally:
             removals.finish()
@@ -139,14 +165,21 @@ class RunIndex:
     def _search(self, path: Keys) -> bool:
         """Look in each state for a path, from where the last search for it stopped."""
         if FOUND < (reached := self._index.searched_to(path)) < self._seq:
-            for step in self._history.steps(reached):
+            for step in self._steps(reached):
                 if pointers.descend(step.after, path) is not MISSING:
                     self._index.note_search(path, FOUND)
                     return True
                 self._index.note_search(path, step.seq)
-                self._budget.begin_work()
             self._index.note_search(path, self._seq)
         return reached == FOUND
+
+    def _steps(self, after: int) -> Iterator[Step]:
+        began = None
+        for step in self._history.steps(after):
+            yield step
+            began = began or time.monotonic()
+            if self._budget.is_spent and time.monotonic() - began >= LEAST_SECONDS:
+                raise OutOfTime
 
 
 def load(part: Part, run_ids: Sequence[int], budget: Budget, now: int) -> dict[int, RunIndex]:

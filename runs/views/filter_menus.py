@@ -51,8 +51,13 @@ def _chips(kept: Given, menus: list[Menu]) -> list[Chip]:
     """The filters that links set, and that neither a menu nor the search box shows."""
     shown = {(menu.name, menu.chosen) for menu in menus}
     return [
-        Chip(name, text, "?" + run_filters.encode(kept | {name: [other for other in texts if other != text]}))
+        Chip(name, text, "?" + run_filters.encode(_without(kept, name, text)))
         for name, texts in kept.items()
         for text in texts
         if name != "q" and (name, text) not in shown
     ]
+
+
+def _without(kept: Given, name: str, text: str) -> Given:
+    rest = kept | {name: [other for other in kept[name] if other != text]}
+    return rest | {"state_value": []} if name == "state_path" else rest

@@ -48,6 +48,10 @@ form.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
   if (ctx.sourceEvent.type === "submit" && document.activeElement === byId("q")) move(1);
 });
 
+byId("state-form").addEventListener("formdata", ({ formData }) => {
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+});
+
 byId("results").addEventListener("change", ({ target }) => {
   picked = [...picked.filter((run) => run !== target.value), ...(target.checked ? [target.value] : [])].slice(-2);
   showPicks();

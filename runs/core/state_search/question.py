@@ -31,10 +31,14 @@ class Place(NamedTuple):
         return cls(part, tuple(keys))
 
     @property
+    def inner(self) -> str:
+        return pointers.join(self.keys)
+
+    @property
     def pointer(self) -> str:
         """As the filters take it."""
-        inner = pointers.join(self.keys)
-        return f"/{self.part}{inner}" if self.part == DERIVED or _SHADOWED.fullmatch(inner) else inner
+        needs_part = self.part == DERIVED or _SHADOWED.fullmatch(self.inner)
+        return f"/{self.part}{self.inner}" if needs_part else self.inner
 
 
 class Question(NamedTuple):

@@ -17,6 +17,7 @@ from runs.display import charts, diffs, values
 from runs.display.text import RenderBudget
 from runs.display.tree import MAX_ROWS, Tree
 from runs.selectors import blame
+from runs.views import state_filters
 from runs.views.selected import Context, SelectedRecord
 
 _WRITES = 40
@@ -65,6 +66,7 @@ def _history(selected: SelectedRecord, value: Json) -> Context:
         "path_name": _name_of(path, budget),
         "value": value,
         "exists": value is not MISSING,
+        "other_runs": state_filters.links(selected.run, path, value),
         "writes": [
             {
                 "entry": write.entry,
