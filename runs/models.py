@@ -226,6 +226,7 @@ class Failure(models.Model):
     pattern = models.TextField()  # Its error's line, with the values taken out.
     group = models.CharField(max_length=16)
     time = models.BigIntegerField()
+    live_at = models.BigIntegerField(null=True)  # When it was recorded. NULL for a copy, or in an old log.
     cause = models.IntegerField(null=True)  # The failure that this one only passes on.
     is_withdrawn = models.BooleanField()  # A better source has corrected it, or told it again.
     is_inherited = models.BooleanField()  # A fork's copy.
@@ -243,7 +244,7 @@ class Failure(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "run", "seq"], name="failure_newest"),
+            models.Index(fields=["live_at"], condition=Q(live_at__isnull=False), name="failure_live"),
             models.Index(fields=["project", "group", "run"], name="failure_runs"),
             models.Index(fields=["run"], condition=Q(is_fatal=True), name="failure_fatal"),
         ]

@@ -26,6 +26,7 @@ class Migration(migrations.Migration):
                 ("pattern", models.TextField()),
                 ("group", models.CharField(max_length=16)),
                 ("time", models.BigIntegerField()),
+                ("live_at", models.BigIntegerField(null=True)),
                 ("cause", models.IntegerField(null=True)),
                 ("is_withdrawn", models.BooleanField()),
                 ("is_inherited", models.BooleanField()),
@@ -61,7 +62,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
-                    models.Index(fields=["project", "run", "seq"], name="failure_newest"),
+                    models.Index(
+                        condition=models.Q(("live_at__isnull", False)), fields=["live_at"], name="failure_live"
+                    ),
                     models.Index(fields=["project", "group", "run"], name="failure_runs"),
                     models.Index(condition=models.Q(("is_fatal", True)), fields=["run"], name="failure_fatal"),
                 ],

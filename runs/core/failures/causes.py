@@ -13,6 +13,7 @@ NEWEST, LATEST = 48, 16
 GOT_OVER = 3  # Later successes, after which a failure is no longer taken for the cause of a vague one.
 
 _CLOCK_SLACK = 5000  # Microseconds, between a span's clock and the client's.
+_AT_ONCE = 50_000
 _CALLS = ("tool", "model")
 # An error of these words alone says only that something inside it failed.
 _VAGUE_WORDS = """a an the in of with is was has to and due after see above error errors exception failure failed fail
@@ -20,6 +21,10 @@ _VAGUE_WORDS = """a an the in of with is was has to and due after see above erro
     span step task node tool call agent activity child workflow graph chain job attempt attempts retries giving gave up
     runtimeerror activityerror toolerror false true none"""
 _VAGUE = frozenset(_VAGUE_WORDS.split())
+# What stops an agent whatever its last call did.
+_OWN_CAUSE_WORDS = """turns steps iterations recursion budget limit quota rate overloaded context tokens memory deadline
+    halted cancelled canceled cancellederror interrupted keyboardinterrupt terminated killed"""
+_OWN_CAUSES = frozenset(_OWN_CAUSE_WORDS.split())
 
 
 class Window:
@@ -116,12 +121,27 @@ def _fit(inner: FailureRow, outer: FailureRow) -> int:
     """How well one failure explains another: 2 with the same error, 1 for want of a better, 0 not at all."""
     if inner is outer or not _may_cause(inner, outer):
         return 0
-    if _quotes(outer, inner) or _quotes(inner, outer):
+    # A word or two, such as "not found", may recur by chance long after.
+    fewest = 3 if inner.successes >= GOT_OVER and inner.gist != outer.gist else 1
+    if _quotes(outer, inner, fewest) or _quotes(inner, outer, fewest):
         return 2
     if inner.successes >= GOT_OVER or (inner.kind == "error" and outer.kind in _CALLS):
         return 0
-    is_named = inner.kind in ("tool", "step") and inner.name and _holds(outer.words, words_of(inner.name))
-    return int(bool(_is_vague(outer) or (not inner.successes and (is_named or not inner.pattern))))
+    if _is_vague(outer):
+        return 1
+    if inner.successes:
+        return 0
+    is_named = inner.kind in ("tool", "step") and _holds(outer.words, words_of(inner.name))
+    return int(is_named or (_ends_at_once(inner, outer) and _OWN_CAUSES.isdisjoint(outer.words.split())))
+
+
+def _ends_at_once(inner: FailureRow, outer: FailureRow) -> bool:
+    """Whether a step or a run ended straight after a failure, as when it catches an exception and raises its own."""
+    if outer.kind == "error":
+        return False
+    if inner.is_span or outer.is_span:
+        return abs(outer.time - inner.time) <= _AT_ONCE
+    return outer.seq == inner.seq + 1
 
 
 def _may_cause(inner: FailureRow, outer: FailureRow) -> bool:
@@ -155,8 +175,11 @@ def _is_vague(row: FailureRow) -> bool:
     return _VAGUE.issuperset(row.words.split()) or (not row.pattern)
 
 
-def _quotes(outer: FailureRow, inner: FailureRow) -> bool:
-    return _holds(outer.words, inner.gist) and not _VAGUE.issuperset(inner.gist.split())
+def _quotes(outer: FailureRow, inner: FailureRow, fewest: int) -> bool:
+    if not _holds(outer.words, inner.gist):
+        return False
+    words = inner.gist.split()
+    return len(words) >= fewest and not _VAGUE.issuperset(words)
 
 
 def _holds(words: str, part: str) -> bool:

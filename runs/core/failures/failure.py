@@ -10,6 +10,7 @@ from runs.core.events.types import CLOSERS
 from runs.core.failures.headlines import error_text, headline
 from runs.core.failures.patterns import key_of, pattern_of
 from runs.core.fold.effect import Effect
+from runs.core.periods import HOUR
 from runs.core.problems import Problem
 from runs.core.timeline.entries import EntryRow
 
@@ -34,6 +35,7 @@ class FailureRow(msgspec.Struct, gc=False):
     is_span: bool
     ref: str | None
     parent: str | None
+    live_at: int | None
     words: str = ""
     gist: str = ""
     pattern: str = ""
@@ -81,12 +83,18 @@ def failure_of(record: Record, effect: Effect, entry: EntryRow) -> FailureRow | 
         bool(effect.span),
         entry.ref,
         entry.parent,
+        entry.recorded if _is_live(record, entry.recorded - time) else None,
     )
     text = error_text(record.type, record.data)
     line = headline(text)
     ends = text if len(text) <= 2 * _END else f"{text[:_END]} {line} {text[-_END:]}"
     row.describe(pattern_of(line), words_of(_TYPE.sub("", line)[:_END]), words_of(ends))
     return row
+
+
+def _is_live(record: Record, age: int) -> bool:
+    """Whether a runtime sent it, or a file that is being followed. A log with no times may be of any age."""
+    return not record.is_copy or (record.origin is None and record.time is not None and age < HOUR)
 
 
 def name_of(kind: str, entry: EntryRow) -> str:

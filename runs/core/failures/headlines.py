@@ -9,7 +9,21 @@ from runs.core.text import brief, text_of
 _END = 4000  # Characters that are read at each end.
 _LONGEST = 600
 _TYPE_KEYS = ("type", "name", "error_type", "errorType", "Error", "code", "status", "status_code")
-_TEXT_KEYS = ("message", "errorMessage", "error", "detail", "Cause", "reason", "stderr", "content", "text", "output")
+_TEXT_KEYS = (
+    "message",
+    "errorMessage",
+    "error",
+    "detail",
+    "Cause",
+    "reason",
+    "stderr",
+    "content",
+    "text",
+    "value",
+    "output",
+)
+_NO_TYPE = ("", "0", "error", "error-text", "error-json", "failed", "text")
+_NO_MESSAGE = "The span ended with an error."  # The OTLP reader's words, for a span that gives none.
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]|</?(?:tool_use_error|error)>")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)| {1,8}File \"[^\"]{1,300}\", line [0-9]")
 # A shell's wrapper around a command's output.
@@ -28,8 +42,8 @@ def error_text(event_type: str, data: JsonObject) -> str:
     """All that a failed record says of its error, with the type first."""
     keys = ("message", "error", "reason") if event_type == "error" else ("error", "message", "reason", "result")
     text = _as_lines(next((data[key] for key in keys if data.get(key) and data[key] is not True), None), 4)
-    raised = _raised_type(data)
-    return f"{raised}: {text}" if raised and raised not in text[:_LONGEST] else text
+    text, raised = text.removeprefix(_NO_MESSAGE), _raised_type(data)
+    return f"{raised}: {text}".removesuffix(": ") if raised and raised not in text[:_LONGEST] else text
 
 
 def _raised_type(data: JsonObject) -> str:
@@ -46,7 +60,7 @@ def _as_lines(error: Json, levels: int) -> str:
     if isinstance(error, dict) and levels:
         text = next(filter(None, (_as_lines(error.get(key), levels - 1) for key in _TEXT_KEYS)), "")
         kinds = [str(error[key])[:100] for key in _TYPE_KEYS if type(error.get(key)) in (str, int)]
-        kinds = [f"code {each}" if each.lstrip("-").isdigit() else each for each in kinds if each not in ("", "error")]
+        kinds = [f"code {each}" if each.lstrip("-").isdigit() else each for each in kinds if each not in _NO_TYPE]
         if found := ": ".join([*(each for each in dict.fromkeys(kinds) if not text.startswith(each)), text]):
             return found.removesuffix(": ")
     text = brief(error, _LONGEST) if isinstance(error, dict) and error else text_of(error or None)

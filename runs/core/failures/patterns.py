@@ -47,28 +47,37 @@ _BEFORE_A_CODE = re.compile(
     re.IGNORECASE,
 )
 _BEFORE_A_STATUS = re.compile(
-    r"(?:^|[:(\[]|\b(?:code|returned|responded|with|got|received|response)|error|exception)\W{0,3}$", re.IGNORECASE
-)
-_REASON = re.compile(
-    r"\W{0,3}(?:bad |unauth|payment req|forbidden|not found|method not|conflict|gone|unprocessable|too many|internal"
-    r"|service un|gateway|client error|server error|request time|overloaded|rate limit)",
+    r"(?:^|[(\[]|\b(?:code|returned|response|api|upstream|gateway|server)|(?:failed|responded|replied)(?: with)?"
+    r"|error|exception)\W{0,3}$",
     re.IGNORECASE,
 )
+# In "order 404 not found" the number is an id.
+_REASON = re.compile(
+    r"\W{0,3}(?:Not Found|Conflict|Gone|Forbidden|(?i:bad (?:req|gate)|unauthorized|payment required|method not"
+    r"|unprocessable|too many req|internal server|service unav|gateway time|client error|server error|request time))"
+)
 _STATUSES = frozenset(map(str, (*range(400, 419), *range(421, 430), 431, 451, 499, *range(500, 512), *range(520, 531))))
-_RANDOM_LETTERS = re.compile(r"(?:^|[_-])(?:[a-f]{8,}|(?:[a-z]{0,2}[A-Z]){6}[A-Za-z]*[a-z][A-Za-z]*)$")
+# An id that happens to have no digit.
+_RANDOM_LETTERS = re.compile(r"(?:^|[_-])[a-f]{6,}$|^[a-z]{2,8}_(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{12,}$")
 _BEFORE_AN_ID = re.compile(r"(?:\b|_)id\s?[:=]\s?$", re.IGNORECASE)
+_BEFORE_A_REFERENCE = re.compile(r"\b(?:id|order|ticket|booking|reservation|invoice|account|sku) $", re.IGNORECASE)
 _LIST = re.compile(r"(<[a-z]+>)(?:(?:, ?| )\1)++")
-_SOME_VALUE = re.compile(r"<(?:quoted|masked|url|email|time|path|address|number|id)>")
+_AS_REPR = re.compile(r"""^(?!KeyError)([\w.]{0,100}(?:Error|Exception))\((['"])(.*)\2\)$""")
+_NO_TYPE = re.compile(r"^(?:(?:error|exception|runtimeerror|toolexception|toolerror): )++", re.IGNORECASE)
+_PLURAL = re.compile(r"(\* [a-z]{2,20}?)(?:ies|y|es|e|s)\b")
+_SOME_VALUE = re.compile(r"[#$€£]?<(?:quoted|masked|url|email|time|path|address|number|id)>")
 
 
 def pattern_of(line: str) -> str:
     """`Order 1042 not found at /srv/a.db` as `Order <number> not found at <path>`."""
-    return clip(_LIST.sub(r"\1", _without_values(" ".join(line.split()))), LONGEST)
+    line = _AS_REPR.sub(r"\1: \3", " ".join(line.split()))
+    return clip(_LIST.sub(r"\1", _without_values(line)), LONGEST)
 
 
 def key_of(pattern: str) -> str:
     """What two patterns of one group share. An id may happen to be all digits, or be quoted or masked."""
-    return re.sub(r"\*(?:\W{0,2}\*)++", "*", _SOME_VALUE.sub("*", pattern)).lower().rstrip(". ")
+    key = _SOME_VALUE.sub("*", _NO_TYPE.sub("", pattern)).lower().rstrip(". ")
+    return _PLURAL.sub(r"\1", re.sub(r"\*(?:\W{0,2}\*)++", "*", key))
 
 
 def _without_values(text: str) -> str:
@@ -79,13 +88,18 @@ def _replacement(found: re.Match[str]) -> str:
     kind, text, start = found.lastgroup, found[0], found.start()
     before, after = found.string[max(0, start - 30) : start], found.string[found.end() : found.end() + 30]
     if kind == "word":
-        is_id = any(map(str.isdigit, text)) or _RANDOM_LETTERS.search(text[:80]) or _BEFORE_AN_ID.search(before)
-        return "<id>" if is_id else text
+        return "<id>" if _is_an_id(text, before) else text
     if kind == "quoted" and (_BEFORE_A_CAUSE.search(before) or _AFTER_A_CAUSE.match(after)):
         return text[0] + _without_values(text[1:-1]) + text[-1]
     if kind == "kept" or (kind == "number" and not found["unit"] and _is_a_code(text, before, after)):
         return text
     return f"<{kind}>" + "." * (kind == "path" and text.endswith("."))
+
+
+def _is_an_id(word: str, before: str) -> bool:
+    if word.isupper() and len(word) > 4 and _BEFORE_A_REFERENCE.search(before):
+        return True
+    return any(map(str.isdigit, word)) or bool(_RANDOM_LETTERS.search(word[:80]) or _BEFORE_AN_ID.search(before))
 
 
 def _is_a_code(number: str, before: str, after: str) -> bool:
