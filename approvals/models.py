@@ -175,6 +175,17 @@ class Target(models.Model):
         return routing.is_wanted(routing.Route(self.groups, self.rules, self.risks), self.notify_on, approval, change)
 
 
+class KnownFailure(models.Model):
+    """A failure group that is no longer new, and the failure with which it was noticed. It is removed with that run."""
+
+    pk = models.CompositePrimaryKey("project_id", "group")
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    group = models.CharField(max_length=16)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_constraint=False)
+    seq = models.IntegerField()
+    told_at = models.DateTimeField(null=True, db_index=True)
+
+
 class Delivery(models.Model):
     """One message in the outbox. With neither `due_at` nor `sent_at`, it has been given up on."""
 

@@ -12,7 +12,7 @@ from django.db import Error, close_old_connections, connection
 
 from accounts import cleanup, second_factor
 from approvals import services
-from approvals.notifications import outbox
+from approvals.notifications import new_failures, outbox
 from config.forms import submissions
 from runs.importing import otlp_logs
 from runs.live import hub
@@ -44,6 +44,7 @@ JOBS: dict[Job, float] = {
     outbox.dispatch: 0.5,
     services.note_listeners: 4,
     refold.catch_up_in_background: 5,
+    new_failures.announce: 5,
     submissions.forget_old: 60,
     fold_cache.release_idle: 60,
     otlp_logs.release_overdue: 30,

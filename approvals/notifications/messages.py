@@ -5,8 +5,10 @@ from datetime import datetime
 
 from approvals.core.model import Approval
 from runs.core import times
+from runs.core.failures.failure import title_of
 from runs.core.json.values import JsonObject
 from runs.core.text import clip
+from runs.models import Failure
 
 _FIELDS = (
     *("id", "run", "status", "tool", "summary", "risk", "rule", "needed", "votes", "group"),
@@ -37,6 +39,14 @@ def payload_of(approval: Approval, project: str, change: str, at: datetime) -> J
     return {"type": name, "timestamp": times.stamp(at), "data": {"project": project, **data}}
 
 
+def failure_payload(first: Failure | None, project: str, at: datetime) -> JsonObject:
+    """The same for a new failure group, or with None, for there being more of them than are told."""
+    if first is None:
+        return {"type": "failure.more", "timestamp": times.stamp(at), "data": {"project": project}}
+    data = {"id": first.group, "title": title_of(first.name, first.pattern), "run": first.run.slug, "seq": first.seq}
+    return {"type": "failure.new", "timestamp": times.stamp(at), "data": {"project": project, **data}}
+
+
 def _name(by: str) -> str:
     return by.removeprefix("user:")
 
@@ -51,6 +61,11 @@ def title_and_text(payload: JsonObject) -> tuple[str, str]:
     data, change = payload["data"], payload["type"].partition(".")[2]
     if change == "test":
         return "Foldline test", f"Notifications for {data['project']} arrive here.\n{data['url']}"
+    if payload["type"] == "failure.more":
+        return "More new failures", f"{data['project']} has more than are told in an hour. See them all:\n{data['url']}"
+    if payload["type"] == "failure.new":
+        where = f"First seen in run {inert(data['run'])} in {data['project']}, at step {data['seq']}"
+        return f"New failure: {inert(data['title'])}", f"{where}\n{data['url']}"
     question = data.get("question")  # Messages that an earlier release queued lack it, and `escalated_to`.
     lines = [f"Run {inert(data['run'])} in {data['project']}"]
     if data["tool"] and data["summary"]:

@@ -52,15 +52,15 @@ def on_approval_changed(project: Project, approval: Approval, change: str, **sig
     for target in Target.objects.filter(project=project):
         if target.wants(approval, change):
             payload = messages.payload_of(voters.counted(project, approval), project.name, change, clock.now())
-            _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
+            queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 
 
 def queue_test(target: Target) -> None:
     stamp = times.stamp(clock.now())
-    _queue(target, {"type": "target.test", "timestamp": stamp, "data": {"project": target.project.name}})
+    queue(target, {"type": "target.test", "timestamp": stamp, "data": {"project": target.project.name}})
 
 
-def _queue(target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta()) -> None:
+def queue(target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta()) -> None:
     message_id = message_id or f"msg_{secrets.token_hex(16)}"
     target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=clock.now() + wait)
 
@@ -130,7 +130,10 @@ def _settle(job: _Job, result: sender.Result) -> None:
 def _message(delivery: Delivery) -> sender_process.Message:
     payload = loads(delivery.payload)
     data = payload["data"]
-    card = f"{data['run']}/{data['id']}/" if "id" in data else ""
-    data["url"] = settings.FOLDLINE_URL + quote(f"/p/{data['project']}/approvals/{card}")
+    if payload["type"].startswith("failure."):
+        page = f"failures/{data['id']}/" if "id" in data else "failures/"
+    else:
+        page = f"approvals/{data['run']}/{data['id']}/" if "id" in data else "approvals/"
+    data["url"] = settings.FOLDLINE_URL + quote(f"/p/{data['project']}/{page}")
     title, text = messages.title_and_text(payload)
     return {"id": delivery.message_id, "title": title, "text": text, "json": dumps(payload).decode()}
