@@ -3,9 +3,11 @@
 import re
 from itertools import islice
 from typing import NamedTuple
+from urllib.parse import parse_qs
 
 from django.db.models import Q, QuerySet
 
+from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project
 from approvals import voters
@@ -14,9 +16,10 @@ from approvals.core.model import Approval
 from approvals.core.terms import RISKS
 from approvals.models import ApprovalRow
 from approvals.selectors import approvals_of, with_outcome
-from runs.core import times
+from runs.core import run_filters, times
 from runs.core.problems import Problem
 from runs.core.text import label
+from runs.selectors import run_list
 from runs.web.paging import page_of
 
 CARDS_A_PAGE = 20
@@ -40,6 +43,7 @@ class InboxFilters(NamedTuple):
     since: int | None = None  # When it was asked.
     until: int | None = None
     after: int | None = None  # Only rows that are newer than this one.
+    runs: str = ""  # Only the requests of the runs that pass this query of the run list.
 
     @property
     def narrows(self) -> bool:
@@ -63,7 +67,7 @@ def awaits(who: Principal, approval: Approval) -> bool:
     return not why_not(who, approval) and who.by not in approval.votes
 
 
-def _narrowed(rows: QuerySet[ApprovalRow], filters: InboxFilters) -> QuerySet[ApprovalRow]:
+def _narrowed(project: Project, rows: QuerySet[ApprovalRow], filters: InboxFilters) -> QuerySet[ApprovalRow]:
     if filters.risk:
         rows = rows.filter(urgency=RISKS.index(filters.risk))
     if tool := label(filters.tool):
@@ -80,6 +84,9 @@ def _narrowed(rows: QuerySet[ApprovalRow], filters: InboxFilters) -> QuerySet[Ap
         rows = rows.filter(requested_at__lt=times.from_micros(filters.until))
     if filters.after is not None:
         rows = rows.filter(pk__gt=filters.after)
+    if filters.runs:
+        chosen = run_filters.parse(parse_qs(filters.runs), times.micros(clock.now()))
+        rows = rows.filter(run__in=run_list.matching(project, chosen).filter(run_list.named(chosen.q)))
     return rows.select_related("run")
 
 
@@ -103,7 +110,7 @@ def place_of(cursor: str) -> tuple[int, int]:
 
 def pending(who: Principal, filters: InboxFilters) -> InboxPage:
     """A page of pending requests: the highest risk first, then the longest wait."""
-    rows = _narrowed(approvals_of(who.project, "pending"), filters).order_by("urgency", "pk")
+    rows = _narrowed(who.project, approvals_of(who.project, "pending"), filters).order_by("urgency", "pk")
     if filters.cursor:
         urgency, pk = place_of(filters.cursor)
         rows = rows.filter(Q(urgency__gt=urgency) | Q(urgency=urgency, pk__gt=pk))
@@ -134,7 +141,7 @@ def history(who: Principal, filters: InboxFilters) -> InboxPage:
     else:
         closed = approvals_of(who.project, filters.status)
         closed = closed if filters.outcome else closed.exclude(status="pending")  # It may have run while pending.
-    rows = _narrowed(closed, filters)
+    rows = _narrowed(who.project, closed, filters)
     if filters.outcome:
         rows = rows.filter(with_outcome(filters.outcome))
     if filters.by:

@@ -1,46 +1,28 @@
-"""The figures on the overview. Each reads a bounded number of the newest rows, and says when there were more."""
+"""What the overview's plots show of a selection of runs. Each reads all of it."""
 
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Count, F, Q
 
 from accounts.models import Project
 from approvals.inbox import DECIDED
-from approvals.models import ApprovalRow
+from approvals.selectors import approvals_of
+from approvals.stats.selection import Selection
 from runs.core import times
-from runs.core.run_filters import RunFilters
-from runs.models import PROJECT_LOG, Entry, Run
-from runs.selectors import run_list
-from runs.store import hidden
+from runs.models import PROJECT_LOG, Facet, Run
+from runs.store import facets, tool_times
 
-MOST_RUNS = 5000
-MOST_APPROVALS = 2000
-MOST_RECORDS = 20_000
 _TOOLS = 8
 
 
-class Started(NamedTuple):
-    time: int
-    status: str
-
-
-class Asked(NamedTuple):
-    tool: str | None
-    status: str
-    wait: int | None  # Until a person decided.
-
-
-class Runs(NamedTuple):
-    started: list[Started]  # Newest first.
-    is_cut: bool
-
-
 class Requests(NamedTuple):
-    asked: list[Asked]
-    after: int | None  # The row at which reading stopped, if it did.
-    is_cut: bool  # Whether that left out some of the period.
+    asked: int
+    expired: int
+    waits: list[int]  # Until a person decided, ascending.
 
 
 class Rejections(NamedTuple):
@@ -54,72 +36,48 @@ class Slowness(NamedTuple):
     median: int
     slow: int  # The 95th percentile.
     calls: int
+    runs: int = 0
 
 
-def percentile(ascending: Sequence[int], percent: int) -> int:
+def percentile(counts: Counter[int], percent: int) -> int:
     """A percentile by nearest rank, so it is always a value that occurred."""
-    return ascending[-(-len(ascending) * percent // 100) - 1]
+    values, rank = sorted(counts), -(-counts.total() * percent // 100)
+    return values[bisect_left([*accumulate(counts[value] for value in values)], rank)]
 
 
-def started(project: Project, since: int | None, until: int) -> Runs:
-    """The runs in a period. Where they are too many, it begins later, so that a list can show exactly these."""
-    runs = Run.objects.filter(Q() if since is None else Q(first_time__gte=since), project=project, first_time__lt=until)
-    newest = runs.exclude(slug=PROJECT_LOG).order_by("-first_time").values_list("first_time", "status")
-    found = [Started(*run) for run in newest[: MOST_RUNS + 1]]
-    if len(found) <= MOST_RUNS:
-        return Runs(found, is_cut=False)
-    # A cut must not part runs that started at one time.
-    later = [run for run in found if run.time > found[-1].time]
-    return Runs(later or [Started(*run) for run in newest.filter(first_time=found[0].time)], is_cut=True)
+def earliest_start(project: Project, since: int, until: int) -> int | None:
+    runs = Run.objects.filter(project=project, first_time__gte=since, first_time__lt=until).exclude(slug=PROJECT_LOG)
+    return runs.order_by("first_time").values_list("first_time", flat=True).first()
 
 
-def asked(project: Project, since: int | None, until: int) -> Requests:
-    rows = ApprovalRow.objects.filter(project=project).order_by("-pk")
-    columns = rows.values_list("pk", "tool", "status", "requested_at", "closed_at", "decided_by")
-    newest, found = list(columns[: MOST_APPROVALS + 1]), []
-    for _, tool, status, opened, closed, by in newest[:MOST_APPROVALS]:
-        if (since or 0) <= times.micros(opened) < until:
-            by_person = status in DECIDED and (by or "").startswith("user:")
-            found.append(
-                Asked(tool, status, times.micros(closed) - times.micros(opened) if closed and by_person else None)
-            )
-    if len(newest) <= MOST_APPROVALS:
-        return Requests(found, None, is_cut=False)
-    return Requests(found, newest[-1][0], is_cut=times.micros(newest[-1][3]) >= (since or 0))
+def metadata_kinds(project: Project, most: int) -> Sequence[str]:
+    return facets.metadata_kinds(project, most)
 
 
-def most_rejected(requests: Sequence[Asked]) -> list[Rejections]:
-    counts = Counter(request.tool for request in requests)
-    rejected = Counter(request.tool for request in requests if request.tool and request.status == "rejected")
-    return [Rejections(tool, count, counts[tool]) for tool, count in rejected.most_common(_TOOLS)]
+def outcomes(chosen: Selection, origin: int, width: int) -> list[tuple[int, str, int]]:
+    """How many runs have each status in each stretch of time, numbered from `origin`, which no run precedes."""
+    stretches = chosen.runs.annotate(stretch=(F("first_time") - origin) / width)
+    return list(stretches.values_list("stretch", "status").annotate(Count("pk")))
 
 
-def slowest(project: Project, since: int | None) -> list[Slowness]:
-    """The tools with the longest median call.
-
-    Rejected calls are left out, since their time is a wait for a person. So are calls of no length, which come from
-    logs with no clock.
-    """
-    entries = Entry.objects.filter(project=project)
-    edge = entries.order_by("-recorded").values_list("recorded", flat=True)[MOST_RECORDS : MOST_RECORDS + 1].first()
-    calls = entries.filter(
-        hidden.is_visible(),
-        Q(type="tool.called") | Q(type="tool.result", begin_seq=None),
-        Q() if since is None else Q(sort_time__gte=since),
-        recorded__gte=edge or 0,
-        outcome__in=("ok", "failed"),
-        duration__gt=0,
-        duplicate_of=None,
-    )
-    durations = defaultdict(list)
-    for tool, duration in sorted(calls.exclude(name=None).values_list("name", "duration")[:MOST_RECORDS]):
-        durations[tool or ""].append(duration or 0)
-    tools = [Slowness(tool, percentile(each, 50), percentile(each, 95), len(each)) for tool, each in durations.items()]
-    return sorted(tools, key=lambda tool: -tool.median)[:_TOOLS]
+def requests(project: Project, chosen: Selection) -> Requests:
+    rows = approvals_of(project).filter(run__in=chosen.runs)
+    decided = rows.filter(status__in=DECIDED, decided_by__startswith="user:").values_list("requested_at", "closed_at")
+    waits = sorted(times.micros(closed) - times.micros(opened) for opened, closed in decided if closed)
+    return Requests(rows.count(), approvals_of(project, "expired").filter(run__in=chosen.runs).count(), waits)
 
 
-def runs_with(project: Project, tool: str, since: int | None, now: int) -> int:
-    """How many runs the list has for a tool in a period, up to one more than `MOST_RUNS`."""
-    return run_list.count_with_tool(
-        project, RunFilters(now, having=(("tool", tool),), active_since=since), MOST_RUNS + 1
-    )
+def most_rejected(project: Project, chosen: Selection) -> list[Rejections]:
+    rows = approvals_of(project).filter(run__in=chosen.runs).exclude(tool=None).values_list("tool")
+    counted = rows.annotate(rejected=Count("pk", filter=Q(status="rejected")), asked=Count("pk"))
+    return [Rejections(*row) for row in counted.filter(rejected__gt=0).order_by("-rejected", "tool")[:_TOOLS]]
+
+
+def slowest(chosen: Selection, seconds: float) -> tuple[list[Slowness], int]:
+    """The tools with the longest median call, and how many runs are still to be read."""
+    by_tool, left = tool_times.of_runs(chosen.ids, seconds)
+    tools = [Slowness(tool, percentile(each, 50), percentile(each, 95), each.total()) for tool, each in by_tool.items()]
+    tools = sorted(tools, key=lambda each: (-each.median, each.tool))[:_TOOLS]
+    having = Facet.objects.filter(run__in=chosen.runs, kind="tool", value__in=[each.tool for each in tools])
+    runs = dict(having.values_list("value").annotate(Count("run")))
+    return [each._replace(runs=runs.get(each.tool, 0)) for each in tools], left

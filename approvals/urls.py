@@ -1,6 +1,6 @@
 from django.urls import path
 
-from approvals.views import decisions, inbox, notifications, overview, policy, steering
+from approvals.views import decisions, inbox, notifications, overview, overview_compare, policy, steering
 
 urlpatterns = [
     path("p/<project>/approvals/", inbox.inbox_page, name="approvals"),
@@ -12,6 +12,8 @@ urlpatterns = [
     path("p/<project>/approvals/<run>/<id>/expected/", decisions.expected, name="approval_expected"),
     path("p/<project>/approvals/<run>/<id>/full/", decisions.in_full, name="approval_in_full"),
     path("p/<project>/overview/", overview.overview_page, name="overview"),
+    path("p/<project>/overview/compare/", overview_compare.compare_page, name="overview_compare"),
+    path("p/<project>/overview/stats.csv", overview.sheet, name="overview_sheet"),
     path("p/<project>/runs/<run>/controls/", steering.controls, name="run_controls"),
     path("p/<project>/runs/<run>/steer/", steering.steer, name="run_steer"),
     path("p/<project>/settings/policy/", policy.editor, name="policy"),

@@ -6,6 +6,7 @@ from ninja.errors import ValidationError
 from ninja.operation import Operation
 
 from approvals import api as approvals
+from approvals.stats import api as stats
 from runs.api import events, exports, failures, imports, prompt, search, state
 from runs.core.problems import Problem
 from runs.web.auth import BearerKey
@@ -24,7 +25,7 @@ class Api(NinjaAPI):
 
 
 api = Api(title="Foldline", version="1", auth=BearerKey(), docs_url=None, urls_namespace="api")
-for module in (events, exports, search, failures, imports, state, prompt, approvals):
+for module in (events, exports, search, failures, imports, state, prompt, approvals, stats):
     api.add_router("", module.router)
 
 

@@ -2,7 +2,7 @@
 
 `Trace`, `ImportedFile`, `WaitingLog`, `HiddenRows`, `Tombstone`, `ProjectSettings`, `CustomPrice` and `ReducersVersion`
 are not projections, and no rebuild remakes them. `DerivedFold` and `DerivedStep` are a cache that readers fill, and so
-are `RunUsage`, `RunCost`, `SavedBill` and `StateIndex`.
+are `RunUsage`, `RunCost`, `SavedBill`, `StateIndex` and `ToolTimes`.
 
 Times in projections are microseconds since 1970. The large tables have no foreign key constraints,
 which would cost a lookup for each row: only code that holds the run's lock writes to them.
@@ -396,6 +396,16 @@ class StateIndex(models.Model):
     key = models.CharField(max_length=16)  # A digest of the code's versions, and for the derived state, the reducers.
     seq = models.IntegerField()  # Up to which it is complete.
     data = models.BinaryField()
+
+
+class ToolTimes(models.Model):
+    """How long a run's tool calls took: see `runs.store.tool_times`."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+", db_constraint=False)
+    last_seq = models.IntegerField()  # These two are the run's, when it was read.
+    versions = models.TextField()
+    version = models.IntegerField()
+    times = models.BinaryField()
 
 
 class ReducersVersion(models.Model):

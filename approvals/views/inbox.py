@@ -38,7 +38,7 @@ def filters_of(query: QueryDict) -> InboxFilters:
         since=parse_bound("since", query.get("since", "").strip(), now),
         until=parse_bound("until", query.get("until", "").strip(), now),
         after=number(query, "after"),
-        **{name: query.get(name, "").strip() for name in ("tool", "run", "only_run", "cursor")},
+        **{name: query.get(name, "").strip() for name in ("tool", "run", "only_run", "runs", "cursor")},
     )
 
 

@@ -8,7 +8,7 @@ from accounts.access import Principal
 from accounts.models import Role, Ticket
 from approvals import policies
 from approvals import services as approvals
-from config.demo import refunds, sample_runs
+from config.demo import refunds, sample_runs, tickets
 from config.demo.script import Script
 from runs import forks, log, reducers
 from runs.core.events.event import normalise
@@ -74,6 +74,7 @@ def seed() -> Seeded:
     def scripted_run(run: str, actor: str, ago: float) -> tuple[Script, refunds.Gate]:
         return Script(partial(_append, runtime, run), actor, ago), partial(_decide, runtime, approver, run)
 
+    _append_all(runtime, dict(tickets.runs()))
     batch: list[JsonObject] = []  # Hundreds of events, so one commit.
     sample_runs.reconciliation(Script(batch.append, "ledger-agent", 50))
     _append(runtime, "reconcile-march", *batch)
@@ -90,6 +91,12 @@ def seed() -> Seeded:
 
 def _append(runtime: Principal, run: str, *raws: JsonObject) -> None:
     log.append(runtime.project, run, [log.Incoming(normalise(raw)) for raw in raws], by=runtime.by)
+
+
+def _append_all(runtime: Principal, runs: dict[str, list[JsonObject]]) -> None:
+    with log.writing(runtime.project, runtime.by, *runs) as transaction:
+        for run, raws in runs.items():
+            transaction.open(run).append([log.Incoming(normalise(raw)) for raw in raws])
 
 
 def _decide(runtime: Principal, approver: Principal, run: str, request: JsonObject) -> JsonObject:

@@ -31,6 +31,7 @@ class Wanted(Schema):
     model: str = ""
     without: str = Field("", description="Those with no agent, tool, tag, model or metadata.KEY.")
     asked: str = Field("", description="any for the runs that asked for an approval.")
+    unpriced: str = Field("", description="any for the runs with a model call that has no price.")
     finding: str = Field("", description="A kind of finding, or any.")
     failure: str = Field("", description="The runs in the failure group with this id.")
     failed_of: str = Field("", description="The runs that failed of the failure group with this id.")

@@ -33,6 +33,7 @@ class RunFilters:
     having: tuple[tuple[str, str], ...] = ()  # Kinds and values: see `runs.core.facets`.
     without: tuple[str, ...] = ()  # Kinds of which they have no value.
     asked: str = ""  # "any", for those that asked for an approval.
+    unpriced: str = ""  # "any", for those with a model call that has no price.
     finding: str = ""
     failure: str = ""  # The id of a failure group.
     failed_of: str = ""  # The same, for the runs that failed of it.
@@ -86,8 +87,9 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
     for name, allowed in (("status", STATUS_CHOICES), ("finding", ("any", *KINDS)), ("errors", ERROR_CHOICES)):
         if text[name] and text[name] not in allowed:
             raise Problem("bad_parameter", f"{name} must be one of: {', '.join(allowed)}.")
-    if text["asked"] not in ("", "any"):
-        raise Problem("bad_parameter", "asked must be any, or be left out.")
+    for name in ("asked", "unpriced"):
+        if text[name] not in ("", "any"):
+            raise Problem("bad_parameter", f"{name} must be any, or be left out.")
     since, until, active_since = (
         parse_bound(name, text[name].strip(), now) for name in ("since", "until", "active_since")
     )
@@ -114,6 +116,7 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         having=having,
         without=without,
         asked=text["asked"],
+        unpriced=text["unpriced"],
         state=question.parse(*(text[name] for name in question.NAMES)),
     )
 

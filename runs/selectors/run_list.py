@@ -17,7 +17,7 @@ from runs.core.problems import Problem
 from runs.core.run_filters import QUIET_AFTER, RunFilters
 from runs.core.state_search.looked import Looked
 from runs.core.text import label
-from runs.models import PROJECT_LOG, Facet, Failure, Finding, Run
+from runs.models import PROJECT_LOG, Facet, Failure, Finding, Run, RunUsage
 from runs.selectors import state_search
 from runs.store import facets, failures
 
@@ -116,9 +116,11 @@ def candidates(project: Project, filters: RunFilters) -> QuerySet[Run]:
     if filters.active_since is not None:
         runs = runs.filter(last_time__gte=filters.active_since)
     for kind, value in filters.having:
-        runs = runs.filter(Exists(_facets(kind).filter(value=value)))
+        runs = runs.filter(_has(kind, value))
     for kind in filters.without:
-        runs = runs.filter(~Exists(_facets(kind)))
+        runs = runs.filter(_has(kind, ""))
+    if filters.unpriced:
+        runs = runs.filter(Exists(RunUsage.objects.filter(run=OuterRef("pk"), unpriced_calls__gt=0)))
     if filters.asked:
         runs = runs.filter(Exists(_facets("asked")))
     if filters.finding:
@@ -131,12 +133,6 @@ def candidates(project: Project, filters: RunFilters) -> QuerySet[Run]:
     if filters.origin:
         runs = runs.filter(Q(parent=filters.origin) | Q(forked_from=filters.origin))
     return runs
-
-
-def count_with_tool(project: Project, filters: RunFilters, most: int) -> int:
-    """How many runs pass filters that name a tool, up to `most`. Only that tool's runs are read."""
-    having = Facet.objects.filter(project=project, kind="tool", value=dict(filters.having)["tool"]).values("run_id")
-    return matching(project, filters).filter(pk__in=having)[:most].count()
 
 
 def last_activity(run: Run) -> int:
@@ -164,6 +160,12 @@ def _newest_first(runs: QuerySet[Run]) -> list[int]:
 def _started(filters: RunFilters) -> Q:
     bounds = {"first_time__gte": filters.since, "first_time__lt": filters.until}
     return Q(**{name: moment for name, moment in bounds.items() if moment is not None})
+
+
+def _has(kind: str, value: str) -> Q:
+    """An empty value stands for none. A model is known by a reply, which may state no usage, or by usage."""
+    found = Q(Exists(_facets(kind).filter(value=value))) if value else ~Q(Exists(_facets(kind)))
+    return found | Q(Exists(RunUsage.objects.filter(run=OuterRef("pk"), model=value))) if kind == "model" else found
 
 
 def _facets(kind: str) -> QuerySet[Facet]:
@@ -198,6 +200,9 @@ def _narrowest(project: Project, filters: RunFilters, above: int, before: int) -
     if filters.finding:
         return ids(_findings(filters).distinct(), "run_id").order_by("-run_id")
     for kind, value in filters.having:
-        return ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id").order_by("-run_id")
+        having = ids(Facet.objects.filter(project=project, kind=kind, value=value), "run_id")
+        if kind == "model":
+            having = having.union(ids(RunUsage.objects.filter(project=project, model=value), "run_id"))
+        return having.order_by("-run_id")
     status = "running" if filters.status in _SILENT else filters.status
     return ids(runs.filter(status=status) if status else runs, "id").order_by("-id")

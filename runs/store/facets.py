@@ -1,6 +1,7 @@
 """Reads the values that the filter menus offer, at a cost that does not grow with the number of runs."""
 
 from accounts.models import Project
+from runs.core.facets import KINDS, METADATA
 from runs.models import Run
 from runs.store.database import fetch
 
@@ -15,11 +16,26 @@ _DISTINCT_VALUES = """
         FROM found WHERE found.value IS NOT NULL AND place < %s)
     SELECT value FROM found WHERE value > '' ORDER BY place
 """
+_DISTINCT_KINDS = """
+    WITH RECURSIVE found(kind, place) AS (
+        SELECT CAST('metadata' AS text), 0
+        UNION ALL
+        SELECT (SELECT facet.kind FROM runs_facet facet WHERE facet.project_id = %s AND facet.kind > found.kind
+                ORDER BY facet.kind LIMIT 1), place + 1
+        FROM found WHERE found.kind IS NOT NULL AND place < %s)
+    SELECT kind FROM found WHERE kind IS NOT NULL ORDER BY place
+"""
 
 
 def of_project(project: Project, kind: str, most: int) -> list[str]:
     """The project's first values of one kind, in order."""
     return [value for (value,) in fetch(_DISTINCT_VALUES, [project.pk, kind, most])]
+
+
+def metadata_kinds(project: Project, most: int) -> list[str]:
+    """The first of the kinds that stand for a metadata key, in order."""
+    kinds = [kind for (kind,) in fetch(_DISTINCT_KINDS, [project.pk, most + len(KINDS)])]
+    return [kind for kind in kinds if kind.startswith(METADATA)][:most]
 
 
 def of_run(run: Run, most: int) -> dict[str, list[str]]:

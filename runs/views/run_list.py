@@ -55,6 +55,7 @@ def _context(project: Project, kept: run_filters.Given, query: dict[str, str], n
     context = filter_menus.context(project, kept, chosen)
     context |= {"is_paged": bool(query), "base_url": f"?{run_filters.encode(kept)}"}
     context["state_value"] = state_filters.reading_of(kept.get("state_value", [""])[0])
+    context["overview_query"] = run_filters.encode(kept) or "window=all"
     # A search shows both runs and records at first. Its later pages go on with one or the other.
     if not (chosen.q and "after" in query):
         context |= _runs(project, chosen, query.get("cursor", ""))

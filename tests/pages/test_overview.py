@@ -1,27 +1,20 @@
 import html
 import re
 from datetime import timedelta
-from urllib.parse import urljoin
 
 import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from approvals import inbox, overview
+from approvals import inbox
 from approvals.models import ApprovalRow
+from approvals.views import overview_scope
 from runs.views import run_list
 from tests.support.logs import call, result, say
-from tests.support.markup import links, words
+from tests.support.markup import links
+from tests.support.overview import listed, panels, text
 
-
-def panels(person, query=""):
-    response = person.pages.get(f"/p/default/overview/{query}")
-    assert response.status_code == 200
-    return dict(re.findall(r'<section id="(\w+)"(.*?)</section>', response.content.decode(), re.DOTALL))
-
-
-def text(panel):
-    return " ".join(words(panel.replace("><", "> <")).split())
+PLOTS = {"outcomes", "waits", "rejected", "slowest"}
 
 
 def test_an_empty_project_says_so(viewer):
@@ -35,17 +28,24 @@ def test_each_bar_leads_to_the_runs_that_it_counts(runtime, viewer):
     runtime.append("ancient", {"type": "run.failed", "time": "0001-01-01T00:00:00Z"})
 
     assert "3 runs in the last hour, by when each started 2 Completed 1 Failed" in text(panels(viewer)["outcomes"])
-    bars = re.findall(r'href="([^"]*)" aria-label="(\d+)', panels(viewer, "?window=all")["outcomes"])
+    bars = re.findall(r'href="([^"]*)" aria-label="(\d+)', panels(viewer, window="all")["outcomes"])
     assert sum(int(count) for _, count in bars) == 4
     for url, count in bars:
         assert viewer.pages.get(html.unescape(url)).content.decode().count('<tr id="run-') == int(count)
 
 
 def test_it_says_when_it_covers_only_the_newest_runs(runtime, viewer, monkeypatch):
-    monkeypatch.setattr(overview, "MOST_RUNS", 2)
+    monkeypatch.setattr(overview_scope, "REACH", 2)
     for run in "abc":
         runtime.append(run, say("hi"))
-    assert "The newest 2 runs" in text(panels(viewer)["outcomes"])
+    found = panels(viewer)
+
+    assert "The newest 2 runs" in text(found["outcomes"])
+    assert "These figures are of the newest 2 runs. 1 older run is left out" in found["page"]
+    assert links(found["page"], "Read them all") == re.findall(r'hx-get="(\?[^"]*)"', found["page"]) == ["?reach=all"]
+    whole = panels(viewer, reach="all")
+    assert ("3 runs in" in text(whole["outcomes"]), "X-Fill-In" in whole["page"]) == (True, False)
+    assert viewer.read("stats", group="day")["total"]["runs"] == 3
 
 
 def test_waits_and_rejections(runtime, approver):
@@ -55,7 +55,7 @@ def test_waits_and_rejections(runtime, approver):
     for id, minutes in (("1", 2), ("2", 10), ("3", 600)):
         ApprovalRow.objects.filter(slug=id).update(requested_at=F("closed_at") - timedelta(minutes=minutes))
 
-    found = panels(approver, "?window=24h")
+    found = panels(approver, window="24h")
 
     assert "3 decided by people, of 4 requests" in text(found["waits"])
     assert "10m 0s Median 10h 0m 95th percentile" in text(found["waits"])
@@ -74,23 +74,13 @@ def test_the_slowest_tools_are_ranked_by_their_median(runtime, viewer):
     assert re.findall(r'title="From (\d+) timed call', panel) == ["1", "3"]
 
 
-def listed(person, url):
-    """How many runs or requests a list holds, over all its pages."""
-    page = person.pages.get(url)
-    assert page.status_code == 200, url
-    rows = page.text.count('<tr id="run-') + len(page.context.get("cards") or ())
-    following = links(page.text, "Older runs") + links(page.text, "Next page")
-    return rows + (listed(person, urljoin(url, following[0])) if following else 0)
-
-
 def counts_and_links(person, window):
     """Each link in the overview's panels, with the count that the page gives for it."""
-    for name, panel in panels(person, f"?window={window}").items():
-        for url, inside in re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', panel, re.DOTALL):
+    for name, panel in panels(person, window=window).items():
+        anchors = re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', panel, re.DOTALL)
+        for url, inside in anchors if name in PLOTS else ():
             if "Median" in inside or "percentile" in inside:
                 count = re.search(r"(\d+) decided by people", panel)
-            elif "<small>over" in inside:
-                continue
             else:
                 count = re.search(r"<small>(\d+) run" if name == "slowest" else r"<(?:b|title)>(\d+)", inside)
             yield name, int(count[1]), html.unescape(url)
@@ -105,40 +95,39 @@ def busy(runtime, approver):
         ending = {"type": "run.failed" if number % 3 else "run.completed"}
         runtime.append(f"r{number}", began, *[call("c", "fetch"), result("c", duration_ms=5)] * 2, ending)
     for number, hours in enumerate((2000, 100, 5, 0, 0)):
+        runtime.append(f"asking{number}", say("hi", time=(now - timedelta(hours=hours)).isoformat()))
         for tool, decision in (("drop", "reject"), ("drop_all", "reject"), ("mail", "approve"), ("mail", "expire")):
-            asked = runtime.ask("asking", f"{number}-{tool}-{decision}", tool=tool)
+            asked = runtime.ask(f"asking{number}", f"{number}-{tool}-{decision}", tool=tool)
             row = ApprovalRow.objects.filter(slug=asked["id"])
             if decision == "expire":
                 row.update(status="expired")
             else:
                 assert approver.decide(asked, decision, reason="because").status_code == 200
-            row.update(requested_at=F("requested_at") - timedelta(hours=hours))
     approver.decide(runtime.ask("asking", "withdrawn", tool="mail"))
     runtime.append("asking", {"type": "approval.cancelled", "approval": "withdrawn"})
 
 
-@pytest.mark.parametrize("limits", [{}, {"MOST_RUNS": 6, "MOST_APPROVALS": 7}], ids=["whole", "cut"])
-def test_every_count_equals_the_list_that_it_links_to(busy, viewer, monkeypatch, limits):
+@pytest.mark.parametrize("reach", [2000, 7], ids=["whole", "cut"])
+def test_every_count_equals_the_list_that_it_links_to(busy, viewer, monkeypatch, reach):
     monkeypatch.setattr(run_list, "ROWS", 4)
     monkeypatch.setattr(inbox, "ROWS_A_PAGE", 4)
-    for name, limit in limits.items():
-        monkeypatch.setattr(overview, name, limit)
+    monkeypatch.setattr(overview_scope, "REACH", reach)
 
     for window in ("1h", "24h", "all"):
         found = list(counts_and_links(viewer, window))
-        assert {name for name, *_ in found} == {"outcomes", "waits", "rejected", *([] if limits else ["slowest"])}
+        assert {name for name, *_ in found} == PLOTS
         assert [(name, listed(viewer, url), url) for name, _, url in found] == found
 
 
 def test_a_cut_does_not_part_runs_that_started_together(runtime, viewer, monkeypatch):
-    monkeypatch.setattr(overview, "MOST_RUNS", 2)
+    monkeypatch.setattr(overview_scope, "REACH", 2)
     for run in "abc":
         runtime.append(run, say("hi", time="2020-01-01T00:00:00Z"))
 
-    for expected in ("3", "1"):
-        figure = re.search(r'href="([^"]*)"><b>(\d+)', panels(viewer, "?window=all")["outcomes"])
+    for expected in ("3", "4", "2"):
+        figure = re.search(r'href="([^"]*)"><b>(\d+)', panels(viewer, window="all")["outcomes"])
         assert figure[2] == str(listed(viewer, html.unescape(figure[1]))) == expected
-        runtime.append("later", say("hi"))
+        runtime.append(f"later{expected}", say("hi"))
 
 
 def test_the_period_of_a_link_does_not_hide_newer_pending_requests(runtime, approver):
@@ -146,5 +135,5 @@ def test_the_period_of_a_link_does_not_hide_newer_pending_requests(runtime, appr
     history = approver.pages.get(links(panels(approver)["rejected"], "drop")[0]).text
     runtime.ask("r", "new", tool="drop")
 
-    assert "Only requests for drop from" in text(history)
+    assert "Only requests for drop in the runs that the overview counted" in text(history)
     assert listed(approver, links(history, "Pending")[0]) == 1

@@ -6,12 +6,14 @@ The kind `started` is for the run page: a call's seq, a space, and the run that 
 from runs.core import facets
 from runs.core.events.run_ids import to_run_id
 from runs.core.json.values import as_text
+from runs.core.pricing.reports import ALL_CALLS, REST_OF_TOTAL
 from runs.core.text import label
 from runs.models import Facet
 from runs.store.inserts import Table
 from runs.store.projections.base import Applied, Projection
 
 _FACETS = Table(Facet, ("run_id", "project_id", "kind", "value"), if_new=True)
+_NO_MODELS = (ALL_CALLS, REST_OF_TOTAL)
 
 
 class Facets(Projection):
@@ -19,6 +21,7 @@ class Facets(Projection):
 
     def start(self) -> None:
         self._new: set[tuple[str, str | None]] = set()
+        self._models: set[str | None] = set()
 
     def apply(self, applied: Applied) -> None:
         record, entry = applied.record, applied.entry
@@ -27,7 +30,8 @@ class Facets(Projection):
         if record.type == "tool.called" or (record.type == "tool.result" and not entry.begin_seq):
             self._new.add(("tool", entry.name))
         elif record.type == "model.responded":
-            self._new.add(("model", entry.name))
+            if not entry.duplicate_of:
+                self._models.add(named if type(named := record.data.get("model")) is str and named else entry.name)
         elif record.type == "approval.requested":
             self._new.update((("tool", entry.name), ("asked", "any")))
         elif record.type == "run.started":
@@ -41,5 +45,7 @@ class Facets(Projection):
 
     def flush(self) -> None:
         run = self.run
+        # They are named as in a run's bill, so that a model's runs and its cost fall in one group.
+        self._new.update(("model", label(name.strip())) for name in self._models if name and name not in _NO_MODELS)
         self.inserts.add(_FACETS, [(run.pk, run.project_id, kind, value) for kind, value in self._new if value])
         self.start()
