@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.models import Project
 from runs.core import times
 from runs.core.failures.failure import NO_TEXT, title_of, where
-from runs.core.failures.trends import Period, Trend, trend_of
+from runs.core.failures.trends import Period, Trend, period_of, trend_of
 from runs.core.json.values import JsonObject
 from runs.models import Entry, Failure, Run
 from runs.store import failures
 
 REACH = 5000  # Failures that a page reads, unless it is asked for all.
 MOST_RUNS = 100  # Ids that a group lists.
+_COLUMNS = ("run_id", "seq", "group", "time", "is_fatal", "run__slug", "run__status", "run__first_time")
 
 
 class Occurrence(NamedTuple):
@@ -100,31 +101,28 @@ def groups(
 
     It reads the newest runs that hold about `reach` failures, or with None, all.
     """
-    runs = runs.order_by()
-    rows = failures.counted().filter(run__in=runs.values("pk"))
-    rows = rows.filter(group=only) if only else rows
-    oldest = next(iter(rows.order_by("-run_id").values_list("run_id", flat=True)[reach : reach + 1]), 0) if reach else 0
-    if is_cut := bool(oldest) and rows.filter(run_id__lt=oldest).exists():
-        runs, rows = runs.filter(pk__gte=oldest), rows.filter(run_id__gte=oldest)
+    rows = failures.counted().filter(run__in=runs.order_by().values("pk"), **{"group": only} if only else {})
+    read, oldest = _newest(rows, reach)
     by_group = defaultdict(list)
-    columns = ("run_id", "seq", "group", "time", "is_fatal", "run__slug", "run__status", "run__first_time")
-    for each in sorted(map(Occurrence._make, rows.values_list(*columns)), reverse=True):
+    for each in sorted(read, reverse=True):
         by_group[each.group].append(each)
     ranked = sorted(by_group.values(), key=lambda found: (-len(found), found[0].group))
     shown = ranked[offset:][:limit]
-    period = _period(runs) if shown else Period()
+    period = period_of(runs.filter(pk__gte=oldest).order_by().values_list("first_time", flat=True) if shown else ())
     names = _names([found[-1] for found in shown])
     found = [_group(each, period, *names[each[0].group]) for each in shown if each[0].group in names]
-    return Groups(found, len(ranked), period, is_cut, offset)
+    return Groups(found, len(ranked), period, oldest > 0, offset)
 
 
-def _period(runs: QuerySet[Run]) -> Period:
-    whole = runs.aggregate(count=Count("pk"), start=Min("first_time"), end=Max("first_time"))
-    half = whole["count"] // 2
-    for middle in runs.order_by("first_time").values_list("first_time", flat=True)[half : half + 1]:
-        earlier = runs.filter(first_time__lt=middle).count()
-        return Period(whole["start"], middle, whole["end"], earlier, whole["count"] - earlier)
-    return Period()
+def _newest(rows: QuerySet[Failure], reach: int | None) -> tuple[list[Occurrence], int]:
+    """The failures of whole runs, and if some runs are left out, the id of the oldest that is not."""
+    values = rows.values_list(*_COLUMNS).order_by("-run_id")
+    read = list(map(Occurrence._make, values if reach is None else values[: reach + 1]))
+    if reach is None or len(read) <= reach:
+        return read, 0
+    oldest = read[reach - 1].run_id
+    read = [each for each in read if each.run_id > oldest] + list(map(Occurrence._make, values.filter(run_id=oldest)))
+    return read, oldest if rows.filter(run_id__lt=oldest).exists() else 0
 
 
 def _at(places: Sequence[Occurrence]) -> Q:

@@ -85,7 +85,7 @@ def test_a_page_says_how_far_it_has_looked(runtime, viewer, monkeypatch):
     for number in range(6):
         runtime.append(f"r{number}", ended("Out of stock"))
 
-    assert "These figures are of the newest 3 runs" in words(viewer.pages.get(HOME).text)
+    assert "These figures are of the newest 2 runs" in words(viewer.pages.get(HOME).text)
     assert "1 group in all 6 runs" in words(viewer.pages.get(f"{HOME}?reach=all").text)
     assert counts(viewer) == {"Out of stock": 6}
 
@@ -132,7 +132,10 @@ def test_batches_servers_and_a_rebuild_give_the_same_rows(runtime):
     events = [each | {"time": 1_772_000_000 + (at * 37) % 200 * (at < 100)} for at, each in enumerate(events)]
 
     def rows(run):
-        return [each | {"run_id": 0} for each in Failure.objects.filter(run__slug=run).order_by("seq").values()]
+        return [
+            each | {"run_id": 0, "live_at": 0}
+            for each in Failure.objects.filter(run__slug=run).order_by("seq").values()
+        ]
 
     runtime.append("whole", *events)
     for at in range(0, len(events), 5):

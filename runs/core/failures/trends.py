@@ -1,7 +1,7 @@
 """Says whether a failure is commoner in later runs than in earlier ones, as far as the counts can tell."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import exp, lgamma
 from typing import NamedTuple
@@ -26,6 +26,14 @@ class Period(NamedTuple):
         first = self.start // 10**6
         width = (self.end // 10**6 - first) // COLUMNS + 1
         return [(first + width * at) * 10**6 for at in range(COLUMNS + 1)]
+
+
+def period_of(starts: Iterable[int]) -> Period:
+    if not (ordered := sorted(starts)):
+        return Period()
+    middle = ordered[len(ordered) // 2]
+    earlier = bisect_left(ordered, middle)
+    return Period(ordered[0], middle, ordered[-1], earlier, len(ordered) - earlier)
 
 
 class Trend(NamedTuple):
