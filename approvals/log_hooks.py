@@ -25,11 +25,12 @@ from runs.models import PROJECT_LOG
 from runs.store import wakeups
 from runs.store.writer import AppendHooks, Writer
 
-# Sent inside the transaction with `project`, `approval` and `change`, which is
+# Sent inside the transaction with `project`, `approval`, its `row` and `change`, which is
 # "requested", "escalated", "edited" (so that it needs more people or others), the status that closed it,
 # an alarming outcome, or "cleared" once that no longer holds.
 # A request that no person was asked about, since the policy settled it, is announced only for such an outcome.
 approval_changed = Signal()
+row_changed = Signal()  # Sent before that with `row`, for any change at all.
 
 
 class ApprovalHooks(AppendHooks):
@@ -169,6 +170,7 @@ class ApprovalHooks(AppendHooks):
             writer.topics.add(wakeups.APPROVALS)
         for id, before in self.approvals.changed.items():
             approval = self.approvals.get(id)
+            row_changed.send(None, row=self.approvals.row_of(id))
             if approval.was_granted and not approval.claimant and self.policy.limits:
                 reservations.settle(self.project, approval, writer.context.now)
             if approval.outcome != (before and before.outcome):
@@ -176,7 +178,8 @@ class ApprovalHooks(AppendHooks):
                 self._to_announce += [(id, approval.outcome or "")] * approval.is_alarming
         for id, change in self._to_announce:
             if id in self.approvals.changed:
-                approval_changed.send(None, project=self.project, approval=self.approvals.get(id), change=change)
+                row = self.approvals.row_of(id)
+                approval_changed.send(None, project=self.project, approval=row.approval, row=row, change=change)
 
 
 def _needs_others(before: Approval, after: Approval) -> bool:

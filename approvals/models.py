@@ -61,6 +61,7 @@ class ApprovalRow(StoredApproval):
     decided_by = models.TextField(null=True)
     due_at = models.DateTimeField(null=True, db_index=True)  # When it next expires or escalates.
     heard_at = models.DateTimeField(null=True)  # When its runtime last waited for it. Not from the log.
+    is_in_slack = models.BooleanField(default=False)  # Not from the log either. It spares other requests a query.
     is_question = models.BooleanField(default=False)
     signature = models.TextField(default="")  # Equal for requests that one grant would cover.
     rule = models.TextField(null=True)  # The one that it was asked under, whatever an edit made of it.
@@ -161,6 +162,7 @@ class Target(models.Model):
     class Kind(models.TextChoices):
         APPRISE = "apprise", "Chat, e-mail or push, by Apprise URL"
         WEBHOOK = "webhook", "Signed webhook"
+        SLACK = "slack", "Slack app"
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.CharField(max_length=80)

@@ -21,7 +21,7 @@ _PUBLISHED_AT_ONCE = 50
 
 class Approvals(Projection):
     NAME, VERSION, MODEL = "approvals", 5, ApprovalRow
-    UNCOMPARED = ("heard_at",)
+    UNCOMPARED = ("heard_at", "is_in_slack")
 
     def start(self) -> None:
         self._table: type[ApprovalDraft | ApprovalRow] = ApprovalDraft if self.is_refold else ApprovalRow
@@ -40,6 +40,10 @@ class Approvals(Projection):
         if approval := self.find(id):
             return approval
         raise not_found(f"The run {self.run.slug} has no approval {(id or '')[:200]!r}.")
+
+    def row_of(self, id: str) -> ApprovalDraft | ApprovalRow:
+        """The row of an approval that this transaction has read or changed."""
+        return self._rows[id]
 
     def pending(self) -> list[Approval]:
         return self._in_order(self.fold.folded.approvals.pending)

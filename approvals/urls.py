@@ -1,5 +1,6 @@
 from django.urls import path
 
+from approvals.slack import views as slack
 from approvals.views import decisions, inbox, notifications, overview, policy, steering
 
 urlpatterns = [
@@ -18,4 +19,7 @@ urlpatterns = [
     path("p/<project>/settings/policy/<int:version>/", policy.version_page, name="policy_version"),
     path("p/<project>/settings/notifications/", notifications.targets_page, name="notifications"),
     path("p/<project>/settings/notifications/<int:id>/", notifications.change_target, name="notification_target"),
+    path("p/<project>/settings/slack/", slack.slack_page, name="slack"),
+    path("p/<project>/settings/slack/channels/", slack.add_channel, name="slack_channels"),
+    path("p/<project>/settings/slack/channels/<int:id>/", slack.change_channel, name="slack_channel"),
 ]

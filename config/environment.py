@@ -57,6 +57,13 @@ def public_url() -> SplitResult | None:
     raise ImproperlyConfigured(f"FOLDLINE_URL must look like https://example.com/ops, not {text!r}.")
 
 
+def slack_api() -> str:
+    text = os.environ.get("FOLDLINE_SLACK_API", "").strip() or "https://slack.com/api/"
+    if not re.match(r"https://[^/\s]|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$)", text):
+        raise ImproperlyConfigured(f"FOLDLINE_SLACK_API must look like https://slack-gov.com/api/, not {text!r}.")
+    return text
+
+
 @cache
 def secret() -> str:
     """The one secret, from which the keys for sessions, masks and seals are derived."""

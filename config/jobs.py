@@ -13,6 +13,8 @@ from django.db import Error, close_old_connections, connection
 from accounts import cleanup, second_factor
 from approvals import services
 from approvals.notifications import outbox
+from approvals.slack import connections as slack_connections
+from approvals.slack import sync as slack_sync
 from config.forms import submissions
 from runs.importing import otlp_logs
 from runs.live import hub
@@ -42,6 +44,8 @@ JOBS: dict[Job, float] = {
     transactions.free_lost_runs: 0.5,
     services.sweep: 0.25,
     outbox.dispatch: 0.5,
+    slack_sync.dispatch: 0.5,
+    slack_connections.keep: 2,
     services.note_listeners: 4,
     refold.catch_up_in_background: 5,
     submissions.forget_old: 60,

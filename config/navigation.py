@@ -26,6 +26,7 @@ SETTINGS = (
     ("policy", "Policy", "admin"),
     ("reducers", "Reducers", "admin"),
     ("notifications", "Notifications", "admin"),
+    ("slack", "Slack", "viewer"),
     ("data", "Secrets and retention", "admin"),
     ("projects", "Projects", "admin"),
 )

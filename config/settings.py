@@ -15,6 +15,7 @@ FOLDLINE_DATA = environment.data_folder()
 FOLDLINE_URL = _url.geturl() if _url else ""
 FOLDLINE_SIGNING_KEY = os.environ.get("FOLDLINE_SIGNING_KEY", "")
 FOLDLINE_NOTIFY_PRIVATE = environment.flag("FOLDLINE_NOTIFY_PRIVATE")
+FOLDLINE_SLACK_API = environment.slack_api()
 FOLDLINE_THREADS = environment.WORKER_THREADS
 FOLDLINE_RATE_LIMIT = environment.number("FOLDLINE_RATE_LIMIT", 5000)
 FOLDLINE_REQUEST_LOG = environment.choice("FOLDLINE_REQUEST_LOG", "errors", "all", "none")

@@ -7,6 +7,7 @@ import tempfile
 
 os.environ["FOLDLINE_DATA"] = tempfile.mkdtemp(prefix="foldline-tests-")
 os.environ.pop("FOLDLINE_URL", None)
+os.environ["FOLDLINE_SLACK_API"] = "http://127.0.0.1:0/"  # Nothing can listen there. No test may reach Slack.
 atexit.register(shutil.rmtree, os.environ["FOLDLINE_DATA"], ignore_errors=True)
 
 from config.settings import *  # noqa: E402, F403

@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import timedelta
 from itertools import chain, repeat
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from accounts import clock
 from accounts.models import Project
 from approvals import voters
 from approvals.core.model import Approval
-from approvals.models import Delivery, Target
+from approvals.models import ApprovalRow, Delivery, Target
 from approvals.notifications import messages, sender, sender_process, targets
 from runs.core import times
 from runs.core.fold.outcomes import ALARMS
@@ -28,7 +29,8 @@ _KEPT = timedelta(days=30)
 _GRACE = timedelta(seconds=5)
 # Targets that one server sends to at once. Each costs the sender process a thread and two file descriptors.
 MOST_TARGETS, MOST_TARGETS_OF_A_PROJECT = 400, 100
-_OTHER_SECRET = "The server's secret has changed since this target was added. Remove it and add it again."
+# The kinds of target that queue for themselves. Each gets the change, and how long to hold back an alert.
+OTHER_QUEUES: dict[str, Callable[[Target, ApprovalRow, str, timedelta], None]] = {}
 
 
 class _Job(NamedTuple):
@@ -50,7 +52,9 @@ def on_approval_changed(project: Project, approval: Approval, change: str, **sig
         return
     is_early = change in ALARMS and approval.ran is not None and not approval.ran.has_result
     for target in Target.objects.filter(project=project):
-        if target.wants(approval, change):
+        if target.kind in OTHER_QUEUES and target.wants(approval, change):
+            OTHER_QUEUES[target.kind](target, signal["row"], change, _GRACE * is_early)
+        elif target.wants(approval, change):
             payload = messages.payload_of(voters.counted(project, approval), project.name, change, clock.now())
             _queue(target, payload, *((early_id, _GRACE) if is_early else ()))
 
@@ -103,7 +107,7 @@ def _start(target: Target) -> None:
     if order := targets.job_for(target, list(map(_message, taken))):
         _under_way[_sender.submit(order)] = _Job(target, taken)
     else:
-        _settle(_Job(target, taken), sender.Result(error=_OTHER_SECRET))
+        _settle(_Job(target, taken), sender.Result(error=targets.OTHER_SECRET))
 
 
 def _settle_ended(seconds: float = 0) -> None:

@@ -17,6 +17,7 @@ from runs import project_log
 from runs.core.problems import Problem
 from runs.store.database import write_transaction
 
+OTHER_SECRET = "The server's secret has changed since this target was added. Remove it and add it again."
 _ANY = Route()
 
 
@@ -24,12 +25,23 @@ def _cipher() -> Fernet:
     return cipher("foldline.targets")
 
 
+def encrypted(fields: dict[str, str]) -> str:
+    return _cipher().encrypt(json.dumps(fields).encode()).decode()
+
+
+def decrypted(target: Target) -> dict[str, str] | None:
+    """None if the target was stored under another secret."""
+    try:
+        return dict(json.loads(_cipher().decrypt(target.encrypted)))
+    except InvalidToken:
+        return None
+
+
 def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str], route: Route = _ANY) -> str:
     """Add a target. Return the secret that a webhook's messages are signed with, which is not shown again."""
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}" if kind == Target.Kind.WEBHOOK else ""
-    encrypted = _cipher().encrypt(json.dumps({"url": url, "secret": secret}).encode()).decode()
-    choices = _choices(notify_on, route)
-    target = Target(project=who.project, name=name, kind=kind, encrypted=encrypted, **choices)
+    stored, choices = encrypted({"url": url, "secret": secret}), _choices(notify_on, route)
+    target = Target(project=who.project, name=name, kind=kind, encrypted=stored, **choices)
     if error_text := sender.run({"url": url, "secret": secret, "kind": kind, "messages": []}).error:
         raise Problem("bad_target", error_text)
     with write_transaction():
@@ -58,7 +70,5 @@ def remove(who: Principal, target: Target) -> None:
 
 def job_for(target: Target, messages: list[sender_process.Message]) -> dict[str, Any] | None:
     """What the sender needs, or None if the target was stored under another secret."""
-    try:
-        return {**json.loads(_cipher().decrypt(target.encrypted)), "kind": target.kind, "messages": messages}
-    except InvalidToken:
-        return None
+    stored = decrypted(target)
+    return stored and {**stored, "kind": target.kind, "messages": messages}

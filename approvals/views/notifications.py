@@ -11,12 +11,13 @@ from accounts.decorators import page
 from accounts.models import Role
 from approvals.models import Delivery, Target
 from approvals.notifications import outbox, targets
+from approvals.slack import targets as slack
 from runs.core.problems import Problem
 
 
 class TargetForm(forms.Form):
     name = forms.CharField(max_length=80, help_text="Shown here and in the audit trail. The URL is never shown again.")
-    kind = forms.ChoiceField(choices=Target.Kind.choices)
+    kind = forms.ChoiceField(choices=[each for each in Target.Kind.choices if each[0] != Target.Kind.SLACK])
     url = forms.CharField(
         label="URL",
         max_length=2000,
@@ -50,7 +51,9 @@ def targets_page(request: HttpRequest, who: Principal) -> HttpResponse:
         given_up=Count("deliveries", filter=Q(deliveries__due_at=None, deliveries__sent_at=None)),
     )
     failures = Delivery.objects.filter(target__project=who.project).exclude(error="").select_related("target")
-    context = {"form": form, "secret": secret, "targets": listed, "failures": failures.order_by("-pk")[:20]}
+    slack.note_deliveries(listed)
+    latest = [*failures.order_by("-pk")[:20], *slack.failures(who.project)]
+    context = {"form": form, "secret": secret, "targets": listed, "failures": latest}
     return render(request, "settings/notifications.html", context, status=422 if form.errors else 200)
 
 
@@ -61,7 +64,12 @@ def change_target(request: HttpRequest, who: Principal, id: int) -> HttpResponse
         targets.remove(who, target)
         messages.success(request, f"Removed {target.name}.")
     elif action == "retry":
-        messages.success(request, f"Messages queued again: {outbox.retry_failed(target)}.")
+        messages.success(request, f"Messages queued again: {outbox.retry_failed(target) + slack.retry_failed(target)}.")
+    elif action == "test" and target.kind == Target.Kind.SLACK:
+        if failure := slack.send_test(target):
+            messages.error(request, f"The test was not sent. {failure}")
+        else:
+            messages.success(request, "Slack has taken the test message.")
     elif action == "test":
         outbox.queue_test(target)
         messages.success(request, "A test message is on its way. Reload in a few seconds to see how it went.")

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 from django.urls import get_resolver
 
 from accounts import server_address
+from approvals.slack import connections as slack_connections
 from config import host_checks, jobs, metrics
 from config.server import ports, tuning
 from config.server.daphne_patches import Server
@@ -40,6 +41,7 @@ def serve_as_worker(application: Application, host: str, port: int, assignment: 
     _warm_up(servers=len(assignment.metric_files))
     metrics.of_server = all_workers = AllWorkers(assignment.number, assignment.metric_files)
     all_workers.start()
+    slack_connections.is_wanted = assignment.number == 1
     WorkerServer(application, assignment.channel, jobs.start).run()
 
 

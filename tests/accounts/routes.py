@@ -112,6 +112,9 @@ PAGES = {
     "GET /p/<project>/settings/policy/<version>/": ADMINS,
     "GET POST /p/<project>/settings/notifications/": ADMINS,
     "POST /p/<project>/settings/notifications/<id>/": ADMINS,
+    "GET POST /p/<project>/settings/slack/": MEMBERS,
+    "POST /p/<project>/settings/slack/channels/": ADMINS,
+    "POST /p/<project>/settings/slack/channels/<id>/": ADMINS,
 }
 
 # Called with both a session and a key.

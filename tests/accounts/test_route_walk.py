@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 from accounts import one_time_links, services
 from accounts.models import Key, Membership, Project
 from approvals.models import ApprovalRow, PolicyVersion, Target
+from approvals.slack.models import SlackTarget
 from config import asgi
 from runs.models import PROJECT_LOG, Run
 from tests.accounts.routes import ANYONE, API, OUTSIDER, PAGES, SIGNED_IN, SOCKETS, STRANGER
@@ -71,6 +72,7 @@ def values(project, runtime):
     runtime.append(PRIVATE, {"type": "run.started", "change": {"snapshot": {"a": 1}}})
     runtime.append(PRIVATE, {"type": "model.responded"})
     target = Target.objects.create(project=project, name="chat", kind="webhook", encrypted="", notify_on=[])
+    SlackTarget.objects.create(target=target, workspace="T1", workspace_name="Acme")
     runtime.ask(PRIVATE, str(target.pk), tool="refund", args={})
     PolicyVersion.objects.create(project=project, version=1, text="", by="cli")
     member = services.add_member(project=project, name="runtime", role="viewer", by="cli")

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from approvals import policies
+from tests.support.slack import Slack
 
 
 @pytest.fixture
@@ -15,3 +16,11 @@ def set_policy(project):
 def later(monkeypatch):
     real = timezone.now
     return lambda **delta: monkeypatch.setattr(timezone, "now", lambda: real() + timedelta(**delta))
+
+
+@pytest.fixture
+def slack(settings, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Slack() as slack:
+        settings.FOLDLINE_SLACK_API, settings.FOLDLINE_URL = slack.url, "https://example.com/ops"
+        yield slack

@@ -16,7 +16,8 @@ from tests.accounts.test_sign_in import code_of
 from tests.support.browser import button
 from tests.support.console import INBOX, ORDER, total
 from tests.support.postgres import free_port
-from tests.support.servers import ROOT
+from tests.support.servers import ROOT, eventually
+from tests.support.slack import APP_TOKEN, BOT_TOKEN, Slack
 
 pytestmark = pytest.mark.once
 
@@ -124,6 +125,20 @@ def targets(walk, page):
     walk.send(template, "Send a test", shows="on its way", does=["delivery"])
     button(page, "Remove Pager").dblclick()
     walk.send(template, "Remove target", shows="Removed Pager", does=["project.target.removed"])
+
+
+def slack_links(walk, page, slack):
+    template = "settings/slack.html"
+    page.goto(f"{SETTINGS}/slack/")
+    walk.fill(name="On call", bot_token=BOT_TOKEN, app_token=APP_TOKEN, channel="#approvals")
+    walk.send(template, "Add channel", shows="Added On call", does=["project.target.added"])
+    page.goto(f"{SETTINGS}/slack/")
+    walk.send(template, "Show details and decide in Slack", shows="are on", does=["project.target.changed"])
+    command = walk.send(template, "Link my account", shows="Send this in Slack", secret="#code")
+    slack.send(eventually(lambda: slack.sockets)[0], *slack.command("U1", command.removeprefix("/foldline ")))
+    eventually(lambda: slack.private)
+    page.goto(f"{SETTINGS}/slack/")
+    walk.send(template, "Unlink", shows="Unlinked", does=["project.user.slack_unlinked"])
 
 
 def runs(walk, page):
@@ -251,14 +266,16 @@ def removal(walk, page, theirs):
 
 
 def test_every_form_does_its_work_once(site, serve, visit):
-    with Provider() as provider:
+    with Provider() as provider, Slack() as slack:
         provider.claims = {"sub": "u-1", "email": "omar@example.com", "email_verified": True}
         oidc = {"ISSUER": provider.url, "CLIENT_ID": CLIENT_ID, "CLIENT_SECRET": CLIENT_SECRET}
-        server = serve(site, NO_PROXY="localhost", **{f"FOLDLINE_OIDC_{name}": value for name, value in oidc.items()})
+        env = {f"FOLDLINE_OIDC_{name}": value for name, value in oidc.items()}
+        server = serve(site, NO_PROXY="localhost,127.0.0.1", FOLDLINE_SLACK_API=slack.url, **env)
         page = visit(server, "/", "admin")
         walk = Walk(server, page)
         for part in (keys_and_projects, targets, runs, decisions, policy_and_data, reducers):
             part(walk, page)
+        slack_links(walk, page, slack)
         walk.watch(theirs := visit(server, invite(walk, page), None))
         account(walk, theirs)
         removal(walk, page, theirs)

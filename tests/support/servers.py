@@ -40,6 +40,7 @@ class Site:
             key: value for key, value in os.environ.items() if not key.startswith(("FOLDLINE_", "DATABASE_URL"))
         }
         self.env["FOLDLINE_DATA"] = str(self.folder)
+        self.env["FOLDLINE_SLACK_API"] = "http://127.0.0.1:0/"  # Nothing can listen there.
         if template:
             shutil.copytree(template.folder, self.folder, dirs_exist_ok=True)
         if cluster_url:
