@@ -102,7 +102,7 @@ def _send_or_retry(message: SlackMessage) -> int:
 
 def approval_of(message: SlackMessage) -> Approval | None:
     row = ApprovalRow.objects.filter(run=message.run_id, slug=message.approval).first()
-    return row and voters.counted(message.target.project, row.approval)
+    return voters.counted(message.target.project, row.approval) if row else None
 
 
 def place_of(message: SlackMessage) -> content.Place:

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -14,7 +12,7 @@ from approvals.slack import clicks, connections, envelopes
 from tests.approvals.helpers import REFUND, current, types
 from tests.approvals.slack_helpers import CHANNEL, CODE, NOTIFICATIONS, PAGE, add_channel
 from tests.support.console import words
-from tests.support.servers import ROOT, eventually
+from tests.support.servers import eventually
 from tests.support.slack import APP_TOKEN, buttons
 
 MESSAGE = {
@@ -91,16 +89,6 @@ def test_targets_share_a_connection_which_goes_with_the_last(slack, admin, monke
     eventually(lambda: not slack.sockets)
 
 
-@pytest.mark.once
-def test_the_sdk_is_not_imported_with_no_slack_target(site):
-    script = """import sys, django; django.setup()
-import config.asgi, config.urls
-from approvals.slack import connections, sync
-connections.keep(), sync.dispatch(), print("slack_sdk" in sys.modules)"""
-    env = site.env | {"DJANGO_SETTINGS_MODULE": "config.settings"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=env, cwd=ROOT, text=True) == "False\n"
-
-
 def post(server, person, path, form):
     cookie = f"foldline_session={server.site.sessions[person]}; foldline_csrf={'a' * 32}"
     page = server.http.get(PAGE, headers={"Cookie": cookie}).text
@@ -110,9 +98,13 @@ def post(server, person, path, form):
 
 def test_two_servers_post_once_and_decide_once(slack, site, serve):
     env = {"FOLDLINE_SLACK_API": slack.url, "no_proxy": "127.0.0.1"}
-    one, two = serve(site, **env), serve(site, workers=2 if site.cluster_url else None, **env)
+    one = serve(site, PYTHONPROFILEIMPORTTIME="1", **env)  # That logs each import.
+    two = serve(site, workers=2 if site.cluster_url else None, **env)
+    one.api().ask("before", "a", **REFUND)
+    assert "slack_sdk" not in one.log.read_text()
     assert post(one, "admin", f"{PAGE}channels/", CHANNEL | {"is_interactive": "on"}).status_code == 302
     eventually(lambda: len(slack.sockets) == 2)
+    assert "slack_sdk" in one.log.read_text()
 
     def deliver_to_both(envelope):
         return [ack() for ack in [slack.send(socket, *envelope) for socket in slack.sockets * 2]]

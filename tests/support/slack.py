@@ -48,7 +48,7 @@ class Slack:
         self.private = []  # What was said to one person: their id, and the words.
         self.failures = []  # For the next calls, each an HTTP status or an error's name.
         self.joined = {"C0APPROVALS", "C0FINANCE"}
-        self.before_answering = lambda method: None
+        self._lock = threading.Lock()
         self.most_connections = MOST_CONNECTIONS
         self._numbers, self._triggers, self._tickets, self._acks = itertools.count(1), {}, set(), {}
 
@@ -78,7 +78,6 @@ class Slack:
             self.private.append((name, block_kit.words(body["blocks"])))
             return 200, {"ok": True}
         self.calls.append(name)
-        self.before_answering(name)
         try:
             if self.failures and isinstance(self.failures[0], int):
                 status = self.failures.pop(0)
@@ -89,7 +88,8 @@ class Slack:
                 raise Refused("invalid_auth")
             if (token == APP_TOKEN) != (name == "apps.connections.open"):
                 raise Refused("not_allowed_token_type")
-            return 200, {"ok": True, **getattr(self, "_" + name.replace(".", "_").lower())(**body)}
+            with self._lock:
+                return 200, {"ok": True, **getattr(self, "_" + name.replace(".", "_").lower())(**body)}
         except Refused as refusal:
             return 200, {"ok": False, "error": str(refusal)}
 
