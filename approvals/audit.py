@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 
 import msgspec
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Concat
 
 from accounts import clock
 from approvals import selectors
 from approvals.core.model import Approval
-from approvals.models import ApprovalRow
+from approvals.models import ApprovalRow, GrantRow
 from runs.audit.hooks import ApprovalCells, ApprovalSource, Key
 from runs.core.events.types import REPORTED
 from runs.core.timeline.titles import describe_changes
@@ -29,6 +30,9 @@ class StoredApprovals(ApprovalSource):
 
     def with_outcome(self, outcome: str) -> Q:
         return _about(ApprovalRow.objects.filter(selectors.with_outcome(outcome)))
+
+    def by_grants_of(self, people: Collection[str]) -> Q:
+        return Q(by__in=GrantRow.objects.filter(given_by__in=people).values_list(Concat(Value("grant:"), "slug")))
 
     def for_tool(self, tool: str) -> Q:
         return _about(ApprovalRow.objects.filter(tool=tool))

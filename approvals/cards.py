@@ -1,6 +1,6 @@
-"""The data that an approval's card shows, read for any number of cards in three queries at most.
+"""The data that an approval's card shows, read for any number of cards in a few queries.
 
-Expected changes take their own: see `approvals.expectations`.
+Expected changes and limits' totals take their own: see `approvals.expectations` and `approvals.reservations`.
 """
 
 import hashlib
@@ -16,14 +16,17 @@ from django.urls import reverse
 
 from accounts import clock
 from accounts.access import Principal
-from approvals import expectations, inbox, voters
-from approvals.core import expectation
+from approvals import expectations, grant_offers, inbox, policies, reservations, voters
+from approvals.core import expectation, people
 from approvals.core.expectation import Expectation
+from approvals.core.limits import Standing
 from approvals.core.model import Approval
+from approvals.grant_offers import GrantOffer
 from approvals.models import ApprovalRow
 from runs.core.json.diff import Change, diff
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import JsonObject, same
+from runs.core.text import clip
 from runs.core.timeline.entries import EntryRow
 from runs.core.timeline.titles import describe, describe_changes
 from runs.display import labels
@@ -60,6 +63,8 @@ class Card:
     earlier: Sequence[Earlier] = ()
     expected: Expectation | None = None
     is_expecting_an_edit: bool = False  # `expected` is of arguments that are only typed so far.
+    standings: Sequence[Standing] = ()
+    offer: GrantOffer | None = None
 
     @cached_property
     def approval(self) -> Approval:
@@ -81,6 +86,9 @@ class Card:
             self.row.run.control,
             self.row.run.name,
             self.expected,
+            self.has_voted,
+            self.offer,
+            [each.reason for each in self.standings],
         ]
         earlier = [(each.row.pk, each.row.status, each.row.outcome) for each in self.earlier]
         return hashlib.sha256(f"{around}{earlier}{self.row.document}".encode()).hexdigest()[:10]
@@ -103,8 +111,11 @@ class Card:
 
     @property
     def has_short_summary(self) -> bool:
-        summary = self.approval.request.summary or ""
-        return 0 < len(summary.strip()) <= len(summary) <= _LONGEST_TITLE and "\n" not in summary
+        return _fits_a_title(self.approval.request.summary or "") and not self.approval.request.is_question
+
+    @property
+    def has_short_question(self) -> bool:
+        return _fits_a_title(self.approval.request.question)
 
     @property
     def is_titled_by_summary(self) -> bool:
@@ -114,6 +125,8 @@ class Card:
     def title(self) -> str:
         """The runtime's summary, unless an edit has made it untrue."""
         request = self.approval.request
+        if request.is_question:
+            return clip(request.question, _LONGEST_TITLE if self.has_short_question else 80)
         if self.approval.has_other_args:
             return f"{request.tool or 'Arguments'}, edited: {describe(self.edit)}"
         return (request.summary if self.has_short_summary else request.tool) or "Change the state"
@@ -143,17 +156,21 @@ class Card:
         return self.is_pending and not self.blocked_reason
 
     @property
-    def has_voted(self) -> bool:
-        return self.who.by in self.approval.votes
+    def has_voted(self) -> str:
+        """Why this person has no vote left to cast, or nothing if they have one."""
+        if self.who.by in self.approval.votes:
+            return "You have approved."
+        is_taken = self.can_decide and self.approval.votes and not people.free_seat(self.approval, voters.person_of(self.who))
+        return "Your vote has been cast: a person and their stand-in count as one." if is_taken else ""
 
     @property
-    def personal(self) -> tuple[str, bool]:
+    def personal(self) -> tuple[str, str]:
         """All that depends on who looks. People for whom it is equal are sent one rendering."""
         return self.blocked_reason, self.has_voted
 
     @property
     def can_batch(self) -> bool:
-        return self.can_decide and self.approval.terms.risk != "high"
+        return self.can_decide and self.approval.terms.risk != "high" and not self.approval.request.is_question
 
     @property
     def changes(self) -> list[Change]:
@@ -205,11 +222,22 @@ def cards_of(
     expected = expectations.of_all(who.project, approvals, now, runs, is_deciding=is_deciding)
     for card, approval, each in zip(cards, approvals, expected, strict=True):
         card.approval, card.expected = approval, each
+    if pending := [card for card in cards if card.is_pending and not card.approval.request.is_question]:
+        policy = policies.in_force(who.project)
+        offers = grant_offers.of_all([card.row for card in pending], policy)
+        totals = reservations.of_pending(who.project, policy, [card.approval for card in pending], now)
+        for card, standings in zip(pending, totals, strict=True):
+            is_over = any(each.is_over for each in standings)
+            card.standings, card.offer = standings, None if is_over else offers.get(card.row.pk)
     cards = [card for card in cards if not held or card.version != held.get(card.row.pk)]
     near = entries.within([(card.row.run_id, card.row.seq - _RECORDS_READ, card.row.seq - 1) for card in cards])
     for card in cards:
         card.steps = _steps_of(card.row, near)
     return cards
+
+
+def _fits_a_title(text: str) -> bool:
+    return 0 < len(text.strip()) <= len(text) <= _LONGEST_TITLE and "\n" not in text
 
 
 def _steps_of(row: ApprovalRow, found: list[EntryRow]) -> list[Step]:
@@ -258,7 +286,7 @@ def _earlier_of(row: ApprovalRow, decided: list[ApprovalRow]) -> list[Earlier]:
     return [
         Earlier(other, bool(row.tool) and same(other.approval.args, row.approval.args), _edit_of(other.approval))
         for other in decided
-        if (other.run_id, other.tool) == (row.run_id, row.tool)
+        if (other.run_id, other.tool, other.is_question) == (row.run_id, row.tool, row.is_question)
         and (row.closed_at is None or (other.closed_at is not None and other.closed_at < row.closed_at))
     ]
 

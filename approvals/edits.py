@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from accounts import clock
 from accounts.access import Principal
-from approvals import policies, voters
-from approvals.core import rules
+from approvals import services
 from approvals.core.model import Approval
-from approvals.core.policy import Subject
 from approvals.core.terms import Terms
 from runs.core import limits
 from runs.core.json import values
@@ -57,12 +54,7 @@ def token_of(digest: str, args: Json) -> str:
 
 def review(who: Principal, approval: Approval, digest: str, args: Json) -> Review:
     """Try the edit against the rules and store nothing. Raises the error that approving it would."""
-    policy, now = policies.in_force(who.project), clock.now()
-    asker = (approval.requested_by, approval.actor or "", approval.run)
-    request = approval.request
-    subject = Subject(request.tool or "", args, *asker, [], request.decimal_args, request.namespace)
-    answer = rules.Answer(voters.person_of(who), True, digest, args=args)
-    verdict = rules.decide(approval, answer, now, lambda edited: policy.terms_for(subject._replace(args=edited)))
+    verdict = services.try_edit(who, approval.run, approval.id, digest=digest, args=args)
     if verdict.error:
         raise verdict.error
     if values.same(args, approval.args):

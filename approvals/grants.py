@@ -57,6 +57,12 @@ def use(project: Project, policy: Policy, approval: Approval, now: datetime) -> 
     return None
 
 
+def get(project: Project, id: str) -> GrantRow:
+    for row in project.grants.filter(slug=id).select_related("run") if id.isalnum() else ():
+        return row
+    raise not_found(f"There is no grant {id[:60]!r}. One is removed with the run that it was given in.")
+
+
 def revoke(who: Principal, id: str) -> GrantRow:
     """End a grant. Any approver may, since that only makes Foldline ask again. A second time changes nothing."""
     who.require(Role.APPROVER)
@@ -72,9 +78,7 @@ def _revoke(project: Project, by: str, id: str) -> GrantRow:
     with log.writing(project, by) as transaction:
         writer = transaction.open(PROJECT_LOG)
         store.lock_totals(project)
-        row = GrantRow.objects.filter(project=project, slug=id).select_related("run").first() if id.isalnum() else None
-        if row is None:
-            raise not_found(f"There is no grant {id[:60]!r}.")
+        row = get(project, id)
         if row.revoked_at is None:
             row.revoked_at, row.revoked_by = transaction.now, by
             row.save(update_fields=["revoked_at", "revoked_by"])

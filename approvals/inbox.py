@@ -31,7 +31,7 @@ class InboxFilters(NamedTuple):
     tool: str = ""  # Any part of its name.
     run: str = ""  # Any part of its id or name.
     status: str = ""  # In the history. "decided" is approved or rejected.
-    by: str = ""  # In the history: "people" or "policy".
+    by: str = ""  # In the history: "people", "policy" or "grant".
     outcome: str = ""  # In the history.
     only_run: str = ""  # One run, by its whole id.
     cursor: str = ""
@@ -60,7 +60,8 @@ def why_not(who: Principal, approval: Approval) -> str:
 
 
 def awaits(who: Principal, approval: Approval) -> bool:
-    return not why_not(who, approval) and who.by not in approval.votes
+    is_entitled = not why_not(who, approval) and who.by not in approval.votes
+    return is_entitled and people.free_seat(approval, voters.person_of(who)) is not None
 
 
 def _narrowed(rows: QuerySet[ApprovalRow], filters: InboxFilters) -> QuerySet[ApprovalRow]:
@@ -90,7 +91,8 @@ def _first_awaiting(who: Principal, rows: QuerySet[ApprovalRow], most: int) -> l
     """
     if not who.can_decide:
         return []
-    rows = rows.filter(Q(group=None) | Q(group__in=who.groups)).exclude(requested_by=who.by)
+    groups = {*who.groups, *(group for absent in voters.person_of(who).stands_for for group in absent.groups)}
+    rows = rows.filter(Q(group=None) | Q(group__in=groups) | Q(escalated_to__in=groups)).exclude(requested_by=who.by)
     return list(islice((row for row in rows.iterator(most) if awaits(who, row.approval)), most))
 
 
@@ -138,7 +140,7 @@ def history(who: Principal, filters: InboxFilters) -> InboxPage:
     if filters.outcome:
         rows = rows.filter(with_outcome(filters.outcome))
     if filters.by:
-        rows = rows.filter(decided_by__startswith="user:" if filters.by == "people" else "policy:")
+        rows = rows.filter(decided_by__startswith="user:" if filters.by == "people" else f"{filters.by}:")
     return InboxPage(*page_of(rows, filters.cursor, ROWS_A_PAGE))
 
 

@@ -1,27 +1,32 @@
 """How a draft policy would have treated a project's recent requests, calls and runs, beside the policy in force."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from accounts import clock
 from accounts.models import Project
-from approvals import policies
+from approvals import policies, subjects
+from approvals.core import limits
+from approvals.core.limits import Limit, Past
 from approvals.core.policy import Policy, Subject, paths_of
 from approvals.core.terms import RISKS, Terms
 from approvals.models import ApprovalRow
 from runs.core import times
 from runs.core.events import records
 from runs.core.fold import budget
-from runs.core.json.diff import Change
+from runs.core.fold.outcomes import NOT_RUN
 from runs.core.json.values import as_text, loads
 from runs.models import PROJECT_LOG, Entry, Run, StoredRecord
 from runs.store import hidden
 
 RECENT = 100
+MOST_COUNTED = 5000
 
 
 class Case(NamedTuple):
@@ -39,13 +44,13 @@ class PolicyComparison(NamedTuple):
     @property
     def differs(self) -> bool:
         now, draft = self.now, self.draft
-        is_other_review = draft.action == "review" and (now.risk, now.group) != (draft.risk, draft.group)
+        is_other_review = draft.action == "review" and (now.risk, now.group, now.over) != (draft.risk, draft.group, draft.over)
         return now.strictness != draft.strictness or is_other_review or self.has_other_times
 
     @property
     def has_other_times(self) -> bool:
         now, draft = self.now, self.draft
-        is_other = (now.expires_in, now.escalate_after) != (draft.expires_in, draft.escalate_after)
+        is_other = any(getattr(now, key) != getattr(draft, key) for key in ("expires_in", "escalate_after", "escalate_to"))
         return now.action == draft.action == "review" and is_other
 
     @property
@@ -53,6 +58,7 @@ class PolicyComparison(NamedTuple):
         """Whether it is looser in any way: a lower risk can be decided in a batch, another group has other people."""
         now, draft = self.now, self.draft
         opens_up = now.group not in (None, draft.group) or RISKS.index(draft.risk) > RISKS.index(now.risk)
+        opens_up |= bool(now.group) and draft.escalate_to not in (None, now.escalate_to)
         return draft.strictness < now.strictness or (draft.action == now.action == "review" and opens_up)
 
 
@@ -70,8 +76,20 @@ class BudgetComparison(NamedTuple):
 def dry_run(project: Project, draft: Policy) -> list[PolicyComparison]:
     """Compare a draft with the policy in force. Looser outcomes come first, then other differences, newest first."""
     current = policies.in_force(project)
-    cases = [*_requests(project), *_calls(project)]
-    trials = [PolicyComparison(case, current.terms_for(case.subject), draft.terms_for(case.subject)) for case in cases]
+    watches_succeeded = current.watches_succeeded or draft.watches_succeeded
+    requests = ApprovalRow.objects.filter(project=project, is_question=False).order_by("-pk")
+    rows = list(requests[:RECENT])[::-1]
+    asked = subjects.of_requests(rows, watches_succeeded=watches_succeeded)
+    cases = [Case(each, row.seq, times.micros(row.requested_at), True) for row, each in zip(rows, asked, strict=True)]
+    before = _counted_before(requests, rows[0], [*current.limits, *draft.limits]) if rows else []
+
+    def terms_under(policy: Policy) -> list[Terms]:
+        tried = [_past(row, policy.terms_for(each)) for row, each in zip(rows, asked, strict=True)]
+        return limits.replayed(policy.limits, [*before, *tried])
+
+    trials = list(map(PolicyComparison, cases, terms_under(current), terms_under(draft)))
+    for case in _calls(project, watches_succeeded):
+        trials.append(PolicyComparison(case, current.terms_for(case.subject), draft.terms_for(case.subject)))
     return sorted(trials, key=lambda trial: (trial.is_looser, trial.differs, trial.case.recorded), reverse=True)
 
 
@@ -98,27 +116,36 @@ def compare_budgets(project: Project, draft: Policy) -> list[BudgetComparison]:
     return comparisons
 
 
-def _requests(project: Project) -> Iterator[Case]:
-    for row in ApprovalRow.objects.filter(project=project).order_by("-pk")[:RECENT]:
-        approval, request = row.approval, row.approval.request
-        effects = [Change.from_json(each | {"path": each["path"].removeprefix("/state")}) for each in approval.changes]
-        asker = (approval.requested_by, approval.actor or "", approval.run)
-        paths = paths_of(request.change, effects)
-        subject = Subject(request.tool or "", approval.args, *asker, paths, request.decimal_args, request.namespace)
-        yield Case(subject, approval.seq, times.micros(approval.requested_at), is_request=True)
+def _counted_before(requests: QuerySet[ApprovalRow], first: ApprovalRow, wanted: Sequence[Limit]) -> list[Past]:
+    """The approvals that were in these limits' totals when the first request of the preview was made."""
+    if not wanted:
+        return []
+    since = first.requested_at - timedelta(seconds=max(limit.within for limit in wanted))
+    rows = requests.filter(pk__lt=first.pk, requested_at__gt=since, outcome__isnull=False)
+    return [_past(row, None) for row in rows[:MOST_COUNTED].iterator(100)][::-1]
 
 
-def _calls(project: Project) -> Iterator[Case]:
+def _past(row: ApprovalRow, terms: Terms | None) -> Past:
+    approval = row.approval
+    counts = approval.was_granted and (bool(approval.claimant) or approval.outcome_at(clock.now()) != NOT_RUN)
+    asker = (approval.requested_by, approval.run)
+    return Past(approval.request, approval.args, *asker, approval.requested_at.timestamp(), counts, terms)
+
+
+def _calls(project: Project, watches_succeeded: bool) -> Iterator[Case]:
     """Recent calls, without those that name an approval: their request is a case already."""
     calls = Entry.objects.filter(
         hidden.is_visible(), project=project, type="tool.called", approval=None, duplicate_of=None
     )
-    places = [Q(run=run, seq=seq) for run, seq in calls.order_by("-recorded").values_list("run", "seq")[:RECENT]]
-    for line in StoredRecord.objects.filter(reduce(or_, places)).values_list("line", flat=True) if places else ():
+    newest = list(calls.order_by("-recorded").values_list("run", "seq")[:RECENT])
+    successes = subjects.Successes({run for run, _ in newest} if watches_succeeded else set())
+    places = [Q(run=run, seq=seq) for run, seq in newest]
+    for run, line in StoredRecord.objects.filter(reduce(or_, places)).values_list("run", "line") if places else ():
         record = records.decode(line)
         tool, args = as_text(record.data.get("tool")), record.data.get("args")
         asker = (record.by, record.actor or "", record.run)
         paths = paths_of(record.change, ())
         hints = record.data.get("decimal_args"), record.data.get("namespace")
         subject = Subject(tool, {} if args is None else args, *asker, paths, *hints)
+        subject = subject._replace(succeeded=successes.before(run, record.seq))
         yield Case(subject, record.seq, times.micros(record.recorded_at), is_request=False)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet, Sum
 
 from accounts.models import Project
 from approvals import store
@@ -44,9 +44,29 @@ def standings(
         others = _counting(rows, limit, asked, now).exclude(run=asked.run, approval=asked.id)
         if in_turn and (own := rows.filter(run=asked.run, approval=asked.id).first()):
             others = others.filter(pk__lt=own.pk)
-        total = sum(others.values_list("amount", flat=True))  # The database's own sum could overflow.
-        found.append(Standing(limit, total, limit.amount_of(asked.request, asked.args)))
+        found.append(Standing(limit, _total(others), limit.amount_of(asked.request, asked.args)))
     return found
+
+
+def of_pending(project: Project, policy: Policy, approvals: Sequence[Approval], now: datetime) -> list[list[Standing]]:
+    """`standings` of requests that have reserved nothing yet, so that those with the same total read it once."""
+    totals: dict[tuple[str, str], int] = {}
+
+    def standing(limit: Limit, asked: Asked) -> Standing:
+        if (key := (limit.name, limit.whose(asked.by, asked.run))) not in totals:
+            totals[key] = _total(_counting(Reservation.objects.filter(project=project, meter=limit.meter), limit, asked, now))
+        return Standing(limit, totals[key], limit.amount_of(asked.request, asked.args))
+
+    return [
+        [standing(limit, Asked.of(each)) for limit in policy.limits if limit.applies_to(each.request)]
+        for each in approvals
+    ]
+
+
+def _total(rows: QuerySet[Reservation]) -> int:
+    """Added up in two halves, since one sum could overflow."""
+    halves = rows.aggregate(high=Sum(F("amount").bitrightshift(32)), low=Sum(F("amount").bitand(2**32 - 1)))
+    return (int(halves["high"] or 0) << 32) + int(halves["low"] or 0)
 
 
 def _counting(rows: QuerySet[Reservation], limit: Limit, asked: Asked, now: datetime) -> QuerySet[Reservation]:

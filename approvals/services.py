@@ -121,6 +121,14 @@ def decide(
         return _act(who.project, who.by, run, id, rule)
 
 
+def try_edit(who: Principal, run: str, id: str, *, digest: str, args: Json) -> rules.Verdict:
+    """What approving with these arguments would come to. Nothing is stored."""
+    with transactions.waiting(is_patient=True), log.writing(who.project, who.by, run) as transaction:
+        hooks = _hooks(transaction, run)
+        approval, answer = hooks.approvals.get(id), rules.Answer(voters.person_of(who), True, digest, args=args)
+        return rules.decide(approval, answer, transaction.now, hooks.policy_check(approval))
+
+
 def _check_edit(hooks: ApprovalHooks, args: Json) -> None:
     edit = Event(type="tool.called", data={"args": args})
     check_size(edit)

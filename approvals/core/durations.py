@@ -1,4 +1,4 @@
-"""Reads a length of time, as a policy or a grant gives it."""
+"""A length of time, as a policy or a grant gives it."""
 
 import re
 from typing import Any
@@ -17,3 +17,10 @@ def seconds_of(value: Any) -> float:
     if not seconds or seconds > _YEAR:
         raise ValueError('must be a time of up to a year, such as "90s", "30m", "4h" or "2d".')
     return int(seconds) if seconds == int(seconds) else seconds
+
+
+def as_text(seconds: float) -> str:
+    """In the largest unit that divides it, such as "90 minutes". One day reads as "24 hours"."""
+    names = {"day": 86400, "hour": 3600, "minute": 60} if seconds != 86400 else {"hour": 3600}
+    name, size = next(((name, size) for name, size in names.items() if not seconds % size), ("second", 1))
+    return f"{seconds / size:g} {name}{'s' * (seconds != size)}"

@@ -1,6 +1,7 @@
 """Limits: running totals across requests. One that a request would pass makes its terms stricter, and never looser."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -42,6 +43,10 @@ class Limit:
         is_named = any(fnmatchcase(name, glob) for name in names for glob in self.tools)
         return not request.is_question and (is_named or not self.tools)
 
+    def whose(self, by: str, run: str) -> str:
+        """Equal for requests that share a total."""
+        return {"project": "", "key": by, "run": run}[self.per]
+
     def amount_of(self, request: Request, args: Json) -> int | None:
         """What a request with these arguments adds, scaled. None if that is negative or cannot be read."""
         if self.sum is None:
@@ -76,6 +81,11 @@ class Standing(NamedTuple):
         return self.total is None or self.amount is None or self.total + self.amount > self.limit.max
 
     @property
+    def share(self) -> float:
+        """How much of the limit is used so far, from 0 to 1."""
+        return min((self.total or 0) / self.limit.max, 1) if self.limit.max else 1
+
+    @property
     def action(self) -> str:
         return "review" if self.total is None else self.limit.action
 
@@ -90,13 +100,45 @@ class Standing(NamedTuple):
         return f"The limit {name!r} is {most}, with {so_far} used, and this would add {amount}."
 
 
+class Past(NamedTuple):
+    """A request as `replayed` takes it."""
+
+    request: Request
+    args: Json
+    by: str
+    run: str
+    time: float  # Seconds.
+    was_approved: bool  # And not given back.
+    terms: Terms | None  # What the rules make of it. None for one that only counts towards later ones.
+
+
+def replayed(limits: Sequence[Limit], requests: Sequence[Past]) -> list[Terms]:
+    """The terms of requests, given oldest first, had these limits been in force. People decide as they did."""
+    counted: dict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)
+    found = []
+    for past in requests:
+        applying = [(each, counted[each.name, each.whose(past.by, past.run)]) for each in limits if each.applies_to(past.request)]
+        amounts = [limit.amount_of(past.request, past.args) for limit, _ in applying]
+        counts = past.was_approved
+        if past.terms:
+            standings = [
+                Standing(limit, sum(each for time, each in earlier if time > past.time - limit.within), amount)
+                for (limit, earlier), amount in zip(applying, amounts, strict=True)
+            ]
+            found.append(past.terms if past.terms.action == "deny" else tightened(past.terms, standings))
+            counts = {"allow": True, "review": past.was_approved, "deny": False}[found[-1].action]
+        for (_, earlier), amount in zip(applying, amounts, strict=True) if counts else ():
+            earlier.append((past.time, amount or 0))
+    return found
+
+
 def tightened(terms: Terms, standings: Sequence[Standing]) -> Terms:
     """The terms once the limits have had their say."""
     over = sorted((each for each in standings if each.is_over), key=lambda each: each.action != "deny")
     if not over:
         return terms
-    note = " ".join(filter(None, [terms.note, *(each.reason for each in over)]))
-    terms = replace(terms, over=tuple(each.limit.name for each in over), note=note)
+    note = " ".join(each.reason for each in over)
+    terms = replace(terms, over=tuple(each.limit.name for each in over), over_note=note)
     if over[0].action == "deny" or terms.action == "allow":
         return replace(terms, rule=over[0].limit.name, action=over[0].action)
     return terms

@@ -172,7 +172,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "moved": self.moved,
             "rule": terms.rule,
             "policy_version": terms.version,
-            "policy_note": terms.note,
+            "policy_note": terms.notes or None,
             "risk": terms.risk,
             "votes": self.votes,
             "uncounted_votes": self.uncounted_votes,
@@ -279,7 +279,7 @@ def with_voters(approval: Approval, voters: list[str]) -> Approval:
 def edited(approval: Approval, args: Any, terms: Terms, at: datetime) -> Approval:
     expires_at = min(approval.expires_at, at + timedelta(seconds=terms.expires_in))
     if terms.rule != approval.terms.rule:  # It has not been waiting under the new rule.
-        approval = replace(approval, escalated_to=None)
+        approval = replace(approval, escalated_to=None, escalated=approval.escalated and not terms.escalate_to)
     approval = replace(approval, first_terms=approval.first_terms or approval.terms)
     approval = replace(_without_votes(approval), args=args, edited=True, terms=terms, expires_at=expires_at)
     return replace(approval, digest=digest_of(approval))

@@ -15,7 +15,7 @@ from runs.core import cel_checks
 from runs.core.json import changes, pointers
 from runs.core.json.diff import Change
 from runs.core.json.pointers import MISSING
-from runs.core.json.values import Json, JsonObject
+from runs.core.json.values import Json, JsonObject, fingerprint
 
 VARIABLES = ("tool", "args", "by", "actor", "run", "paths", "succeeded")
 _UNRELATED = "zqxj"  # A name that no rule is about.
@@ -209,7 +209,7 @@ class Policy:
         if subject.bare_tool != subject.tool and terms.action == deciding.action == "review":
             terms = msgspec.structs.replace(terms, risk=min(terms.risk, deciding.risk, key=RISKS.index))
         note = " ".join([*dict.fromkeys(notes), "So the stricter outcome applies."]) if notes else None
-        succeeded = len(subject.succeeded) if self.watches_succeeded else None
+        succeeded = fingerprint(sorted(subject.succeeded))[:16] if self.watches_succeeded else None
         return msgspec.structs.replace(terms, version=self.version, note=note, succeeded=succeeded)
 
 

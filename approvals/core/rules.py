@@ -59,6 +59,7 @@ def _decision(approval: Approval, name: str, reason: str, **data: Any) -> Event:
     """The event for a vote or a decision. It repeats the card, so that the log alone shows what was agreed to."""
     terms = approval.terms
     shown = {"args": approval.args, "digest": approval.digest, "changes": approval.changes or None}
+    shown["question"] = approval.request.question if approval.request.is_question else None
     under = {"rule": terms.rule, "policy_version": terms.version}
     change = approval.request.change if name == "approved" else None
     return _event(approval, name, change, reason=reason or None, **shown, **under, **data)
@@ -83,7 +84,7 @@ def on_request(approval: Approval, *, is_halted: bool, grant: Grant | None = Non
         return Verdict()
     if terms.action == "deny":
         kind = "limit" if terms.is_denied_by_limit else "rule"
-        reason = " ".join(filter(None, [f"Denied by the {kind} {terms.rule!r}.", terms.note]))
+        reason = " ".join(filter(None, [f"Denied by the {kind} {terms.rule!r}.", terms.notes]))
         return Verdict([(_decision(approval, "rejected", reason), by)])
     if approval.failure:
         return Verdict([(_decision(approval, "rejected", f"Its change does not apply: {approval.failure}."), by)])
@@ -127,7 +128,7 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         return Verdict()  # A double click is still one vote.
     today = policy_check(approval.args)
     if today.is_denied_by_limit:
-        return Verdict(error=forbidden("denied", f"{today.note} Reject it, or edit it to fit."))
+        return Verdict(error=forbidden("denied", f"{today.over_note} Reject it, or edit it to fit."))
     # A change takes effect on approval, with no claim at which a stricter policy could stop it.
     if approval.request.change:
         if _has_tightened(approval, today, approval.needed):
@@ -180,7 +181,7 @@ def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: Polic
     # The policy cannot see behind a mask now, so there it may only tighten.
     terms = strictest(policy_check(answer.args), approval.terms) if masked else policy_check(answer.args)
     if terms.is_denied_by_limit:
-        return Verdict(error=forbidden("denied", terms.note or ""))
+        return Verdict(error=forbidden("denied", terms.over_note or ""))
     if terms.action == "deny":
         return Verdict(error=forbidden("denied", f"The rule {terms.rule!r} denies the edited arguments."))
     changed = model.edited(approval, answer.args, terms, now)
@@ -257,7 +258,7 @@ def claim(
         return _stale(approval, f"{', '.join(moved[:5])} changed after the approval.")
     today = policy_check(approval.args if attempt.args is None else attempt.args)
     if _has_tightened(approval, today, len(approval.votes)):
-        return _stale(approval, today.note if today.over and today.note else _STRICTER)
+        return _stale(approval, today.over_note or _STRICTER)
     return Verdict([(_event(approval, "claimed", claimant=claimant, digest=approval.digest), attempt.by)])
 
 

@@ -20,13 +20,18 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     expires_in: float = 24 * 3600
     escalate_after: float | None = None
     escalate_to: str | None = None  # A group that may also decide once it has escalated.
-    note: str | None = None  # Which conditions could not be evaluated and why, and which limits it is over.
-    over: tuple[str, ...] | None = None  # The names of those limits.
-    succeeded: int | None = None  # How many tools had succeeded in the run, if a rule asks which.
+    note: str | None = None  # Which conditions could not be evaluated, and why.
+    over: tuple[str, ...] | None = None  # The names of the limits that it is over.
+    over_note: str | None = None  # By how much.
+    succeeded: str | None = None  # A hash of the tools that had succeeded in the run, if a rule asks which.
 
     @property
     def strictness(self) -> tuple[int, int]:
         return ACTIONS.index(self.action), self.approvers if self.action == "review" else 0
+
+    @property
+    def notes(self) -> str:
+        return " ".join(filter(None, (self.note, self.over_note)))
 
     @property
     def is_denied_by_limit(self) -> bool:

@@ -7,8 +7,9 @@ from django.utils.safestring import SafeString
 from django.utils.text import get_text_list
 
 from accounts.access import Principal
-from approvals import inbox, run_header
+from approvals import inbox, question_forms, run_header
 from approvals.cards import Card, cards_of
+from approvals.core import durations, limits
 from approvals.core.model import Approval
 from runs.core import text
 from runs.core.derived.model import ROOT
@@ -25,6 +26,9 @@ register = template.Library()
 register.simple_tag(run_header.gauges_of)
 register.simple_tag(run_header.hold_of)
 register.filter(run_header.before_last_change)
+register.simple_tag(question_forms.inputs_of, name="question_inputs")
+register.filter(question_forms.shown_answer)
+register.filter("amount", limits.as_text)
 
 
 @register.simple_tag
@@ -42,6 +46,7 @@ def display_name(by: str | None) -> str:
         "user": name,
         "key": f"key {name}",
         "policy": "the policy",
+        "grant": "a grant",
         "system": "Foldline",
         "cli": "the command line",
     }
@@ -55,8 +60,32 @@ def display_names(people: list[str]) -> str:
 
 @register.filter
 def deciders(approval: Approval) -> str:
-    """Everyone who approved it, or the one who rejected it."""
-    return display_names(approval.deciders)
+    """Everyone who approved it, or the one who rejected or answered it."""
+    names = get_text_list([decider(approval, by) for by in approval.deciders], "and")
+    return f"a grant from {names}" if approval.grant else names
+
+
+@register.filter
+def decider(approval: Approval, by: str) -> str:
+    absent = approval.stand_ins.get(by)
+    return f"{display_name(by)} (for {display_name(absent)})" if absent else display_name(by)
+
+
+@register.filter
+def status_word(approval: Approval, status: str) -> str:
+    return "declined" if status == "rejected" and approval.request.is_question else status
+
+
+@register.filter
+def channel_name(channel: str) -> str:
+    """ "slack:#ops" gives "Slack #ops"."""
+    service, _, name = channel.partition(":")
+    return f"{service.capitalize()} {name}"
+
+
+@register.filter
+def seconds(length: float) -> str:
+    return durations.as_text(length)
 
 
 @register.filter

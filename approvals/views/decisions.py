@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, idempotent, page
 from accounts.models import Role
-from approvals import edits, expectations, services
+from approvals import edits, expectations, grant_offers, question_forms, services
 from approvals.cards import Card, cards_of, records_of
+from approvals.core import questions
 from approvals.core.expectation import Expectation
 from approvals.core.model import Approval
 from approvals.selectors import get_row
@@ -24,7 +25,7 @@ from runs.core.problems import Problem, forbidden, not_found
 from runs.display import text
 from runs.web import parameters
 
-_ACTIONS = ("approve", "reject", "halt", "edit", "review", "cancel")
+_ACTIONS = ("approve", "reject", "halt", "edit", "review", "cancel", "answer", "grant")
 _MAX_BATCH = 100
 
 
@@ -34,6 +35,7 @@ class Draft:
 
     reason: str = ""
     args: str | None = None  # The editor's text, while it is open.
+    typed: question_forms.Typed | None = None  # In a question's fields.
     review: edits.Review | None = None
     error: Problem | None = None
     decided_digest: str = ""  # Set once the decision is logged.
@@ -118,9 +120,20 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
         if action == "review" or form.get("reviewed") != edits.token_of(digest, args):
             draft.review = edits.review(who, approval, digest, args)
             return
-    approves, halt = action == "approve", action == "halt"
+    answer = MISSING
+    if action == "answer":
+        draft.typed = question_forms.typed_in(form, approval)
+        answer = questions.answer_from(questions.form_of(approval.request.schema), draft.typed)
     answered = _decide(
-        who, approval, approves=approves, digest=digest, reason=draft.reason.strip(), args=args, halt=halt
+        who,
+        approval,
+        approves=action not in ("reject", "halt"),
+        digest=digest,
+        reason=draft.reason.strip(),
+        args=args,
+        halt=action == "halt",
+        answer=answer,
+        grant=grant_offers.chosen_in(form) if action == "grant" else None,
     )
     draft.reason, draft.args, draft.decided_digest = "", None, answered.digest
 
@@ -134,11 +147,14 @@ def _decide(
     reason: str,
     args: Json = None,
     halt: bool = False,
+    answer: Json = MISSING,
+    grant: Json = None,
 ) -> Approval:
     """Decide. A repeat of the person's own decision, as after a lost reply, succeeds as the first did."""
+    given = {"args": args, "answer": answer, "grant": grant}
     try:
         return services.decide(
-            who, approval.run, approval.id, approves=approves, digest=digest, reason=reason, args=args, halt=halt
+            who, approval.run, approval.id, approves=approves, digest=digest, reason=reason, halt=halt, **given
         )
     except Problem as error:
         if error.code != "already_decided":
@@ -146,7 +162,8 @@ def _decide(
         row = get_row(who.project, approval.run, approval.id)
         logged = row.approval
         is_theirs = (logged.decided_by, logged.reason or "") == (who.by, reason)
-        is_same_verdict = logged.status == ("approved" if approves else "rejected")
+        is_same_verdict = logged.status == ("approved" if approves else "rejected") and bool(grant) <= bool(logged.gave_grant)
+        is_same_verdict = is_same_verdict if answer is MISSING else logged.status == "answered" and same(logged.answer, answer)
         is_same_request = logged.digest == digest if args is None else same(logged.args, args)
         if is_theirs and is_same_verdict and is_same_request and (not halt or row.run.control == "halt"):
             return logged
@@ -187,6 +204,8 @@ def _decide_in_batch(who: Principal, approval: Approval, digest: str, approves: 
     # This check cannot race with an edit: only an edit changes the risk, and it changes the digest too.
     if approval.terms.risk == "high":
         return Draft(error=forbidden("high_risk", "A high-risk request is decided by itself, never with others."))
+    if approval.request.is_question:
+        return Draft(error=Problem("bad_body", "A question is answered or declined by itself, never with others."))
     try:
         answered = _decide(who, approval, approves=approves, digest=digest, reason=reason)
     except Problem as error:

@@ -32,7 +32,7 @@ def filters_of(query: QueryDict) -> InboxFilters:
         view=choice(query, "view", ("mine", "history")),
         risk=choice(query, "risk", RISKS),
         status=choice(query, "status", _CLOSED),
-        by=choice(query, "by", ("people", "policy")),
+        by=choice(query, "by", ("people", "policy", "grant")),
         outcome=choice(query, "outcome", outcomes.CHOICES),
         only_tool=query.get("only_tool", ""),
         since=parse_bound("since", query.get("since", "").strip(), now),
@@ -79,16 +79,18 @@ def updates(request: HttpRequest, who: Principal) -> HttpResponse:
 
 @page()
 def alerts(request: HttpRequest, who: Principal) -> HttpResponse:
-    """Pending requests as JSON. The browser remembers each `tag`, so it notifies once per request and escalation."""
+    """Pending requests as JSON. The browser remembers each `tag`, so it notifies once per request, escalation and quorum."""
     cards = [Card(row, who, clock.now()) for row in inbox.newest_awaiting(who)]
     return reply([_alert(card) for card in cards])
 
 
 def _alert(card: Card) -> dict[str, str]:
-    approval = card.approval
+    approval, run = card.approval, text.plain(str(card.row.run))
+    is_question = approval.request.is_question
+    opening = "Question" if is_question else "Still waiting" if approval.escalated else "Approval needed"
     return {
-        "tag": f"{card.url}{'#escalated' * approval.escalated}",
-        "title": f"{'Still waiting' if approval.escalated else 'Approval needed'}: {text.plain(card.title)}",
-        "body": f"{approval.terms.risk.capitalize()} risk, in {text.plain(str(card.row.run))}",
+        "tag": f"{card.url}{'#escalated' * approval.escalated}{f'#{approval.needed}' * approval.edited}",
+        "title": f"{opening}: {text.plain(card.title)}",
+        "body": f"In {run}" if is_question else f"{approval.terms.risk.capitalize()} risk, in {run}",
         "url": card.url,
     }

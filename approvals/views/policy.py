@@ -12,7 +12,7 @@ from django.views.decorators.vary import vary_on_headers
 from accounts.access import Principal
 from accounts.decorators import HtmxHttpRequest, page
 from accounts.models import Project, Role
-from approvals import policies, policy_dry_run
+from approvals import policies, policy_dry_run, rule_stats
 from approvals.core import policy_file
 from approvals.core.terms import ACTIONS
 from approvals.models import PolicyVersion
@@ -31,7 +31,7 @@ def starter() -> str:
 @page(role=Role.ADMIN, methods=("GET", "HEAD", "POST"))
 @vary_on_headers("HX-Request")
 def editor(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
-    """Edit, check and save the policy. `from` loads the starter or an earlier version. Only `save` changes it."""
+    """Edit, check and save the policy. `from` and `proposal` load a draft. Only `save` changes it."""
     project, form = who.project, request.POST
     latest = policies.latest(project)
     text_in_force, version = (latest.text, latest.version) if latest else ("", 0)
@@ -60,6 +60,10 @@ def editor(request: HtmxHttpRequest, who: Principal) -> HttpResponse:
 def _initial_text(request: HttpRequest, project: Project, text_in_force: str) -> str:
     if request.GET.get("from") == "starter":
         return starter()
+    if id := request.GET.get("proposal"):
+        for proposal in (each for each in rule_stats.proposed(project)[0] if each.id == id):
+            return proposal.draft
+        raise not_found("That proposal no longer holds, since the policy or people's decisions have changed.")
     number = parameters.number(request.GET, "from")
     return text_in_force if number is None else _version(project, number).text
 
@@ -83,6 +87,7 @@ def _check(project: Project, draft: str) -> dict[str, Any]:
     now, drafted = Counter(each.now.action for each in comparisons), Counter(each.draft.action for each in comparisons)
     return {
         "rules": policy.rules,
+        "limits": policy.limits,
         "warnings": policies.warnings_for(project, policy),
         "budget": policy_dry_run.compare_budgets(project, policy),
         "differing": [each for each in comparisons if each.differs],

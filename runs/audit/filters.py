@@ -18,7 +18,7 @@ ANY = "any"
 # In these, `Entry.name` is a tool.
 TOOL_TYPES = ("tool.called", "tool.result", "approval.requested", "reported.approval.requested")
 
-_VERBS = {"approve": "approved", "reject": "rejected"}
+_VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class AuditFilters:
     def _conditions(self) -> list[Q]:
         conditions = []
         if self.by:
-            conditions.append(Q(by__in=[kind + self.by for kind in ("", "user:", "key:", "policy:")]))
+            names = [kind + self.by for kind in ("", "user:", "key:", "policy:", "grant:")]
+            conditions.append(Q(by__in=names) | ApprovalSource.installed.by_grants_of(names))
         if self.tool:
             conditions.append(Q(name=self.tool, type__in=TOOL_TYPES) | ApprovalSource.installed.for_tool(self.tool))
         if self.type:

@@ -29,6 +29,10 @@ class ApprovalSource:
         """A condition that matches the entries about an approval with this outcome."""
         return Q(pk__in=[])
 
+    def by_grants_of(self, people: Collection[str]) -> Q:
+        """A condition that matches the entries made by a grant that one of these people gave."""
+        return Q(pk__in=[])
+
     def for_tool(self, tool: str) -> Q:
         """A condition that matches the entries about an approval of this tool."""
         return Q(pk__in=[])

@@ -23,6 +23,10 @@ class TomlFile:
         self._header = re.compile(rf"\s*\[\[\s*{name}\s*\]\]")
         self._starts = [number for number, line in enumerate(self._lines) if self._header.match(line)]
 
+    def start_of(self, table: int) -> int:
+        """The line of a table's header."""
+        return self._starts[table] + 1 if table < len(self._starts) else 1
+
     def line_of(self, key: str, table: int | None = None) -> int:
         """Where a key stands in the file or in one of its tables, else that table's own line."""
         has_header = table is not None and table < len(self._starts)

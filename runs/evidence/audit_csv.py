@@ -10,7 +10,10 @@ from runs.core.json.values import Json, as_text, dumps
 
 LONGEST_CELL = 32_000
 # The decision, by the record's type. A `reported.*` record decides nothing.
-DECISIONS = {f"approval.{name}": name for name in ("approved", "rejected", "voted", "expired", "cancelled", "stale")}
+DECISIONS = {
+    f"approval.{name}": name
+    for name in ("approved", "rejected", "answered", "voted", "expired", "cancelled", "stale")
+}
 
 _FORMULA = re.compile(r"\s*[=+\-@\t\r＝＋－＠]")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')

@@ -17,6 +17,7 @@ from runs.core import times
 from runs.core.events.types import REPORTED, RUNTIME_TYPES
 from runs.core.fold import outcomes
 from runs.core.periods import DATE
+from runs.core.json.values import JsonObject, as_text
 from runs.core.problems import Problem
 from runs.core.text import brief, clip
 from runs.evidence.audit_csv import DECISIONS
@@ -24,6 +25,7 @@ from runs.models import PROJECT_LOG, Tombstone
 
 PAGE_ROWS = 50
 _EMPTY: tuple[object, ...] = (None, "", [], {})
+_CIRCUMSTANCES = ("question", "answer", "standing_in_for", "channel", "gave_grant")
 _CURSOR = re.compile(r"([0-9]{1,18})\.([0-9]{1,18})\.([0-9]{1,9})")
 _FORMAT_OF = {format.file: name for name, format in exports.FORMATS.items()}
 _TYPES = ("approval.*", "console.*", "project.*", "tool.*", *RUNTIME_TYPES, "approval.claimed", "project.export.made")
@@ -127,11 +129,17 @@ def _table_row(found: AuditItem) -> dict[str, Any]:
         "change": clip((found.approval and found.approval.effect) or row.changes, 200) if row.decision else "",
         "is_alarming": row.outcome in outcomes.ALARMS,
         "ran_tool": found.approval.ran_tool if found.approval else "",
+        "circumstances": _circumstances(record.data) if row.decision else {},
         "is_edited": row.args not in ("", row.requested_args),
         "is_reported": row.type.startswith(REPORTED),
         # The project's own log has no run page to read a record on.
         "full_data": record.data if is_project_log and "…" in clip(detail, 200) else None,
     }
+
+
+def _circumstances(data: JsonObject) -> dict[str, str]:
+    """What else a decision's record says of how it was made."""
+    return {key: clip(as_text(data[key]), 200) for key in _CIRCUMSTANCES if key in data}
 
 
 def _parse_cursor(cursor: str | None) -> AuditCursor | None:

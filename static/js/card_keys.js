@@ -32,6 +32,8 @@ function startRejecting(card) {
 
 // Any key but Enter or Tab cancels. Space presses a button too, so a sentence typed outside its field would approve at "a ".
 function startApproving(card) {
+  const field = visibleIn(card, ".question-fields :is(input, select, textarea)");
+  if (field) return field.focus();
   const button = visibleIn(card, ".button.primary:enabled");
   if (!button) return;
   const listeners = new AbortController();
@@ -68,6 +70,10 @@ document.addEventListener("keydown", (event) => {
   }
   if (key === "Enter" && target.name === "args" && (event.ctrlKey || event.metaKey)) {
     card.querySelector("[value=review]")?.click();
+  }
+  if (key === "Enter" && target.closest(".question-fields") && (event.ctrlKey || event.metaKey)) {
+    event.preventDefault();
+    card.querySelector("[value=answer]")?.click();
   }
   if (isNotShortcut(event) || !(ANYWHERE[key] || (card && ON_CARD[key]))) return;
   event.preventDefault();

@@ -168,7 +168,8 @@ def _approval(reading: Reading, places: list[Place]) -> Phrase:
     told = [place for place in places if place.lead.type.endswith(("requested", "voted", *CLOSINGS))]
     first, *rest = reading.steps(told[:1] + told[1:][-10:] or places[:1], with_diffs=False)
     data = first.record.data
-    asked: Phrase = [logged(data.get("tool") or data.get("summary") or first.entry.approval or "a change")]
+    subject = data.get("tool") or data.get("question") or data.get("summary")
+    asked: Phrase = [logged(subject or first.entry.approval or "a change")]
     if data.get("args"):
         asked += [" with ", logged(data["args"], 160)]
     is_request = first.record.type.endswith("requested")
@@ -189,6 +190,8 @@ def _answer(step: Step) -> Phrase:
     phrase += [*steps.decider_of(step), " at ", StepNumber(step.seq)]
     if edit := steps.edit_of(record):
         phrase += [", with the edit ", logged(describe(edit))]
+    if "answer" in record.data:
+        phrase += [", with ", logged(record.data["answer"])]
     if reason := record.data.get("reason"):
         phrase += [", saying ", logged(reason)]
     return phrase

@@ -55,7 +55,7 @@ _TABLE = (
     _approval("approval.voted", label="Vote"),
     _approval("approval.approved", label="Approved"),
     _approval("approval.rejected", label="Rejected"),
-    _approval("approval.answered", label="Answered", title_keys=("answer",)),
+    _approval("approval.answered", label="Answered"),
     _approval("approval.expired"),
     _approval("approval.stale"),
     _approval("approval.claimed"),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runs.core.events.types import REPORTED, type_of
+from runs.core.fold.approval_index import CLOSINGS
 from runs.core.json.values import Json
 from runs.core.timeline.entries import EntryRow
 
 _REQUEST = "approval.requested"
-_ANSWERS = ("approval.approved", "approval.rejected", "approval.expired", "approval.cancelled", "approval.stale")
 _WORK = ("tool", "model", "message")
 # What an import's state holds when it only restates the transcript: the files that its calls wrote, or the messages.
 _RESTATING = ("files", "messages")
@@ -68,7 +68,7 @@ def _failure(last_rows: Sequence[EntryRow]) -> int | None:
 
 def _request(last_rows: Sequence[EntryRow]) -> int | None:
     """The request that is still open. One that can be decided here is left to its card, which tops the page."""
-    answered = {row.approval for row in last_rows if row.type.removeprefix(REPORTED) in _ANSWERS}
+    answered = {row.approval for row in last_rows if row.type.removeprefix(REPORTED) in CLOSINGS}
     asked = [row for row in last_rows if row.type.removeprefix(REPORTED) == _REQUEST and row.approval not in answered]
     if any(row.type == _REQUEST for row in asked):
         return None

@@ -32,6 +32,8 @@ def title_of(record: Event) -> str:
         return _one_line(_error_text(data.get("error")))
     if name == "message":
         return _one_line(data.get("content"))
+    if name == "approval.answered":
+        return _one_line(as_text(data.get("answer")))
     if name in _DECISIONS and (what := _what_was_decided(record)):
         return clip(" · ".join(filter(None, [what, as_text(data.get("reason"))])))
     for key in type_of(name).title_keys:
