@@ -160,7 +160,9 @@ class Card:
         """Why this person has no vote left to cast, or nothing if they have one."""
         if self.who.by in self.approval.votes:
             return "You have approved."
-        is_taken = self.can_decide and self.approval.votes and not people.free_seat(self.approval, voters.person_of(self.who))
+        is_taken = (
+            self.can_decide and self.approval.votes and not people.free_seat(self.approval, voters.person_of(self.who))
+        )
         return "Your vote has been cast: a person and their stand-in count as one." if is_taken else ""
 
     @property

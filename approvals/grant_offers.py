@@ -32,7 +32,9 @@ class GrantOffer(NamedTuple):
 def of_all(rows: Sequence[ApprovalRow], policy: Policy) -> dict[int, GrantOffer]:
     """For each of these pending requests that a grant may be given with, by its number."""
     wanted = [row.pk for row in rows if policy.longest_grant and grants.why_not_grantable(row.approval) is None]
-    same = ApprovalRow.objects.filter(signature=OuterRef("signature"), project=OuterRef("project"), pk__lt=OuterRef("pk"))
+    same = ApprovalRow.objects.filter(
+        signature=OuterRef("signature"), project=OuterRef("project"), pk__lt=OuterRef("pk")
+    )
     counts = {
         name: Subquery(same.filter(which).values("signature").annotate(count=Count("pk")).values("count"))
         for name, which in (("seen", Q()), ("rejected", Q(status="rejected")))

@@ -173,8 +173,12 @@ class Target(models.Model):
     rules = models.JSONField(default=list)
     risks = models.JSONField(default=list)
 
+    @property
+    def route(self) -> routing.Route:
+        return routing.Route(self.groups, self.rules, self.risks)
+
     def wants(self, approval: Approval, change: str) -> bool:
-        return routing.is_wanted(routing.Route(self.groups, self.rules, self.risks), self.notify_on, approval, change)
+        return routing.is_wanted(self.route, self.notify_on, approval, change)
 
 
 class Delivery(models.Model):

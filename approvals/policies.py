@@ -35,7 +35,9 @@ def warnings_for(project: Project, policy: Policy) -> list[str]:
             needs = f"{terms.approvers} approver{'s' * (terms.approvers > 1)}{among}"
             warnings.append(f"The rule {terms.rule!r} needs {needs}, and the project has {able}.")
         if terms.escalate_to and not any(terms.escalate_to in names for names in groups):
-            warnings.append(f"The rule {terms.rule!r} escalates to the group {terms.escalate_to}, which has no approver.")
+            warnings.append(
+                f"The rule {terms.rule!r} escalates to the group {terms.escalate_to}, which has no approver."
+            )
     return warnings
 
 

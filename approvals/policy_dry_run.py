@@ -44,13 +44,19 @@ class PolicyComparison(NamedTuple):
     @property
     def differs(self) -> bool:
         now, draft = self.now, self.draft
-        is_other_review = draft.action == "review" and (now.risk, now.group, now.over) != (draft.risk, draft.group, draft.over)
+        is_other_review = draft.action == "review" and (now.risk, now.group, now.over) != (
+            draft.risk,
+            draft.group,
+            draft.over,
+        )
         return now.strictness != draft.strictness or is_other_review or self.has_other_times
 
     @property
     def has_other_times(self) -> bool:
         now, draft = self.now, self.draft
-        is_other = any(getattr(now, key) != getattr(draft, key) for key in ("expires_in", "escalate_after", "escalate_to"))
+        is_other = any(
+            getattr(now, key) != getattr(draft, key) for key in ("expires_in", "escalate_after", "escalate_to")
+        )
         return now.action == draft.action == "review" and is_other
 
     @property

@@ -54,7 +54,9 @@ def of_pending(project: Project, policy: Policy, approvals: Sequence[Approval], 
 
     def standing(limit: Limit, asked: Asked) -> Standing:
         if (key := (limit.name, limit.whose(asked.by, asked.run))) not in totals:
-            totals[key] = _total(_counting(Reservation.objects.filter(project=project, meter=limit.meter), limit, asked, now))
+            totals[key] = _total(
+                _counting(Reservation.objects.filter(project=project, meter=limit.meter), limit, asked, now)
+            )
         return Standing(limit, totals[key], limit.amount_of(asked.request, asked.args))
 
     return [

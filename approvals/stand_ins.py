@@ -24,12 +24,15 @@ def candidates(who: Principal) -> QuerySet[Membership]:
 
 def current(project: Project) -> QuerySet[StandIn]:
     """Those that hold now or will."""
-    return project.stand_ins.filter(ends_at__gt=clock.now()).select_related("user", "absent").order_by("starts_at", "pk")
+    return (
+        project.stand_ins.filter(ends_at__gt=clock.now()).select_related("user", "absent").order_by("starts_at", "pk")
+    )
 
 
 def name(who: Principal, username: str, first_day: date, last_day: date) -> StandIn:
     """Have another approver stand in for `who` on these days, in UTC, and those between."""
     who.require(Role.APPROVER)
+    assert who.user
     if not first_day <= last_day <= clock.now().date() + _LONGEST:
         raise Problem("bad_body", "The last day must not be before the first, nor more than a year from now.")
     starts_at, ends_at = (datetime.combine(day, time(), UTC) for day in (first_day, last_day + timedelta(days=1)))

@@ -117,7 +117,11 @@ def replayed(limits: Sequence[Limit], requests: Sequence[Past]) -> list[Terms]:
     counted: dict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)
     found = []
     for past in requests:
-        applying = [(each, counted[each.name, each.whose(past.by, past.run)]) for each in limits if each.applies_to(past.request)]
+        applying = [
+            (each, counted[each.name, each.whose(past.by, past.run)])
+            for each in limits
+            if each.applies_to(past.request)
+        ]
         amounts = [limit.amount_of(past.request, past.args) for limit, _ in applying]
         counts = past.was_approved
         if past.terms:

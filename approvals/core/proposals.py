@@ -53,7 +53,9 @@ def proposed(text: str, decided: Sequence[Decided]) -> list[Proposal]:
     for case in decided:
         if (terms := policy.terms_for(case.subject)).action == "review" and not terms.note:
             is_routine = terms.risk != "high" and terms.approvers == 1
-            asked[terms.rule, case.subject.tool].append(case._replace(may_be_allowed=case.may_be_allowed and is_routine))
+            asked[terms.rule, case.subject.tool].append(
+                case._replace(may_be_allowed=case.may_be_allowed and is_routine)
+            )
     candidates = [(rule, agreed, cases) for (rule, _), cases in asked.items() for agreed in _agreements(cases)]
     candidates.sort(key=lambda each: -len(each[1]))
     found = (_checked(text, policy, *each) for each in candidates[:_MOST_TRIED])
@@ -106,7 +108,9 @@ def _unchecked(args: JsonObject) -> list[str]:
     return [key for key in args if _ID.fullmatch(key) or (key == "description" and "command" in args)]
 
 
-def _checked(text: str, policy: Policy, name: str | None, agreed: list[Decided], asked: list[Decided]) -> Proposal | None:
+def _checked(
+    text: str, policy: Policy, name: str | None, agreed: list[Decided], asked: list[Decided]
+) -> Proposal | None:
     """The proposal for an agreement, if the policy with it would settle no request against what people decided."""
     place = next((place for place, rule in enumerate(policy.rules) if rule.terms.rule == name), None)
     action, seen = agreed[0].verdict, [_args_of(case) for case in agreed]

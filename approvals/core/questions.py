@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import re2
 
-from runs.core.json.values import Json, JsonObject, as_text, loads, require_exact
+from runs.core.json.values import Json, JsonObject, as_text, loads
 from runs.core.problems import Problem
 
 Kind = Literal["text", "number", "integer", "boolean", "choice", "choices"]
@@ -92,8 +93,9 @@ def _value_from(field: Field, texts: Sequence[str]) -> Json:
             raise Problem("bad_answer", f"{named} must be a number, such as 1200 or 12.5.")
         sign, whole, rest = number.groups()
         written = f"{sign.strip('+')}{whole.lstrip('0') or 0}{rest}"
-        require_exact(written)
-        return loads(written)
+        if Decimal(repr(value := loads(written))) != Decimal(written):
+            raise Problem("bad_answer", f"{named} has more digits than a number can keep.")
+        return value
     options: dict[str, Json] = {str(place): value for place, (value, _) in enumerate(field.choices)} or _YES_OR_NO
     if not all(text in options for text in texts):
         raise Problem("bad_answer", f"{named} must be among the choices that are offered.")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from approvals.core.model import Approval
+from approvals.core.policy import Policy
 from approvals.core.terms import Terms
 from runs.core.fold.outcomes import ALARMS
 
@@ -21,6 +22,16 @@ class Route(NamedTuple):
     def takes(self, terms: Terms, escalated_to: str | None) -> bool:
         given = ((terms.group, escalated_to), (terms.rule, *(terms.over or ())), (terms.risk,))
         return all(not wanted or any(each in wanted for each in has) for wanted, has in zip(self, given, strict=True))
+
+    def unknown_to(self, policy: Policy) -> list[str]:
+        """The groups and rules that it names and no request can have, as after a typo or a renaming."""
+        terms = [rule.terms for rule in policy.rules]
+        groups = {group for each in terms for group in (each.group, each.escalate_to)}
+        rules = {*(each.rule for each in terms), *(limit.name for limit in policy.limits)}
+        return [
+            *(each for each in self.groups if each not in groups),
+            *(each for each in self.rules if each not in rules),
+        ]
 
 
 def is_wanted(route: Route, notify_on: Collection[str], approval: Approval, change: str) -> bool:

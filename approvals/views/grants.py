@@ -24,7 +24,7 @@ def grants_page(request: HttpRequest, who: Principal) -> HttpResponse:
 
 
 @page(Role.APPROVER, methods=("POST",))
-def revoke(request: HttpRequest, who: Principal, id: str) -> HttpResponse:
-    grants.revoke(who, id)
+def revoke(request: HttpRequest, who: Principal, grant: str) -> HttpResponse:
+    grants.revoke(who, grant)
     messages.success(request, "The grant is revoked. The next such request waits for a person.")
     return redirect("grants", who.project.name)

@@ -79,7 +79,7 @@ def updates(request: HttpRequest, who: Principal) -> HttpResponse:
 
 @page()
 def alerts(request: HttpRequest, who: Principal) -> HttpResponse:
-    """Pending requests as JSON. The browser remembers each `tag`, so it notifies once per request, escalation and quorum."""
+    """Pending requests as JSON. The browser notifies once for each `tag`: a request, escalation or new quorum."""
     cards = [Card(row, who, clock.now()) for row in inbox.newest_awaiting(who)]
     return reply([_alert(card) for card in cards])
 

@@ -9,13 +9,56 @@ from django.shortcuts import get_object_or_404, redirect, render
 from accounts.access import Principal
 from accounts.decorators import page
 from accounts.models import Role
+from approvals import policies
+from approvals.core.routing import Route
 from approvals.models import Delivery, Target
 from approvals.notifications import outbox, targets
 from approvals.slack import targets as slack
 from runs.core.problems import Problem
 
+_LINES = forms.Textarea({"rows": 2, "placeholder": "One name to a line. Leave it empty for all."})
+_RISK_CHOICES = {
+    "": "Any",
+    "high": "High",
+    "high medium": "High or medium",
+    "medium": "Medium",
+    "medium low": "Medium or low",
+    "low": "Low",
+}
 
-class TargetForm(forms.Form):
+
+class RouteForm(forms.Form):
+    """What a target hears of."""
+
+    requested = forms.BooleanField(label="Tell of new requests", required=False, initial=True)
+    escalated = forms.BooleanField(label="Tell of escalated requests", required=False, initial=True)
+    decided = forms.BooleanField(label="Tell of decided, expired or withdrawn ones", required=False, initial=True)
+    groups = forms.CharField(label="Only for these groups", required=False, max_length=2000, widget=_LINES)
+    rules = forms.CharField(label="Only under these rules or limits", required=False, max_length=2000, widget=_LINES)
+    risk = forms.ChoiceField(label="Only at this risk", required=False, choices=_RISK_CHOICES)
+
+    @classmethod
+    def of(cls, target: Target) -> "RouteForm":
+        initial = {"groups": "\n".join(target.groups), "rules": "\n".join(target.rules), "risk": " ".join(target.risks)}
+        told = {name: name in target.notify_on for name in Target.CHANGES}
+        return cls(initial=initial | told, auto_id=f"target-{target.pk}-%s")
+
+    @property
+    def notify_on(self) -> list[str]:
+        return [name for name in Target.CHANGES if self.cleaned_data[name]]
+
+    @property
+    def route(self) -> Route:
+        groups, rules = (
+            [line.strip() for line in self.cleaned_data[name].splitlines() if line.strip()]
+            for name in ("groups", "rules")
+        )
+        return Route(groups, rules, self.cleaned_data["risk"].split())
+
+
+class TargetForm(RouteForm):
+    field_order = ("name", "kind", "url")
+
     name = forms.CharField(max_length=80, help_text="Shown here and in the audit trail. The URL is never shown again.")
     kind = forms.ChoiceField(choices=[each for each in Target.Kind.choices if each[0] != Target.Kind.SLACK])
     url = forms.CharField(
@@ -24,19 +67,15 @@ class TargetForm(forms.Form):
         widget=forms.TextInput({"autocomplete": "off"}),
         help_text="Such as slack://TOKEN/#ops or mailtos://USER:PASSWORD@example.com; for a webhook, its address.",
     )
-    requested = forms.BooleanField(label="Tell of new requests", required=False, initial=True)
-    escalated = forms.BooleanField(label="Tell of escalated requests", required=False, initial=True)
-    decided = forms.BooleanField(label="Tell of decided, expired or withdrawn ones", required=False, initial=True)
 
 
 @page(Role.ADMIN, methods=("GET", "HEAD", "POST"))
 def targets_page(request: HttpRequest, who: Principal) -> HttpResponse:
     form, secret = TargetForm(request.POST if request.method == "POST" else None), ""
     if form.is_valid():
-        given = form.cleaned_data
-        notify_on = [name for name in Target.CHANGES if given[name]]
+        given = {name: form.cleaned_data[name] for name in ("name", "kind", "url")}
         try:
-            secret = targets.add(who, name=given["name"], kind=given["kind"], url=given["url"], notify_on=notify_on)
+            secret = targets.add(who, **given, notify_on=form.notify_on, route=form.route)
         except Problem as problem:
             form.add_error("url", problem.detail)
         else:
@@ -54,6 +93,9 @@ def targets_page(request: HttpRequest, who: Principal) -> HttpResponse:
     slack.note_deliveries(listed)
     latest = [*failures.order_by("-pk")[:20], *slack.failures(who.project)]
     context = {"form": form, "secret": secret, "targets": listed, "failures": latest}
+    policy = policies.in_force(who.project)
+    context["routes"] = [(target, RouteForm.of(target)) for target in listed]
+    context["unknown"] = [(target, names) for target in listed if (names := target.route.unknown_to(policy))]
     return render(request, "settings/notifications.html", context, status=422 if form.errors else 200)
 
 
@@ -63,6 +105,11 @@ def change_target(request: HttpRequest, who: Principal, id: int) -> HttpResponse
     if action == "remove":
         targets.remove(who, target)
         messages.success(request, f"Removed {target.name}.")
+    elif action == "route":
+        if not (form := RouteForm(request.POST)).is_valid():
+            raise Problem("bad_body", f"Nothing was changed. {form.errors.as_text()}")
+        targets.reroute(who, target, notify_on=form.notify_on, route=form.route)
+        messages.success(request, f"Changed what {target.name} hears of.")
     elif action == "retry":
         messages.success(request, f"Messages queued again: {outbox.retry_failed(target) + slack.retry_failed(target)}.")
     elif action == "test" and target.kind == Target.Kind.SLACK:
@@ -74,5 +121,5 @@ def change_target(request: HttpRequest, who: Principal, id: int) -> HttpResponse
         outbox.queue_test(target)
         messages.success(request, "A test message is on its way. Reload in a few seconds to see how it went.")
     else:
-        raise Problem("bad_body", "The action must be test, retry or remove.")
+        raise Problem("bad_body", "The action must be test, retry, route or remove.")
     return redirect("notifications", who.project.name)

@@ -14,4 +14,6 @@ from approvals.core.proposals import LEAST_DECISIONS
 def rules_page(request: HttpRequest, who: Principal) -> HttpResponse:
     proposals, read = rule_stats.proposed(who.project)
     context = {"rules": rule_stats.of_rules(who.project), "proposals": proposals, "read": read}
-    return render(request, "approvals/policy/decisions.html", {**context, "days": rule_stats.DAYS, "least": LEAST_DECISIONS})
+    return render(
+        request, "approvals/policy/decisions.html", {**context, "days": rule_stats.DAYS, "least": LEAST_DECISIONS}
+    )

@@ -22,17 +22,20 @@ class StandInForm(forms.Form):
     first_day = forms.DateField(label="First day (UTC)", widget=_DAY, initial=lambda: clock.now().date())
     last_day = forms.DateField(label="Last day (UTC)", widget=_DAY)
 
-    def __init__(self, data: Any, names: list[str]) -> None:
+    def __init__(self, data: Any, who: Principal) -> None:
         super().__init__(data)
+        names = self.names = [member.user.username for member in stand_ins.candidates(who)]
         self.fields["name"] = forms.ChoiceField(label="Who", choices=[("", "Choose"), *zip(names, names, strict=True)])
 
 
-@page(methods=("GET", "HEAD", "POST"))
+@page()
 def stand_ins_page(request: HttpRequest, who: Principal) -> HttpResponse:
-    names = [member.user.username for member in stand_ins.candidates(who)]
-    form = StandInForm(request.POST if request.method == "POST" else None, names)
-    if form.is_bound:
-        who.require(Role.APPROVER)
+    return _render(request, who, StandInForm(None, who))
+
+
+@page(Role.APPROVER, methods=("POST",))
+def name(request: HttpRequest, who: Principal) -> HttpResponse:
+    form = StandInForm(request.POST, who)
     if form.is_valid():
         given = form.cleaned_data
         try:
@@ -42,7 +45,11 @@ def stand_ins_page(request: HttpRequest, who: Principal) -> HttpResponse:
         else:
             messages.success(request, f"{given['name']} stands in for you on those days.")
             return redirect("stand_ins", who.project.name)
-    context = {"form": form, "names": names, "stand_ins": stand_ins.current(who.project), "now": clock.now()}
+    return _render(request, who, form)
+
+
+def _render(request: HttpRequest, who: Principal, form: StandInForm) -> HttpResponse:
+    context = {"form": form, "stand_ins": stand_ins.current(who.project), "now": clock.now()}
     return render(request, "approvals/stand_ins.html", context, status=422 if form.errors else 200)
 
 

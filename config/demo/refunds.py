@@ -1,15 +1,12 @@
-"""The demo's support agent. It needs nothing but the HTTP API, as any runtime would."""
+"""The demo's support agent."""
 
 import itertools
 import logging
-import secrets
 import time
-import urllib.request
-from collections.abc import Callable
 from typing import NamedTuple
 
+from config.demo.runtime import Gate, Runtime
 from config.demo.script import Script
-from runs.core.json.values import Json, JsonObject, dumps, loads
 
 logger = logging.getLogger("foldline")
 
@@ -28,8 +25,6 @@ CASES = (
     Case("Standing desk", 780, "It never arrived.", "the carrier has it as delivered and signed for"),
     Case("Camera body", 2310, "The sensor has dead pixels.", "this is the account's third refund this month"),
 )
-# Asks for approval, waits, claims, and returns the approval in its final state.
-Gate = Callable[[JsonObject], JsonObject]
 
 
 def handle(agent: Script, number: int, case: Case, gate: Gate) -> None:
@@ -74,41 +69,9 @@ def handle(agent: Script, number: int, case: Case, gate: Gate) -> None:
     agent.emit("run.completed", result=f"Refunded €{case.total:,}.")
 
 
-class _Runtime:
-    def __init__(self, url: str, key: str, run: str) -> None:
-        self._url, self._key = f"{url}/api/v1/runs/{run}", key
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def call(self, route: str, body: Json = None) -> Json:
-        headers = {"Authorization": f"Bearer {self._key}"}
-        request = urllib.request.Request(self._url + route, None if body is None else dumps(body), headers)
-        with self._opener.open(request, timeout=90) as response:
-            return loads(response.read())
-
-    def send(self, event: JsonObject) -> None:
-        self._apply_control(self.call("/events", event)["control"])
-
-    def _apply_control(self, control: str) -> None:
-        while control == "pause":
-            time.sleep(0.5)
-            control = self.call("")["control"]
-        if control == "halt":
-            raise InterruptedError
-
-    def gate(self, request: JsonObject) -> Json:
-        route = f"/approvals/{request['id']}"
-        approval = self.call("/approvals", request)
-        while approval["status"] == "pending":
-            approval = self.call(f"{route}?wait=60")
-        self._apply_control(self.call("")["control"])
-        if approval["status"] == "approved":
-            return self.call(f"{route}/claim", {"claimant": secrets.token_hex(16), "args": approval["args"]})
-        return approval
-
-
 def work_forever(url: str, key: str) -> None:
     for number, case in zip(itertools.count(FIRST_ORDER), itertools.cycle(CASES)):
-        runtime = _Runtime(url, key, f"refund-{number}")
+        runtime = Runtime(url, key, f"refund-{number}")
         try:
             handle(Script(runtime.send, "support-agent"), number, case, runtime.gate)
         except InterruptedError:

@@ -8,7 +8,8 @@ from accounts.access import Principal
 from accounts.models import Role, Ticket
 from approvals import policies
 from approvals import services as approvals
-from config.demo import refunds, sample_runs
+from config.demo import coding, refunds, sample_runs
+from config.demo.runtime import Gate
 from config.demo.script import Script
 from runs import forks, log, reducers
 from runs.core.events.event import normalise
@@ -31,6 +32,13 @@ tool = "run_sql"
 when = 'args.database == "production"'
 action = "review"
 risk = "high"
+
+[[limit]]
+name = "daily refunds"
+tool = "refund*"
+sum = "args.amount"
+max = 5000
+within = "24h"
 """
 REDUCERS = """\
 [[reducer]]
@@ -52,6 +60,7 @@ REASONS = {
     "refund": "The carrier confirmed the damage.",
     "first-try": "3,120 rows still hold a value, and there is no lock timeout.",
     "second-try": "Archived and bounded. Go ahead.",
+    "check-1": "Linting changes nothing.",
 }
 
 
@@ -71,7 +80,7 @@ def seed() -> Seeded:
     assert runtime is not None
     assert approver is not None
 
-    def scripted_run(run: str, actor: str, ago: float) -> tuple[Script, refunds.Gate]:
+    def scripted_run(run: str, actor: str, ago: float) -> tuple[Script, Gate]:
         return Script(partial(_append, runtime, run), actor, ago), partial(_decide, runtime, approver, run)
 
     batch: list[JsonObject] = []  # Hundreds of events, so one commit.
@@ -80,6 +89,7 @@ def seed() -> Seeded:
     _fork_before_the_bad_write(runtime)
     sample_runs.onboarding(scripted_run("onboard-northwind", "sales-agent", 20)[0])
     sample_runs.migration(*scripted_run("migration-0042", "schema-agent", 4))
+    coding.clear_warnings(*scripted_run("lint-shop", "coding-agent", 4))
     agent, _ = scripted_run("subscription-88", "billing-agent", 4)
     sample_runs.subscription(agent, partial(approvals.ask, runtime, "subscription-88"))
     agent, gate = scripted_run("refund-4416", "support-agent", 4)
@@ -93,12 +103,13 @@ def _append(runtime: Principal, run: str, *raws: JsonObject) -> None:
 
 
 def _decide(runtime: Principal, approver: Principal, run: str, request: JsonObject) -> JsonObject:
-    asked = approvals.ask(runtime, run, request)
-    approves = asked.id != "first-try"
-    approval = approvals.decide(
-        approver, run, asked.id, approves=approves, digest=asked.digest, reason=REASONS[asked.id]
-    )
-    if approves:
+    approval = asked = approvals.ask(runtime, run, request)
+    if asked.status == "pending":
+        approves, grant = asked.id != "first-try", {"scope": "key", "for": "8h"} if asked.id == "check-1" else None
+        approval = approvals.decide(
+            approver, run, asked.id, approves=approves, digest=asked.digest, reason=REASONS[asked.id], grant=grant
+        )
+    if approval.status == "approved":
         approval = approvals.claim(runtime, run, asked.id, claimant=asked.digest)
     return approval.as_json(clock.now())
 

@@ -11,8 +11,7 @@ from runs.core.json.values import Json, as_text, dumps
 LONGEST_CELL = 32_000
 # The decision, by the record's type. A `reported.*` record decides nothing.
 DECISIONS = {
-    f"approval.{name}": name
-    for name in ("approved", "rejected", "answered", "voted", "expired", "cancelled", "stale")
+    f"approval.{name}": name for name in ("approved", "rejected", "answered", "voted", "expired", "cancelled", "stale")
 }
 
 _FORMULA = re.compile(r"\s*[=+\-@\t\r＝＋－＠]")

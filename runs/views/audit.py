@@ -16,8 +16,8 @@ from runs.audit.listing import AuditCursor, AuditItem, AuditListing
 from runs.core import times
 from runs.core.events.types import REPORTED, RUNTIME_TYPES
 from runs.core.fold import outcomes
-from runs.core.periods import DATE
 from runs.core.json.values import JsonObject, as_text
+from runs.core.periods import DATE
 from runs.core.problems import Problem
 from runs.core.text import brief, clip
 from runs.evidence.audit_csv import DECISIONS

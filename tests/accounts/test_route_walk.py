@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
@@ -9,12 +10,13 @@ from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver
+from django.utils import timezone
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from accounts import one_time_links, services
 from accounts.models import Key, Membership, Project
-from approvals.models import ApprovalRow, PolicyVersion, Target
+from approvals.models import ApprovalRow, GrantRow, PolicyVersion, StandIn, Target
 from approvals.slack.models import SlackTarget
 from config import asgi
 from runs.models import PROJECT_LOG, Run
@@ -67,18 +69,21 @@ def callers(runtime, viewer, approver, admin, outsider):
 
 
 @pytest.fixture
-def values(project, runtime):
-    """What goes in place of each parameter. The approval and the notification target share an id."""
+def values(project, runtime, admin, approver):
+    """What goes in place of each parameter. The approval, the stand-in and the notification target share an id."""
     runtime.append(PRIVATE, {"type": "run.started", "change": {"snapshot": {"a": 1}}})
     runtime.append(PRIVATE, {"type": "model.responded"})
     target = Target.objects.create(project=project, name="chat", kind="webhook", encrypted="", notify_on=[])
     SlackTarget.objects.create(target=target, workspace="T1", workspace_name="Acme")
     runtime.ask(PRIVATE, str(target.pk), tool="refund", args={})
+    grant = approver.decide(runtime.ask(PRIVATE, "granted", tool="test"), grant={"scope": "run"}).json()["gave_grant"]
+    period = {"starts_at": timezone.now(), "ends_at": timezone.now() + timedelta(days=1)}
+    project.stand_ins.create(pk=target.pk, absent=approver.user, user=admin.user, **period)
     PolicyVersion.objects.create(project=project, version=1, text="", by="cli")
     member = services.add_member(project=project, name="runtime", role="viewer", by="cli")
     token = one_time_links.for_password(member.user, "cli").split("/")[3]
     named = {"project": "default", "run": PRIVATE, "name": "runtime", "file": "audit.csv", "version": 1}
-    return named | {"id": target.pk, "approval": target.pk, "token": token}
+    return named | {"id": target.pk, "approval": target.pk, "token": token, "grant": grant["id"]}
 
 
 def call(method, route, values, caller):
@@ -101,7 +106,10 @@ def is_denied(response, route):
 
 def stored(*, with_project_log):
     runs = Run.objects.filter(project__name="default").exclude(slug=None if with_project_log else PROJECT_LOG)
-    tables = (runs, *(model.objects for model in (ApprovalRow, Membership, Key, Project, PolicyVersion, Target)))
+    tables = (
+        runs,
+        *(model.objects for model in (ApprovalRow, GrantRow, StandIn, Membership, Key, Project, PolicyVersion, Target)),
+    )
     return [list(rows.order_by("pk").values()) for rows in tables]
 
 

@@ -1,6 +1,7 @@
 """Whatever happens in whatever order: what was approved is what runs, at most once, and silence is never yes."""
 
 import itertools
+from collections import Counter
 from datetime import timedelta
 
 from django.utils import timezone
@@ -151,3 +152,102 @@ def test_the_three_promises_hold(project, runtime, admin, approver, second, monk
 
     run_state_machine_as_test(World, settings=settings(max_examples=60, stateful_step_count=10))
     assert len(granted) >= 5  # Or the promises would hold only because nothing ever ran.
+
+
+LIMITED = (
+    '[[rule]]\nname="small"\nwhen="args.amount < 20"\naction="allow"\n'
+    '[[limit]]\nname="total"\nsum="args.amount"\nmax=70\nwithin="100s"\naction="deny"\n'
+)
+
+
+def test_they_hold_with_questions_grants_and_limits(project, runtime, approver, monkeypatch):
+    numbers, clock, seen = itertools.count(), [timezone.now()], Counter()
+    monkeypatch.setattr(timezone, "now", lambda: clock[0])
+    policies.save(project, LIMITED, by="cli")
+    amounts, places = st.sampled_from([10, 25, 25, 30]), st.integers(0, 2)
+
+    class World(RuleBasedStateMachine):
+        """Each request is in a run of its own, so that only the totals and the grants connect them."""
+
+        @initialize(times=st.integers(1, 2))
+        def start(self, times):
+            clock[0] += timedelta(days=1)
+            self.open, self.questions, self.yes, self.grants, self.paid = [], {}, {}, {}, []
+            self.set_role("approver")
+            self.ask(25)
+            self.approve(0, None, times)
+
+        def teardown(self):
+            for place in range(len(getattr(self, "open", ()))):
+                self.claim(place)
+
+        def pick(self, place):
+            return self.open[-1 - place % len(self.open)]
+
+        @rule(role=st.sampled_from(["approver", "viewer"]))
+        def set_role(self, role):
+            accounts.change_member(project=project, name="approver", role=role, groups=[], by="cli")
+            self.may_decide = role == "approver"
+
+        @rule(amount=amounts)
+        def ask(self, amount):
+            asked = runtime.ask(f"r{next(numbers)}", "a", tool="pay", args={"amount": amount}, expires_in=150)
+            self.open.append(asked)
+            if asked["grant"]:
+                given = self.grants[asked["grant"]["id"]]
+                assert (given["amount"], self.may_decide) == (amount, True)
+                assert given["left"] > 0
+                assert clock[0] < given["until"]
+                given["left"] -= 1
+                self.yes[asked["run"]] = amount
+            seen.update([(asked["decided_by"] or "").partition(":")[0] + asked["status"]])
+
+        @rule(place=places, edit=st.none() | amounts, times=st.integers(0, 2))
+        def approve(self, place, edit, times):
+            asked, grant = self.pick(place), {"scope": "key", "for": "100s", "times": times} if times else None
+            reply = approver.decide(asked, args=edit and {"amount": edit}, grant=grant)
+            if reply.status_code == 200:
+                amount = self.yes[asked["run"]] = edit or asked["args"]["amount"]
+                if grant:
+                    until = clock[0] + timedelta(seconds=100)
+                    self.grants[reply.json()["gave_grant"]["id"]] = {"amount": amount, "left": times, "until": until}
+
+        @rule()
+        def revoke(self):
+            for id, given in self.grants.items():
+                given["left"] *= approver.post(f"grants/{id}/revoke").status_code != 200
+
+        @rule(place=places)
+        def withdraw(self, place):
+            runtime.post(f"runs/{self.pick(place)['run']}/approvals/a/cancel")
+
+        @rule(place=places)
+        def claim(self, place):
+            run = self.pick(place)["run"]
+            reply = runtime.post(f"runs/{run}/approvals/a/claim", {"claimant": str(next(numbers))})
+            if reply.status_code == 200:
+                amount = reply.json()["args"]["amount"]
+                assert amount < 20 or self.yes[run] == amount
+                assert run not in [each for each, _, _ in self.paid]
+                self.paid.append((run, clock[0], amount))
+                assert sum(each for _, at, each in self.paid if at > clock[0] - timedelta(seconds=100)) <= 70
+                seen.update(["claimed"])
+
+        @rule(decision=st.sampled_from([None, "approve", "answer"]))
+        def question(self, decision):
+            asked = runtime.ask(f"r{next(numbers)}", "a", question="Pay?", args={"amount": 10}, expires_in=50)
+            was_taken = decision and approver.decide(asked, decision, answer="yes").status_code == 200
+            assert not was_taken or decision == "answer"
+            self.questions[asked["run"]] = "yes" if was_taken else None
+
+        @rule()
+        def wait_and_restart(self):
+            clock[0] += timedelta(seconds=60)
+            fold_cache.forget()
+            services.sweep()
+            for run, answer in self.questions.items():
+                assert runtime.read(f"runs/{run}/approvals/a")["answer"] == answer
+                assert runtime.post(f"runs/{run}/approvals/a/claim", {"claimant": "x"}).status_code == 409
+
+    run_state_machine_as_test(World, settings=settings(max_examples=25, stateful_step_count=14))
+    assert min(seen["claimed"], seen["grantapproved"], seen["policyrejected"]) >= 3, seen

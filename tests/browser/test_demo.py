@@ -41,5 +41,15 @@ def test_a_visitor_approves_one_refund_and_rejects_the_next(tmp_path, serve, vis
     assert view["state"] == before
     assert "It was signed for" in view["messages"][-1]["content"]
 
+    question = page.locator("article.card", has_text="half a cent differently")
+    question.get_by_label("to the even cent").check()
+    question.get_by_role("button", name="Answer").click()
+    tests = page.locator("article.card[data-status=pending]", has_text="npm test")
+    tests.get_by_role("button", name="Approve", exact=True).click()
+    tests.get_by_text("Stop asking?").click()
+    tests.get_by_role("button", name="Approve, and stop asking").click()
+    eventually(lambda: api.read("runs/fix-rounding")["status"] == "completed")
+    assert [grant["used"] for grant in api.read("grants")["grants"]] == [4, 4]
+
     assert " INFO " not in demo.log.read_text()
     assert not real_data.folder.exists()

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from contextlib import closing
+from datetime import date, timedelta
 from urllib.parse import urlsplit
 
 import httpx
@@ -123,6 +124,9 @@ def targets(walk, page):
     page.get_by_label("Kind").select_option("webhook")
     walk.send(template, "Add target", shows="Copy the signing", does=["project.target.added"], secret=".once code")
     walk.send(template, "Send a test", shows="on its way", does=["delivery"])
+    button(page, "Change what Pager hears of").dblclick()
+    walk.fill(groups="finance")
+    walk.send(template, "Save", shows="Changed what Pager", does=["project.target.changed"])
     button(page, "Remove Pager").dblclick()
     walk.send(template, "Remove target", shows="Removed Pager", does=["project.target.removed"])
 
@@ -175,6 +179,17 @@ def decisions(walk, page):
     walk.server.api().ask("asks", "b", tool="mail")
     page.locator("[name=card]").check()
     walk.send("approvals/inbox.html", "Reject selected", shows="logged on 1 of 1", does=["approval.rejected"])
+
+
+def grants_and_stand_ins(walk, page):
+    walk.server.api("approver").decide(walk.server.api().ask("asks", "g", tool="test"), grant={"scope": "run"})
+    page.goto(f"{INBOX}grants/")
+    walk.send("approvals/grants.html", "Revoke", shows="is revoked", does=["project.grant.revoked"])
+    page.goto(f"{INBOX}stand-ins/")
+    page.get_by_label("Who").select_option("second")
+    walk.fill(last_day=str(date.today() + timedelta(days=2)))
+    walk.send("approvals/stand_ins.html", "Name stand-in", shows="stands in for you", does=["project.stand_in.named"])
+    walk.send("approvals/stand_ins.html", "End", shows="has ended", does=["project.stand_in.ended"])
 
 
 def policy_and_data(walk, page):
@@ -273,7 +288,7 @@ def test_every_form_does_its_work_once(site, serve, visit):
         server = serve(site, NO_PROXY="localhost,127.0.0.1", FOLDLINE_SLACK_API=slack.url, **env)
         page = visit(server, "/", "admin")
         walk = Walk(server, page)
-        for part in (keys_and_projects, targets, runs, decisions, policy_and_data, reducers):
+        for part in (keys_and_projects, targets, runs, decisions, grants_and_stand_ins, policy_and_data, reducers):
             part(walk, page)
         slack_links(walk, page, slack)
         walk.watch(theirs := visit(server, invite(walk, page), None))

@@ -44,6 +44,29 @@ def test_a_decision_on_one_wakes_a_runtime_and_a_page_on_the_other(pair):
         assert "approvals" in page.recv(GUARD)
 
 
+def test_fifty_refunds_at_once_never_pass_a_limit_and_a_grant_keeps_its_count(pair, tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text(
+        '[[rule]]\nname = "small"\ntool = "pay"\naction = "allow"\n'
+        '[[limit]]\nname = "daily"\ntool = "pay*"\nsum = "args.amount"\nmax = 1980\nwithin = "24h"\naction = "deny"'
+    )
+    pair[0].site.run("policy", "set", policy)
+    pair[0].api("approver").decide(pair[0].api().ask("granted", "a", tool="test"), grant={"scope": "key", "times": 7})
+
+    def pay(number):
+        """Half are allowed by the rule, and half are approved by a person. Each is claimed on the other server."""
+        here, there = pair[number % 2], pair[1 - number % 2]
+        asked = here.api().ask(f"pay{number}", "a", tool="pay" if number % 4 < 2 else "pay_out", args={"amount": 99})
+        if asked["status"] == "pending":
+            assert there.api("approver").decide(asked).status_code in (200, 403)
+        return there.api().post(f"runs/pay{number}/approvals/a/claim", {"claimant": "x"}).status_code
+
+    with ThreadPoolExecutor(50) as pool:
+        assert sorted(pool.map(pay, range(50))) == [200] * 20 + [409] * 30
+        tests = pool.map(lambda number: pair[number % 2].api().ask(f"test{number}", "a", tool="test"), range(20))
+        assert sorted(each["status"] for each in tests) == ["approved"] * 7 + ["pending"] * 13
+
+
 def test_of_two_people_on_two_servers_one_decides(pair):
     with ThreadPoolExecutor() as pool:
         for number in range(10):

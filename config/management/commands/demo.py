@@ -10,14 +10,14 @@ from runs.management.base import Command as Base
 
 
 class Command(Base):
-    help = "Try Foldline on sample runs and a live scripted agent. Its data is thrown away when it stops."
+    help = "Try Foldline on sample runs and live scripted agents. Its data is thrown away when it stops."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000, help="port to listen on (default: %(default)s)")
 
     def run(self, port: int, **options: Any) -> None:
         from config.asgi import application
-        from config.demo import refunds, seed
+        from config.demo import coding, refunds, seed
         from config.server.run import serve
 
         # Keep request logs from pushing the link off the screen. Importing config.asgi resets this level.
@@ -32,6 +32,7 @@ class Command(Base):
                 f"  export FOLDLINE_URL={url} FOLDLINE_KEY={seeded.key} FOLDLINE_DATA={settings.FOLDLINE_DATA}\n\n"
             )
             self.say("Ctrl-C stops it and removes its data.")
-            threading.Thread(target=refunds.work_forever, args=(url, seeded.key), daemon=True).start()
+            for agent in (refunds.work_forever, coding.work):
+                threading.Thread(target=agent, args=(url, seeded.key), daemon=True).start()
 
         serve(application, "127.0.0.1", port, on_ready)

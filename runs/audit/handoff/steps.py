@@ -120,7 +120,10 @@ def marks_of(step: Step) -> list[str]:
 def decider_of(step: Step) -> Phrase:
     voters = step.record.data.get("voters")
     if step.record.type.endswith("approval.approved") and isinstance(voters, list) and voters:
-        return [" by a grant from " if "grant" in step.record.data else " by ", *joined([logged(voter)] for voter in voters[:20])]
+        return [
+            " by a grant from " if "grant" in step.record.data else " by ",
+            *joined([logged(voter)] for voter in voters[:20]),
+        ]
     return [" by ", logged(step.sender)] if step.sender else []
 
 
