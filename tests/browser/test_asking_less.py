@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.approvals.test_questions import FORM
-from tests.support.accessibility import violations
+from tests.support.accessibility import assert_accessible
 from tests.support.browser import button, card
 from tests.support.console import INBOX, current
 
@@ -15,7 +15,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobil
 
 def assert_usable(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert violations(page) == []
+    assert_accessible(page)
 
 
 def test_a_question_keeps_what_was_typed_through_updates_and_a_mistake(server, visit):
