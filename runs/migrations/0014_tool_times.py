@@ -5,20 +5,29 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('runs', '0013_state_index'),
+        ("runs", "0013_state_index"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ToolTimes',
+            name="ToolTimes",
             fields=[
-                ('run', models.OneToOneField(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='runs.run')),
-                ('last_seq', models.IntegerField()),
-                ('versions', models.TextField()),
-                ('version', models.IntegerField()),
-                ('times', models.BinaryField()),
+                (
+                    "run",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="runs.run",
+                    ),
+                ),
+                ("last_seq", models.IntegerField()),
+                ("versions", models.TextField()),
+                ("version", models.IntegerField()),
+                ("times", models.BinaryField()),
             ],
         ),
     ]
