@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0003_sent_forms_and_server_address"),
-        ("approvals", "0004_grants_limits_and_stand_ins"),
+        ("approvals", "0005_slack"),
         ("runs", "0013_state_index"),
     ]
 
