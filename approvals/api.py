@@ -17,6 +17,7 @@ from runs.core import limits
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import JsonObject
 from runs.live import presence
+from runs.selectors.costs import spending_of
 from runs.selectors.runs import summary, with_catching_up
 from runs.web import bodies
 from runs.web.auth import ApiRequest
@@ -166,4 +167,5 @@ def control(request: ApiRequest, run: str) -> HttpResponse:
     """Pause, resume, halt, revert or add a note. It takes a personal key."""
     request.auth.require("approver")
     body = bodies.convert(bodies.json_body(request), Control)
-    return reply(summary(services.steer(request.auth, run, action=body.action, reason=body.reason or "", to=body.to)))
+    steered = services.steer(request.auth, run, action=body.action, reason=body.reason or "", to=body.to)
+    return reply(summary(steered, spending_of(steered, seconds=0)))  # A halt does not wait for pricing.

@@ -23,6 +23,7 @@ from runs.core.fold import budget
 from runs.core.fold.outcomes import NOT_RUN
 from runs.core.json.values import as_text, loads
 from runs.models import PROJECT_LOG, Entry, Run, StoredRecord
+from runs.selectors import costs
 from runs.store import hidden
 
 RECENT = 100
@@ -104,7 +105,12 @@ def compare_budgets(project: Project, draft: Policy) -> list[BudgetComparison]:
     current = policies.in_force(project).budget
     names = [name for name in budget.NAMES if current.get(name) != draft.budget.get(name)]
     live = Run.objects.filter(project=project, via=None).exclude(slug=PROJECT_LOG).order_by("-pk")
-    meters = [(slug, loads(meter)) for slug, meter in live.values_list("slug", "budget")[:RECENT]] if names else []
+    recent = list(live.defer("minimap")[:RECENT]) if names else []
+    meters = [(run.slug, loads(run.budget)) for run in recent]
+    if "cost" in names:  # The meter has only the log's own costs.
+        spending = costs.spending_by_run(recent)
+        for run, (_, meter) in zip(recent, meters, strict=True):
+            meter.setdefault("used", {})["cost"] = spending[run.pk].against_budget.dollars or 0
 
     def halted(name: str, policy_limit: float | None) -> set[str]:
         return {

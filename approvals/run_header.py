@@ -6,9 +6,12 @@ from accounts import clock
 from approvals import policies
 from runs.core import times
 from runs.core.fold import budget
+from runs.core.fold.usage import COST_SCALE
 from runs.core.json.values import loads
-from runs.display import units
+from runs.core.pricing.cost import Cost
+from runs.display import costs, units
 from runs.models import Entry, Run
+from runs.selectors.costs import spending_of
 
 _NEARLY = 0.8
 
@@ -17,6 +20,7 @@ class Gauge(NamedTuple):
     name: str
     used: float
     limit: float
+    cost: Cost = Cost()  # For the gauge of the cost: what `used` is made of.
 
     @property
     def share(self) -> float:
@@ -28,6 +32,8 @@ class Gauge(NamedTuple):
 
     @property
     def text(self) -> str:
+        if self.name == "cost":
+            return f"{costs.text(self.cost) or units.cost(0)} of {units.cost(round(self.limit * COST_SCALE))}"
         if self.name == "seconds":
             used, limit = (units.duration(round(seconds * 1e6)) for seconds in (self.used, self.limit))
             return f"{used} of {limit}"
@@ -41,7 +47,9 @@ def gauges_of(run: Run) -> list[Gauge]:
     used = dict.fromkeys(budget.NAMES, 0.0) | stored.get("used", {})
     if run.status in ("running", "waiting", "paused") and not run.via:
         used["seconds"] += max(0, times.micros(clock.now()) - run.updated) / 1e6
-    return [Gauge(name, used[name], limits[name]) for name in budget.NAMES if name in limits]
+    cost = spending_of(run).against_budget if "cost" in limits else Cost()
+    used["cost"] = cost.dollars or 0
+    return [Gauge(name, used[name], limits[name], cost) for name in budget.NAMES if name in limits]
 
 
 def hold_of(run: Run) -> Entry | None:

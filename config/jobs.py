@@ -11,14 +11,14 @@ from typing import Any
 from django.db import Error, close_old_connections, connection
 
 from accounts import cleanup, second_factor
-from approvals import services
+from approvals import cost_budget, services
 from approvals.notifications import new_failures, outbox
 from approvals.slack import connections as slack_connections
 from approvals.slack import sync as slack_sync
 from config.forms import submissions
 from runs.importing import otlp_logs
 from runs.live import hub
-from runs.store import fold_cache, hidden, refold
+from runs.store import costs, fold_cache, hidden, refold
 from runs.store.postgres import transactions
 from runs.upkeep import retention, state_indexing
 from runs.workers import pool
@@ -47,8 +47,10 @@ JOBS: dict[Job, float] = {
     slack_sync.dispatch: 0.5,
     slack_connections.keep: 2,
     services.note_listeners: 4,
+    cost_budget.halt_on_estimates: 1,
     refold.catch_up_in_background: 5,
     new_failures.announce: 5,
+    costs.price_quiet_runs: 10,
     submissions.forget_old: 60,
     fold_cache.release_idle: 60,
     otlp_logs.release_overdue: 30,

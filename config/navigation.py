@@ -26,6 +26,7 @@ SETTINGS = (
     ("members", "Members", "admin"),
     ("policy", "Policy", "admin"),
     ("reducers", "Reducers", "admin"),
+    ("prices", "Prices", "admin"),
     ("notifications", "Notifications", "admin"),
     ("slack", "Slack", "viewer"),
     ("data", "Secrets and retention", "admin"),

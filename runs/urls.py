@@ -9,6 +9,7 @@ from runs.views import (
     full_prompt,
     full_value,
     inspector,
+    prices,
     reducers,
     run_list,
     upload,
@@ -19,6 +20,7 @@ _RUN_FILE = r"(?P<file>audit\.csv|log\.jsonl|evidence\.zip|transcript\.md|run\.h
 
 urlpatterns = [
     path("p/<project>/settings/data/", data_settings.data, name="data"),
+    path("p/<project>/settings/prices/", prices.settings, name="prices"),
     path("p/<project>/settings/reducers/", reducers.editor, name="reducers"),
     path("p/<project>/audit/", audit.audit, name="audit"),
     path("p/<project>/audit/public-key.pem", audit.public_key, name="public_key"),

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from runs.core.events.event import Event
 from runs.core.fold import budget
 from runs.core.fold.fold import FoldState
+from runs.core.pricing.cost import exact_dollars
+from runs.core.pricing.estimate import Estimate
 from runs.core.problems import Problem, conflict
 
 ACTIONS = ("pause", "resume", "halt", "revert", "note")
@@ -42,13 +44,33 @@ def halt_and_revert(folded: FoldState, reason: str) -> Event:
 
 
 def over_budget(folded: FoldState, policy_limits: Mapping[str, float], now: int) -> Event | None:
-    if not (folded.meter.limits or policy_limits) or folded.lifecycle.hold == "halted" or folded.lifecycle.ended:
+    if not (folded.meter.limits or policy_limits) or not _can_halt(folded):
         return None
     limits, used = budget.tightest(folded.meter.limits, policy_limits), folded.used(now)
     name = budget.first_passed(limits, used)
-    if name is None:
+    return None if name is None else _halt(name, limits[name], used[name])
+
+
+def over_estimate(folded: FoldState, policy_limits: Mapping[str, float], estimate: Estimate) -> Event | None:
+    """The halt for a cost that was worked out with no lock held. One from before the last renewal is void."""
+    limit = budget.tightest(folded.meter.limits, policy_limits).get("cost")
+    if limit is None or not _can_halt(folded) or estimate.through < folded.meter.cost_renewed_at:
         return None
-    reason = f"The budget of {limits[name]:,.10g} {name} was passed: {round(used[name], 1):,.10g} used."
-    return Event(
-        type="console.halted", data={"reason": reason, "budget": name, "limit": limits[name], "used": used[name]}
-    )
+    if (used := estimate.cost.dollars or 0) <= limit:
+        return None
+    halt = _halt("cost", limit, used, is_estimate=estimate.cost.is_estimate)
+    halt.data["estimate"] = estimate.as_json()
+    return halt
+
+
+def _can_halt(folded: FoldState) -> bool:
+    return folded.lifecycle.hold != "halted" and not folded.lifecycle.ended
+
+
+def _halt(name: str, limit: float, used: float, *, is_estimate: bool = False) -> Event:
+    if name == "cost":
+        spent = f"{'an estimated ' * is_estimate}{exact_dollars(used)}"
+        reason = f"The cost budget of {exact_dollars(limit)} was passed: {spent} used."
+    else:
+        reason = f"The budget of {limit:,.10g} {name} was passed: {round(used, 1):,.10g} used."
+    return Event(type="console.halted", data={"reason": reason, "budget": name, "limit": limit, "used": used})

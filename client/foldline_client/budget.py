@@ -15,6 +15,9 @@ class Budget:
     tokens: int | None = None
     seconds: float | None = None
     repeats: int | None = None
+    cost: float | None = (
+        None  # In US dollars. The client knows the costs that it logs, and the server estimates the rest.
+    )
 
 
 def spent_budget(history: History, now: datetime, new_step: bool) -> str | None:
@@ -23,11 +26,12 @@ def spent_budget(history: History, now: datetime, new_step: bool) -> str | None:
         "steps": max(history.spent["calls"], history.spent["steps"] if new_step else 0),
         "tokens": history.spent["tokens"],
         "seconds": (now - _parse_utc(history.began)).total_seconds() if history.began else 0,
+        "cost": round(history.cost, 10),
     }
     for name, amount in used.items():
         limit = history.budget.get(name)
         if limit is not None and amount >= limit and name not in history.left_to_server:
-            return f"The budget of {limit} {name} is spent."
+            return f"The budget of {f'${limit}' if name == 'cost' else f'{limit} {name}'} is spent."
     return None
 
 

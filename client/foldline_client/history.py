@@ -68,6 +68,7 @@ class History:
     breakpoints: set[str] = field(default_factory=set)
     prompts: list[Json] = field(default_factory=list)  # The records that a later prompt may refer to.
     spent: Counter[str] = field(default_factory=Counter)
+    cost: float = 0.0
     budget: Json = field(default_factory=dict)
     # Budgets that the client no longer checks: after a halt and a resume, only the server counts the new allowance.
     left_to_server: set[str] = field(default_factory=set)
@@ -154,6 +155,8 @@ class History:
             usage = data.get("usage")
             counts = (usage.get("input_tokens"), usage.get("output_tokens")) if isinstance(usage, dict) else ()
             self.spent["tokens"] += sum(count for count in counts if isinstance(count, int))
+            if isinstance(usage, dict) and type(usage.get("cost")) in (int, float):
+                self.cost += max(usage["cost"], 0)
 
     def take_echo(self, event: Json) -> bool:
         """Whether the event duplicates a record from an earlier start of this run. Each record matches once."""

@@ -185,13 +185,26 @@ class Run:
         *,
         input_tokens: int = 0,
         output_tokens: int = 0,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        reasoning_tokens: int | None = None,
         cost: float | None = None,
         response_id: str | None = None,
         call_id: str | None = None,
         actor: str | None = None,
     ) -> None:
-        """Record a model's reply. With the provider's `response_id`, a span of the same reply counts once."""
-        usage = present(input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
+        """Record a model's reply. With the provider's `response_id`, a span of the same reply counts once.
+
+        `input_tokens` includes the cache's reads and writes, and `output_tokens` includes reasoning.
+        """
+        usage = present(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=cache_read_tokens,
+            cache_write_tokens=cache_write_tokens,
+            reasoning_tokens=reasoning_tokens,
+            cost=cost,
+        )
         ids = present(response_id=response_id, span_id=tracing.span_id())
         data = {"model": model, "content": content, "usage": usage, **ids}
         self.event("model.responded", data, **present(correlation_id=call_id, actor=actor))

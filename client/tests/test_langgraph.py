@@ -292,3 +292,27 @@ def test_an_entrypoint_gives_its_own_result(watched, version):
 def test_an_option_that_cannot_work_is_named(watched, option):
     with pytest.raises(ConfigurationError, match=next(iter(option))), Run(watched.id) as run:
         invoke(run, graph_of(noop=lambda state: None), {"log": []}, **option)
+
+
+def test_the_parts_of_the_tokens_and_the_model_that_answered_are_kept(watched):
+    class Caching(Scripted):
+        def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+            usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+            usage["input_token_details"] = {"cache_read": 60, "cache_creation": 0, "ephemeral_1h_input_tokens": 30}
+            usage["output_token_details"] = {"reasoning": 5}
+            about = {"model_name": "claude-sonnet-4-5", "model_provider": "anthropic"}
+            reply = AIMessage("Hello.", usage_metadata=usage, response_metadata=about)
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    with Run(watched.id) as run:
+        invoke(run, create_agent(Caching(), [], checkpointer=InMemorySaver()), ASK)
+    data = watched.events("model.responded")[0]["data"]
+    assert (data["response_model"], data["provider"]) == ("claude-sonnet-4-5", "anthropic")
+    assert data["usage"] == {
+        "input_tokens": 100,
+        "output_tokens": 20,
+        "cache_read_tokens": 60,
+        "cache_write_tokens": 30,
+        "cache_write_1h_tokens": 30,
+        "reasoning_tokens": 5,
+    }

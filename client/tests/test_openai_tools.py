@@ -316,3 +316,11 @@ def test_of_two_shell_calls_only_the_one_that_was_asked_about_uses_the_approval(
     calls = [(args["action"]["commands"], status) for _, args, status in watched.calls()]
     assert (calls, outcomes(watched)) == ([(["ls"], "ok"), (["rm a"], "failed")], ["failed"])
     assert ["approval" in each["data"] for each in watched.events("tool.called")] == [False, True]
+
+
+def test_the_parts_of_the_tokens_are_kept(watched):
+    usage = Usage(input_tokens=100, output_tokens=20)
+    usage.input_tokens_details.cached_tokens, usage.output_tokens_details.reasoning_tokens = 60, 5
+    go(watched, Agent("a", model=ScriptedModel([ModelStep([assistant_message("Done.")], usage, response_id=None)])))
+    expected = {"input_tokens": 100, "output_tokens": 20, "cache_read_tokens": 60, "reasoning_tokens": 5}
+    assert watched.events("model.responded")[0]["data"]["usage"] == expected

@@ -6,6 +6,7 @@ from pydantic_ai import Agent, ApprovalRequired, BinaryContent, ModelRetry, RunC
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
+from pydantic_ai.usage import RequestUsage
 
 from foldline_client import Halted, Run
 from foldline_client.adapters.pydantic_ai import Foldline
@@ -161,3 +162,12 @@ def test_arguments_that_fail_validation_are_not_run(watched, answer, reason):
     assert (card["outcome"], [status for *_, status in watched.calls()]) == ("not run", ["rejected"])
     assert reason in (card["reason"] or "")
     assert "abc" not in (card["reason"] or "")
+
+
+def test_the_parts_of_the_tokens_are_kept(watched):
+    counts = {"input_tokens": 100, "output_tokens": 20, "cache_read_tokens": 60, "cache_write_tokens": 30}
+    usage = RequestUsage(**counts, details={"reasoning_tokens": 5})
+    agent = Agent(FunctionModel(lambda messages, info: ModelResponse([TextPart("Hello.")], usage=usage)))
+    with Run(watched.id) as run:
+        agent.run_sync("Hi.", capabilities=[Foldline(run)])
+    assert watched.events("model.responded")[0]["data"]["usage"] == counts | {"reasoning_tokens": 5}

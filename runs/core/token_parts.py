@@ -1,14 +1,14 @@
 """The parts of a call's tokens that have prices of their own: cache reads, cache writes and reasoning.
 
-They are parts of `input_tokens` and `output_tokens`, never additions. Records that an earlier release stored, and
-events that pass a provider's usage on as it is, hold them under the provider's names, so those are read too.
+They are parts of `input_tokens` and `output_tokens`, never additions. Readers leave them under the provider's names, as
+earlier releases did, so that a file gives the same records as before. Only this module knows those names.
 """
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from runs.core.json.loose import as_dict
 from runs.core.json.values import Json, JsonObject, plausible_number
 
 
@@ -27,46 +27,69 @@ class Parts(NamedTuple):
 
 
 NO_PARTS = Parts()
-_PLAIN = frozenset(("input_tokens", "output_tokens", "cost"))
 _SPAN_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.", "gen_ai.aggregated_usage.")
 # Providers join the same few words in many ways. These say nothing of which part is meant.
 _FILLER = re.compile(
-    r"tokens?|counts?|details?|input|output|prompt|completion|candidates|content|total|usage|[^a-z0-9]"
+    r"^(?:gen_ai|llm|ai)\.|tokens?|counts?|details?|input|output|prompt|completion|content|total|usage|aggregated"
+    r"|original|priority|flex|[^a-z0-9]"
 )
+_READ, _WRITE, _REASONING, _HOUR, _MINUTES = range(5)
 _PARTS = {
-    **dict.fromkeys(("cacheread", "cachereads", "cached", "cachedread", "cachehit", "cache"), 0),
-    **dict.fromkeys(("cachewrite", "cachewrites", "cachedwrite", "cachecreation", "cachecreated"), 1),
-    **dict.fromkeys(("reasoning", "thoughts", "thought", "thinking"), 2),
-    **dict.fromkeys(("cachewrite1h", "cachecreationephemeral1h", "ephemeral1h"), 3),
+    **dict.fromkeys(("cacheread", "cachereads", "cached", "cachedread", "cachehit", "cache"), _READ),
+    **dict.fromkeys(("cachewrite", "cachewrites", "cachedwrite", "cachecreation"), _WRITE),
+    **dict.fromkeys(("reasoning", "thoughts", "thought", "thinking"), _REASONING),
+    **dict.fromkeys(("cachewrite1h", "cachecreationephemeral1h", "ephemeral1h"), _HOUR),
+    **dict.fromkeys(("cachewrite5m", "cachecreationephemeral5m", "ephemeral5m"), _MINUTES),
 }
-
-
-def parts_in(usage: Mapping[str, Json]) -> Parts:
-    """The parts that an object of counts states. Where it states one under two names, ours stands, else the larger."""
-    if usage.keys() <= _PLAIN:
-        return NO_PARTS
-    found = [0, 0, 0, 0]
-    for key, value in usage.items():
-        for inner, count in value.items() if isinstance(value, dict) else (("", value),):
-            if count and (part := _part_named(key[:80], inner[:80])) is not None:
-                found[part] = max(found[part], int(plausible_number(count) or 0))
-    found[1] = max(found[1], found[3])
-    ours = (plausible_number(usage.get(name)) for name in Parts._fields)
-    return Parts(*(other if own is None else int(own) for own, other in zip(ours, found, strict=True)))
-
-
-@lru_cache(maxsize=1024)
-def _part_named(key: str, inner: str) -> int | None:
-    return _PARTS.get(_FILLER.sub("", f"{key}.{inner}".lower()))
-
-
-def parts_in_attributes(attributes: Mapping[str, Json]) -> Parts:
-    counts = {key: value for key, value in attributes.items() if key.startswith(_SPAN_PREFIXES)}
-    return parts_in({re.sub(r"^\w+\.", "", key): value for key, value in counts.items()})
+_HOLDERS = re.compile(r"(?:source|token)?_?(?:usage|tokens)(?:_?metadata)?|extra|metrics", re.IGNORECASE)
+_REPLIES = ("result", "response", "output", "raw", "raw_response")  # A home-grown log may keep the provider's whole.
+_NO_COUNTS = frozenset(("input_tokens", "output_tokens", "cost", "model", "content", "usage", "response_id", "span_id"))
 
 
 def parts_of(data: JsonObject) -> Parts:
-    """The parts that a record's data states."""
-    usage, attributes = data.get("usage"), data.get("attributes")
-    parts = parts_in(usage) if isinstance(usage, dict) else NO_PARTS
-    return parts_in_attributes(attributes) if parts == NO_PARTS and isinstance(attributes, dict) else parts
+    """The parts that a record's data states: in its usage, else in a span's attributes or beside the usage."""
+    usage = as_dict(data.get("usage"))
+    if (parts := parts_in(usage)) != NO_PARTS or data.keys() <= _NO_COUNTS:
+        return parts
+    if "span" in data:
+        attributes = as_dict(data.get("attributes"))
+        return parts_in({key: attributes[key] for key in attributes if key.startswith(_SPAN_PREFIXES)})
+    holders = [data, *(data[key] for key in data if _is_holder(key[:80]))]
+    holders += [
+        reply.get("usage") or reply.get("usage_metadata") for key in _REPLIES if (reply := as_dict(data.get(key)))
+    ]
+    return next((parts for each in holders if (parts := parts_in(as_dict(each))) != NO_PARTS), NO_PARTS)
+
+
+def parts_in(counts: JsonObject) -> Parts:
+    """The parts that an object of counts states. Of two names for one part, the larger count stands."""
+    if counts.keys() <= _NO_COUNTS:
+        return NO_PARTS
+    found = [0] * 5
+    for key, value in counts.items():
+        if type(value) is dict:
+            if "cach" in key or "etails" in key:
+                for inner, count in value.items():
+                    _note(found, f"{key}.{inner}", count)
+        elif value:
+            _note(found, key, value)
+    return Parts(found[_READ], max(found[_WRITE], found[_HOUR] + found[_MINUTES]), found[_REASONING], found[_HOUR])
+
+
+def _note(found: list[int], name: str, count: Json) -> None:
+    if (part := _part_named(name[:80])) is not None:
+        found[part] = max(found[part], int(plausible_number(_number(count)) or 0))
+
+
+def _number(count: Json) -> Json:
+    return int(count) if isinstance(count, str) and count.isdecimal() and len(count) < 13 else count
+
+
+@lru_cache(maxsize=1024)
+def _part_named(name: str) -> int | None:
+    return _PARTS.get(_FILLER.sub("", name.lower()))
+
+
+@lru_cache(maxsize=1024)
+def _is_holder(key: str) -> bool:
+    return key != "usage" and _HOLDERS.fullmatch(key) is not None

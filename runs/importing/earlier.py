@@ -21,7 +21,7 @@ from runs.core.events.records import Record, content_of, decode, key_of
 from runs.core.events.run_ids import RUN_ID, to_run_id
 from runs.core.events.types import REWOUND
 from runs.core.fold.pairing import outcome_of
-from runs.core.fold.usage import counts_of, span_of
+from runs.core.fold.usage import span_of, stated_counts
 from runs.core.json.values import Json, fingerprint, same
 from runs.core.text import text_of
 from runs.formats.readers import checkpoints, generic, native
@@ -135,7 +135,7 @@ def _gist(event: Event) -> list[Json] | None:
     """What an event says of the messages, calls and tokens. None if it says nothing."""
     data = event.data
     if event.type in ("message", "model.responded"):
-        words, tokens = text_of(data.get("content") or "").strip(), list((counts_of(data) or (0, 0))[:2])
+        words, tokens = text_of(data.get("content") or "").strip(), list((stated_counts(data) or (0, 0))[:2])
         role = data.get("role") if event.type == "message" else "assistant"
         return [role, tokens, words] if words or any(tokens) else None
     # Several spans report one call, and the first to arrive is kept.

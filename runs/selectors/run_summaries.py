@@ -9,7 +9,7 @@ from django.db.models import Count, Min
 from accounts.models import Project
 from runs.core.json.values import JsonObject
 from runs.models import Facet, Finding, Run
-from runs.selectors import run_list
+from runs.selectors import costs, run_list
 from runs.selectors.runs import summary
 from runs.store import failures
 
@@ -24,6 +24,7 @@ class FindingCount(NamedTuple):
 class RunSummary:
     run: Run
     is_quiet: bool
+    spending: costs.Spending
     findings: list[FindingCount] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
@@ -47,7 +48,7 @@ class RunSummary:
 
     def as_json(self) -> JsonObject:
         findings = {each.kind: each.times for each in self.findings}
-        return summary(self.run) | {
+        return summary(self.run, self.spending) | {
             "quiet": self.is_quiet,
             "findings": findings,
             "agents": self.agents,
@@ -57,7 +58,8 @@ class RunSummary:
 
 
 def summaries_of(project: Project, runs: Sequence[Run], now: int) -> list[RunSummary]:
-    by_id = {run.pk: RunSummary(run, run_list.is_quiet(run, now)) for run in runs}
+    spending = costs.spending_by_run(runs)
+    by_id = {run.pk: RunSummary(run, run_list.is_quiet(run, now), spending[run.pk]) for run in runs}
     if not by_id:
         return []
     facets = Facet.objects.filter(run__in=by_id, kind__in=("agent", "tag"))

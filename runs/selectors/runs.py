@@ -9,6 +9,7 @@ from runs.core.fold.usage import COST_SCALE
 from runs.core.json.values import JsonObject
 from runs.core.problems import Problem
 from runs.models import Run
+from runs.selectors import costs
 from runs.store import refold, runs
 from runs.store.runs import no_such_run
 
@@ -45,7 +46,7 @@ def check_seq(run: Run, seq: int | None, name: str = "at") -> int:
     return seq
 
 
-def summary(run: Run) -> JsonObject:
+def summary(run: Run, spending: costs.Spending | None = None) -> JsonObject:
     return {
         "run": run.slug,
         "name": run.name or run.slug,
@@ -62,6 +63,7 @@ def summary(run: Run) -> JsonObject:
         "calls": run.calls,
         "errors": run.errors,
         "usage": {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens, "cost": run.cost / COST_SCALE},
+        **(spending or costs.spending_of(run, costs.API_SECONDS)).as_json(),
     }
 
 

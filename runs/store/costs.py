@@ -3,6 +3,7 @@
 The rows are a cache, keyed by the prices' version. They are worked out with no lock, and stored in short transactions.
 """
 
+import math
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,13 +11,18 @@ from typing import NamedTuple
 
 import msgspec
 from django.db import Error
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Cast
 
+from accounts import clock
+from accounts.models import Project
+from runs.core import times
 from runs.core.events.records import Record, decode
 from runs.core.fold import fold
 from runs.core.json.values import loads
 from runs.core.pricing import bill as bills
 from runs.core.pricing.bill import Bill, Line
+from runs.core.pricing.estimate import Estimate, estimate_of
 from runs.core.pricing.prices import OwnPrice, PriceBook
 from runs.core.problems import Problem
 from runs.models import CustomPrice, Run, RunCost, RunUsage, SavedBill
@@ -29,6 +35,8 @@ HAS_USAGE = Q(input_tokens__gt=0) | Q(output_tokens__gt=0) | Q(cost__gt=0)
 _RUNS_A_TRANSACTION = 50
 _PAGE_SEQS = 1000
 _LEAST_SAVED = 200  # A run with fewer records is quicker to read again than to keep a bill for.
+_QUIET_MICROS = 30 * 10**6
+_MANY_CALLS, _REST_MICROS_A_CALL = 5000, 400
 _COLUMNS = ("project", "slug", "last_seq", "budget")
 
 
@@ -57,7 +65,7 @@ def catch_up(runs: QuerySet[Run], book: PriceBook, deadline: float) -> int:
     """Price those of one project's runs that are out of date, the newest first. Return how many are left."""
     waiting = out_of_date(runs, book).order_by("-pk")
     # The records are found by their entries, so a run that awaits a refold must wait for that.
-    ready = waiting.filter(Q(versions=registry.versions()) | Q(refold__is_damaged=True))
+    ready = waiting.filter(Q(versions=registry.versions()) | Q(refold__is_damaged=True)).exclude(_is_resting(book))
     if not (left := waiting.count()):
         return 0
     batch = list(ready.select_related(None).only(*_COLUMNS)[:_RUNS_A_TRANSACTION])
@@ -67,6 +75,35 @@ def catch_up(runs: QuerySet[Run], book: PriceBook, deadline: float) -> int:
         following = ready.filter(pk__lt=batch[-1].pk).select_related(None).only(*_COLUMNS)
         batch = [] if is_last else list(following[:_RUNS_A_TRANSACTION])
     return max(left, 0)
+
+
+def _is_resting(book: PriceBook) -> Exists:
+    """Summing takes time in proportion to a run's calls, so a long one that is still growing waits in proportion."""
+    since = times.micros(clock.now()) - Cast("calls", BigIntegerField()) * _REST_MICROS_A_CALL
+    long = RunCost.objects.filter(run=OuterRef("pk"), key=key_of(book), calls__gt=_MANY_CALLS)
+    return Exists(long.filter(priced_at__gt=since))
+
+
+def price_quiet_runs() -> None:
+    """A background job. While records are arriving it takes only a fortieth of the time, so as not to slow them."""
+    now = times.micros(clock.now())
+    is_busy = Run.objects.filter(updated__gt=now - 2 * 10**6).exists()
+    deadline = time.monotonic() + (0.25 if is_busy else 10)
+    for project in list(Project.objects.order_by("?").values_list("pk", flat=True)):
+        if time.monotonic() < deadline:
+            quiet = Run.objects.filter(project=project, updated__lt=now - _QUIET_MICROS)
+            catch_up(quiet, book_of(project), deadline)
+
+
+def estimate(run: Run) -> Estimate:
+    """The cost since the run's budget was last renewed, with the prices that give it."""
+    book = book_of(run.project_id)
+    bill, seq = bill_of(run, book, math.inf)
+    return estimate_of(bill, book, renewed_at(run), seq)
+
+
+def renewed_at(run: Run) -> int:
+    return int(loads(run.budget).get("cost_renewed_at", 0))
 
 
 def price(runs: Sequence[Run], book: PriceBook, deadline: float) -> int:
@@ -130,7 +167,8 @@ def _work_out(run: Run, book: PriceBook, deadline: float) -> _Priced:
 def _save(priced: list[_Priced], key: str) -> None:
     long = [each for each in priced if each.seq >= _LEAST_SAVED]
     packed = {each.run.pk: zlib.compress(msgspec.msgpack.encode(each.bill), 1) for each in long}
-    done = {each.run.pk: _rows(each, key) for each in priced if each.lines is not None}
+    now = times.micros(clock.now())
+    done = {each.run.pk: _rows(each, key, now) for each in priced if each.lines is not None}
     with database.write_transaction():
         present = set(Run.objects.filter(pk__in=[*packed, *done]).values_list("pk", flat=True))
         saved = [SavedBill(run=run, key=key, last_seq=seq, bill=packed[run.pk]) for run, _, seq, _ in long]
@@ -149,12 +187,12 @@ def _save(priced: list[_Priced], key: str) -> None:
         RunUsage.objects.bulk_create([row for pk in ids for row in done[pk][1]])
 
 
-def _rows(priced: _Priced, key: str) -> tuple[RunCost, list[RunUsage]]:
+def _rows(priced: _Priced, key: str, now: int) -> tuple[RunCost, list[RunUsage]]:
     run, bill, lines = priced.run, priced.bill, priced.lines or []
     copied = bills.sums_of([line for line in lines if line.seq < bill.forked_at])
-    renewed_at = loads(run.budget).get("cost_renewed_at", 0)
-    recent = bills.sums_of([line for line in lines if line.seq > renewed_at])
-    cost = RunCost(run=run, key=key, last_seq=priced.seq, priced_at=time.time_ns() // 1000, **bills.sums_of(lines))
+    renewal = renewed_at(run)
+    recent = bills.sums_of([line for line in lines if line.seq > renewal])
+    cost = RunCost(run=run, key=key, last_seq=priced.seq, priced_at=now, **bills.sums_of(lines))
     cost.copied_cost = copied["logged_cost"] + copied["priced_cost"]
     cost.budget_used = recent["logged_cost"] + recent["priced_cost"]
     own = bills.sums_by_model([line for line in lines if line.seq > bill.forked_at])

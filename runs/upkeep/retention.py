@@ -17,7 +17,7 @@ from runs.audit import exports
 from runs.core import times
 from runs.core.problems import Problem
 from runs.models import PROJECT_LOG, ProjectSettings, Run, Tombstone, Trace
-from runs.store import chains, derived_fold, hidden, refold, wakeups
+from runs.store import chains, costs, derived_fold, hidden, refold, wakeups
 from runs.upkeep import atomic_files
 
 MOST_DAYS = 36_500
@@ -95,6 +95,7 @@ def _archived(run: Run, path: Path, by: str, stack: ExitStack) -> Path:
 def sweep() -> None:
     """A background job: remove the runs that are due, in the projects that have turned retention on."""
     derived_fold.delete_unused()
+    costs.delete_orphans()
     for rules in ProjectSettings.objects.filter(retention_days__isnull=False).select_related("project"):
         if refold.count_out_of_date(rules.project).waiting:
             continue

@@ -17,7 +17,7 @@ from runs.core.derived.model import ROOT
 from runs.core.events.records import decode
 from runs.core.json.diff import Change, diff
 from runs.core.problems import Problem
-from runs.display import units
+from runs.display import costs, units
 from runs.models import Run
 from runs.selectors import comparison, derived, derived_page, run_list
 from runs.selectors.comparison import Line, SeqPair
@@ -132,10 +132,12 @@ def _totals(a: RunSummary, b: RunSummary) -> list[tuple[str, str, str, str]]:
         ("Errors", a.run.errors, b.run.errors, "{:,}".format),
         ("Findings", sum(each.times for each in a.findings), sum(each.times for each in b.findings), "{:,}".format),
         ("Tokens", a.tokens, b.tokens, units.tokens),
-        ("Cost", a.run.cost, b.run.cost, units.cost),
+        ("Cache reads", a.spending.parts.cache_read_tokens, b.spending.parts.cache_read_tokens, units.tokens),
+        ("Cache writes", a.spending.parts.cache_write_tokens, b.spending.parts.cache_write_tokens, units.tokens),
+        ("Reasoning", a.spending.parts.reasoning_tokens, b.spending.parts.reasoning_tokens, units.tokens),
         ("Duration", a.duration, b.duration, units.duration),
     )
-    return [
+    rows = [
         (
             name,
             format_value(left),
@@ -145,6 +147,12 @@ def _totals(a: RunSummary, b: RunSummary) -> list[tuple[str, str, str, str]]:
         for name, left, right, format_value in measures
         if left or right
     ]
+    first, second = a.spending.cost, b.spending.cost
+    if costs.text(first) or costs.text(second):
+        rows.append(
+            ("Cost", costs.html(first) or "none", costs.html(second) or "none", costs.difference(first, second))
+        )
+    return rows
 
 
 def _picker(project: Project, a: Run | None, query: QueryDict, now: int) -> Context:

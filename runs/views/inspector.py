@@ -13,6 +13,7 @@ from runs.core.timeline import opening
 from runs.display import charts, values
 from runs.models import Run
 from runs.selectors import derived_page, run_view, steps, timeline
+from runs.selectors.costs import spending_of
 from runs.selectors.run_list import is_quiet
 from runs.selectors.runs import check_seq, get_run, import_warnings, runs_named
 from runs.views import folding_time, tabs, timeline_pane
@@ -90,6 +91,7 @@ def _header(run: Run, links: list[str]) -> Context:
         "finding_count": run.findings.count(),
         "elapsed": run.last_time - run.first_time,
         "tokens": run.input_tokens + run.output_tokens,
+        "spending": spending_of(run),
     }
 
 

@@ -122,6 +122,7 @@ PAGES = {
     "POST /p/<project>/settings/members/<name>/link/": ADMINS,
     "GET POST /p/<project>/settings/projects/": ADMINS,
     "GET POST /p/<project>/settings/data/": ADMINS,
+    "GET POST /p/<project>/settings/prices/": ADMINS,
     "GET POST /p/<project>/settings/reducers/": ADMINS,
     "GET POST /p/<project>/settings/policy/": ADMINS,
     "GET /p/<project>/settings/policy/decisions/": ADMINS,

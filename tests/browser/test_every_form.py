@@ -200,6 +200,10 @@ def policy_and_data(walk, page):
     walk.send("settings/data.html", "Save masks", shows="Saved.", does=["project.masks.changed"])
     walk.fill(retention_days="30")
     walk.send("settings/data.html", "Save retention", shows="Saved.", does=["project.retention.changed"])
+    page.goto(f"{SETTINGS}/prices/")
+    walk.fill(model="ours", input="1", output="2")
+    walk.send("settings/prices.html", "Save price", shows="Saved.", does=["project.price.saved"])
+    walk.send("settings/prices.html", "Remove", shows="Removed.", does=["project.price.removed"])
 
 
 def reducers(walk, page):

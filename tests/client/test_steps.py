@@ -251,11 +251,11 @@ def test_a_halted_run_takes_no_step_until_a_person_resumes_it(watched):
     assert agent(lambda: "done") == "done"
 
 
-@pytest.mark.parametrize("budget", [Budget(steps=3), {"tokens": 25}, Budget(repeats=2)])
+@pytest.mark.parametrize("budget", [Budget(steps=3), {"tokens": 25}, Budget(repeats=2), Budget(cost=0.3)])
 def test_a_spent_budget_stops_cleanly_and_a_restart_does_not_renew_it(watched, budget):
     def think():
         run.event("tool.called", {"tool": "search", "args": {}}) if budget == Budget(repeats=2) else None
-        run.model_response("m", "…", input_tokens=10)
+        run.model_response("m", "…", input_tokens=10, cost=0.1)
 
     for _ in range(2):
         with Run(watched.id, budget=budget) as run:

@@ -84,6 +84,7 @@ def test_blame_makes_a_fixed_number_of_queries(runtime, monkeypatch, path, write
 def test_the_history_of_a_value_makes_a_fixed_number_of_queries(runtime, viewer):
     fill(runtime, "short", 1)
     fill(runtime, "long", 40)
+    runtime.read("runs")  # The first reader prices them.
 
     (_, few), (page, many) = (
         counted(viewer.pages.get, f"/p/default/runs/{run}/", {"path": "/state/n"}) for run in ("short", "long")

@@ -1,5 +1,6 @@
 """`foldline view`, as a real process."""
 
+import json
 import os
 import re
 import signal
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from tests.cost.calls import reply
 from tests.support.following import append, claude_session, listed, said, write
 from tests.support.postgres import free_port
 from tests.support.servers import eventually
@@ -21,6 +23,7 @@ MARCH = 1_772_000_000
 
 def test_one_file_opens_on_its_run_for_one_visitor_whatever_the_environment_says(machine, tmp_path):
     log, port = write(tmp_path / "run.jsonl", said("refund", "Refund order 17")), free_port()
+    append(log, json.dumps(reply("gpt-4o", 1_000_000, 0) | {"run": "refund"}) + "\n")
     real = {"DATABASE_URL": "not a database", "FOLDLINE_DATA": str(tmp_path / "real"), "FOLDLINE_SECRET": "short"}
     view = machine.view(log, "--port", port, FOLDLINE_URL="https://example.com/ops", **real)
     owner, other = view.client(), view.client()
@@ -30,6 +33,7 @@ def test_one_file_opens_on_its_run_for_one_visitor_whatever_the_environment_says
     assert page.url == f"http://127.0.0.1:{port}/p/default/runs/refund/"
     assert "Refund order 17" in page.text
     assert "Halt" not in page.text
+    assert "~$2.50" in page.text
     assert owner.get(view.link).url == page.url
     assert other.get(view.link).status_code == 410
     for path in ("/", page.url.path, "/open/", "/metrics", "/api/v1/runs", "/accounts/login/"):

@@ -206,10 +206,18 @@ class Desk:
         usage: Json,
         response_id: str | None = None,
         sent: Sent | None = None,
+        *,
+        provider: str | None = None,
+        response_model: str | None = None,
         **fields: Any,
     ) -> None:
-        """`sent` is for a framework that tried again, with another request than it began with."""
-        ids = present(response_id=response_id, span_id=tracing.span_id())
+        """`sent` is for a framework that tried again, with another request than it began with.
+
+        `response_model` is the model that answered, where `model` may be an alias, a default or a list of fallbacks.
+        """
+        ids = present(response_id=response_id, span_id=tracing.span_id(), provider=provider)
+        ids |= present(response_model=None if response_model == model else response_model)
+        usage = {name: count for name, count in usage.items() if count or name in ("input_tokens", "output_tokens")}
         data = {"model": model, "content": content, "usage": usage, **ids}
         self._record_model("model.responded", data, sent, correlation_id=call_id, **fields)
 

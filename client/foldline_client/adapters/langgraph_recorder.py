@@ -127,9 +127,12 @@ class Recorder(BaseCallbackHandler):
         model, fields = self._open.pop(run_id)
         replies = [generation for batch in response.generations for generation in batch[:1]]
         counts = [getattr(getattr(reply, "message", None), "usage_metadata", None) or {} for reply in replies]
-        usage = {name: sum(count.get(name, 0) for count in counts) for name in ("input_tokens", "output_tokens")}
-        text, id = "".join(reply.text for reply in replies), _response_id(response)
-        self._desk.model_answered(model, run_id.hex, text, usage, id, **fields)
+        usage = {name: sum(_usage(count)[name] for count in counts) for name in _usage({})}
+        text, id = "".join(reply.text for reply in replies), _reply_field(response, "id")
+        provider, answered_by = _reply_field(response, "model_provider"), _reply_field(response, "model_name")
+        self._desk.model_answered(
+            model, run_id.hex, text, usage, id, provider=provider, response_model=answered_by, **fields
+        )
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any
@@ -156,12 +159,30 @@ class Recorder(BaseCallbackHandler):
             self._desk.returned(call_id, error=describe(error), **fields)
 
 
-def _response_id(response: LLMResult) -> str | None:
-    """The provider's id of a reply. A message's own `id` may be one that LangChain made up."""
+def _reply_field(response: LLMResult, name: str) -> str | None:
+    """What the provider says of a reply, such as its id. A message's own `id` may be one that LangChain made up."""
     first = next((generation for batch in response.generations for generation in batch), None)
     metadata = getattr(getattr(first, "message", None), "response_metadata", None) or {}
-    id = metadata.get("id") or (response.llm_output or {}).get("id")
-    return id if isinstance(id, str) else None
+    value = metadata.get(name) or (response.llm_output or {}).get(name)
+    return value if isinstance(value, str) else None
+
+
+def _usage(counts: Json) -> dict[str, int]:
+    """OpenAI's details begin with the service tier, as in `flex_cache_read`. Anthropic's split writes by lifetime."""
+    details = {**(counts.get("input_token_details") or {}), **(counts.get("output_token_details") or {})}
+
+    def detail(name: str) -> int:
+        return sum(count for key, count in details.items() if key.endswith(name) and isinstance(count, int))
+
+    hour = detail("ephemeral_1h_input_tokens")
+    return {
+        "input_tokens": counts.get("input_tokens", 0),
+        "output_tokens": counts.get("output_tokens", 0),
+        "cache_read_tokens": detail("cache_read"),
+        "cache_write_tokens": max(detail("cache_creation"), hour + detail("ephemeral_5m_input_tokens")),
+        "cache_write_1h_tokens": hour,
+        "reasoning_tokens": detail("reasoning"),
+    }
 
 
 def _task_fields(namespace: tuple[str, ...], task: Json) -> Json:

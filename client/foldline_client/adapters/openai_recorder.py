@@ -104,6 +104,7 @@ class Recorder(RunHooks[Any]):
         self._desk = recording.desk
         self._inner = inner or RunHooks()
         self._model_call = ""
+        self._model_in_use: str | None = None
         self._recorded_ids: dict[str, str] = {}  # Of the open calls, by the model's own.
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
@@ -124,8 +125,8 @@ class Recorder(RunHooks[Any]):
         except Stopped as error:  # An approved hosted call would have run in this request.
             self._desk.release(lambda request: request.details.get("actor") == agent.name, str(error))
             raise
-        self._model_call = uuid4().hex
-        sent = Sent(lambda: prompt_in(system_prompt, input_items, self._recording.objects), model_in_use())
+        self._model_call, self._model_in_use = uuid4().hex, model_in_use()
+        sent = Sent(lambda: prompt_in(system_prompt, input_items, self._recording.objects), self._model_in_use)
         self._desk.model_asked(_model_name(agent), self._model_call, sent, actor=agent.name)
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
 
@@ -134,9 +135,14 @@ class Recorder(RunHooks[Any]):
             if item.type == "mcp_call":
                 self._record_hosted(item, agent.name)
         text = "".join(ItemHelpers.extract_text(item) or "" for item in response.output)
-        usage = {"input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
         self._desk.model_answered(
-            _model_name(agent), self._model_call, text, usage, response.response_id, actor=agent.name
+            _model_name(agent),
+            self._model_call,
+            text,
+            _usage(response),
+            response.response_id,
+            response_model=self._model_in_use,
+            actor=agent.name,
         )
         await self._inner.on_llm_end(context, agent, response)
 
@@ -180,6 +186,17 @@ class Recorder(RunHooks[Any]):
 
 def _built_in_call(tool: Tool) -> _BuiltIn | None:
     return None if isinstance(tool, FunctionTool) else _built_in.get()
+
+
+def _usage(response: ModelResponse) -> dict[str, int]:
+    usage = response.usage
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cache_read_tokens": getattr(usage.input_tokens_details, "cached_tokens", 0),
+        "cache_write_tokens": getattr(usage.input_tokens_details, "cache_write_tokens", 0),
+        "reasoning_tokens": getattr(usage.output_tokens_details, "reasoning_tokens", 0),
+    }
 
 
 def _model_name(agent: Agent[Any]) -> str:

@@ -70,9 +70,16 @@ class _Recorder(AbstractCapability[Any]):
             if not attempts:  # A hook answered in the model's place, or failed.
                 self._desk.model_asked(model, call_id, actor=_actor(ctx))
         retried = attempts[-1] if len(attempts) > 1 else None
-        usage = {"input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
         self._desk.model_answered(
-            model, call_id, response.text or "", usage, response.provider_response_id, retried, actor=_actor(ctx)
+            model,
+            call_id,
+            response.text or "",
+            _usage(response),
+            response.provider_response_id,
+            retried,
+            provider=response.provider_name,
+            response_model=response.model_name,
+            actor=_actor(ctx),
         )
         return response
 
@@ -233,6 +240,15 @@ def _answer(decision: Decision) -> ToolApproved | ToolDenied:
     if not decision.approved:
         return ToolDenied(decision.reason)
     return ToolApproved(override_args=decision.args if decision.edited else None)
+
+
+def _usage(response: ModelResponse) -> dict[str, int]:
+    """Older releases have reasoning only in `details`, under each provider's name for it."""
+    usage = response.usage
+    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens")
+    reasoning = usage.details.get("reasoning_tokens") or usage.details.get("thoughts_tokens") or 0
+    counts = {name: getattr(usage, name, 0) for name in names}
+    return counts | {"reasoning_tokens": getattr(usage, "output_reasoning_tokens", 0) or reasoning}
 
 
 def _actor(ctx: RunContext[Any]) -> str | None:

@@ -16,9 +16,10 @@ from runs.core.events.types import REPORTED
 from runs.core.fold.approval_index import CLOSINGS
 from runs.core.text import counted, text_of
 from runs.core.timeline.titles import describe
-from runs.display import units
+from runs.display import costs, units
 from runs.models import Run
 from runs.selectors import timeline
+from runs.selectors.costs import API_SECONDS, spending_of
 from runs.selectors.run_list import is_quiet
 from runs.selectors.runs import import_warnings
 
@@ -94,7 +95,12 @@ def _facts(run: Run) -> Iterator[tuple[str, Phrase]]:
     totals = [counted(run.last_seq, "event"), counted(run.calls, "call"), counted(run.errors, "error")]
     if run.input_tokens or run.output_tokens:
         totals.append(f"{run.input_tokens:,} tokens in and {run.output_tokens:,} out")
-    yield "Totals", [", ".join(totals + [units.cost(run.cost)] * bool(run.cost))]
+    spending = spending_of(run, API_SECONDS)
+    if split := costs.split(spending.parts):
+        totals[-1] += f" (including {split})"
+    yield "Totals", [", ".join(totals)]
+    if cost := costs.text(spending.cost):
+        yield "Cost", [f"{cost}. {costs.explanation(spending.cost)} {costs.copied(spending.copied_cost)}".strip()]
     for title, value in (("Imported from", run.via), ("Child of", run.parent), ("Forked from", run.forked_from)):
         if value:
             yield title, [logged(value)]

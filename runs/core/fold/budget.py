@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import msgspec
 
+from runs.core.fold.usage import COST_SCALE, Usage
 from runs.core.json.values import Json, plausible_number
 
-NAMES = ("steps", "tokens", "seconds", "repeats")
+NAMES = ("steps", "tokens", "seconds", "repeats", "cost")
 
 
 def tightest(*budgets: Json) -> dict[str, float]:
@@ -27,17 +28,23 @@ class Meter(msgspec.Struct):
     # What was used before each renewal. Resuming a run that its budget halted grants the same allowance again.
     renewed: dict[str, int | float] = {}
     halted_for: str = ""
+    cost_renewed_at: int = 0  # A seq. Estimates change with prices, so they are counted from a place in the run.
 
-    def used(self, tokens: int, now: int) -> dict[str, float]:
+    def used(self, usage: Usage, now: int) -> dict[str, float]:
+        """The cost is the log's own, in dollars. The fold knows no prices."""
+        tokens = usage.input_tokens + usage.output_tokens
         spent = {"steps": self.steps, "tokens": tokens, "seconds": (now - self.began) / 1e6, "repeats": self.repeats}
-        return {name: value - self.renewed.get(name, 0) for name, value in spent.items()}
+        cost = (usage.cost - self.renewed.get("cost", 0)) / COST_SCALE
+        return {name: value - self.renewed.get(name, 0) for name, value in spent.items()} | {"cost": cost}
 
-    def renew(self, tokens: int, now: int) -> None:
+    def renew(self, usage: Usage, now: int, seq: int) -> None:
         if self.halted_for == "repeats":
             self.repeats = 0
+        elif self.halted_for == "cost":
+            self.renewed["cost"], self.cost_renewed_at = usage.cost, seq
         elif self.halted_for in NAMES:
             name = self.halted_for
-            self.renewed[name] = self.renewed.get(name, 0) + self.used(tokens, now)[name]
+            self.renewed[name] = self.renewed.get(name, 0) + self.used(usage, now)[name]
         self.halted_for = ""
 
 

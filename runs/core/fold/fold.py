@@ -226,7 +226,6 @@ class Fold:
         elif steering == "console.halted":
             folded.meter.halted_for = as_text(data.get("budget"))
         elif steering == "console.resumed":
-            usage = folded.usage
             if folded.meter.halted_for == "repeats":
                 detectors.loops.streak = 0
-            folded.meter.renew(usage.input_tokens + usage.output_tokens, times.micros(record.recorded_at))
+            folded.meter.renew(folded.usage, times.micros(record.recorded_at), record.seq)

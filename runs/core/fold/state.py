@@ -54,4 +54,4 @@ class FoldState(msgspec.Struct):
         return "running" if has_more_to_do else lifecycle.phase
 
     def used(self, now: int) -> dict[str, float]:
-        return self.meter.used(self.usage.input_tokens + self.usage.output_tokens, now)
+        return self.meter.used(self.usage, now)

@@ -14,7 +14,9 @@ FIELD_NAME = re.compile("[a-z]+(?:_[a-z]+)*(?:_sha256)?")
 TOOL_NAME = re.compile(r"[\w.:/-]+")
 
 _POSITION = re.compile("#?[0-9a-f]+(?:-[0-9]+)?(?:[.][0-9]+)*")  # As the client writes it: 3, 3.1, #9f2c or 9f2c-3.
-_NUMBERS = frozenset(("ok", "rejected", "duration_ms", "position", "index", "attempt", "write", "expires_in"))
+_NUMBERS = frozenset(
+    ("ok", "rejected", "is_total", "duration_ms", "position", "index", "attempt", "write", "expires_in")
+)
 _TEXTS = {
     "role": re.compile("system|developer|user|assistant|tool"),
     "ok": re.compile("true|false"),
@@ -43,7 +45,7 @@ def is_exempt(event: Event, key: str, value: Json) -> bool:
         return not span or TOOL_NAME.fullmatch(value) is not None
     if key == "namespace":  # The policy needs it to find the tool's bare name. It tells no more than `tool` does.
         return not span and str(event.data.get("tool")).startswith(f"{value}.")
-    if key == "model":
+    if key in ("model", "response_model"):
         return TOOL_NAME.fullmatch(value) is not None and not (isinstance(span, dict) and span.get("name") == value)
     if key == "to":  # An event's id.
         return kind == REWOUND

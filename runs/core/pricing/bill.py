@@ -20,7 +20,7 @@ from runs.core.pricing.prices import PriceBook
 from runs.core.pricing.reports import Report, report_of
 
 # Raise this with any change to what `runs.core.pricing` gives or keeps. Stored runs are then priced again.
-VERSION = 1
+VERSION = 2
 
 FORKED = ("console.forked", f"{REPORTED}console.forked")
 TYPES = ("model.requested", "model.responded", *FORKED)  # With every span's records, all that a bill needs.
@@ -73,7 +73,8 @@ class Bill(msgspec.Struct):
 
     def _shares(self, payer: Call, book: PriceBook) -> Iterator[Line]:
         """Split one logged cost among the calls that it covers, or their models would seem to be free."""
-        calls = [*payer.covers, payer] if payer.tokens else payer.covers
+        # By time, so that the rounding does not depend on the order in which spans arrived.
+        calls = sorted(payer.covers, key=lambda each: each.first.start) + [payer] * bool(payer.tokens)
         models = {each.model for each in payer.covers}
         only = payer.model if len(models) > 1 else models.pop()
         prices = [self._price(each, book) for each in calls] if len(models) > 1 else [None]

@@ -29,12 +29,16 @@ class Call(msgspec.Struct, gc=False):
         return self.input_tokens + self.output_tokens
 
 
-def calls_of(reports: Iterable[Report], usage: Usage) -> list[Call]:
+def calls_of(reports: Sequence[Report], usage: Usage) -> list[Call]:
     """In the order of their first records. A call that another covers is listed only there."""
     by_reply: dict[int | str, list[Report]] = defaultdict(list)
     for report in reports:
         by_reply[(usage.spans[report.node].reply or report.node) if report.node else report.reply].append(report)
     calls = _with_pieces_joined(call for group in by_reply.values() if (call := _joined(group, usage)))
+    models = {report.node: report.model for report in reports if report.node}
+    for call in calls:
+        if call.nodes and not call.model:  # Mastra counts on the steps below a model's span.
+            call.model = models.get(usage.spans[call.nodes[0]].parent or "", "")
     return _covered_by_totals(_covered_by_spans(calls, usage))
 
 

@@ -37,6 +37,10 @@ class OwnPrice(NamedTuple):
     cache_read: Decimal | None
     cache_write: Decimal | None
 
+    def as_json(self) -> JsonObject:
+        rates = {name: float(rate) for name, rate in zip(self._fields[2:], self[2:], strict=True) if rate is not None}
+        return {"model": self.model, **({"since": self.since.isoformat()} if self.since else {}), **rates}
+
 
 class Rates(NamedTuple):
     source: str

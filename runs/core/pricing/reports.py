@@ -17,6 +17,7 @@ ALL_CALLS, REST_OF_TOTAL = "all calls", "rest of the total"
 _PROVIDERS = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "embedding.model_name", "llm.model_name")
 _VARIANTS = ("service_tier", "speed")
+_FORMATS_OF_TOTALS = ("ag-ui", "codex-exec", "inspect")  # They give usage for a whole turn or run.
 _OUR_FORMATS = (None, "native", "export")
 
 
@@ -44,26 +45,32 @@ def report_of(record: Record, effect: Effect) -> Report | None:
         return None
     usage, attributes = as_dict(data.get("usage")), as_dict(data.get("attributes"))
     is_call = is_reply or _is_embedding(attributes)
-    model = _name(data.get("model"), asked and asked.name, *map(attributes.get, _MODELS)) if is_call else ""
+    named = data.get("response_model"), data.get("model"), asked and asked.name
+    model = _name(*named, *map(attributes.get, _MODELS)) if is_call else ""
     is_placeholder = model in (ALL_CALLS, REST_OF_TOTAL)
-    start = asked.time if asked else effect.time
     duration = (span and duration_of(data)) or 0
+    end = effect.time if record.type == "tool.result" else effect.time + duration  # Other spans are at their start.
     return Report(
         record.seq,
         effect.reply or record.seq,
         node_of(span) if span else "",
         "" if is_placeholder else model,
         _name(data.get("provider"), *map(attributes.get, _PROVIDERS)),
-        tuple((key, value) for key in _VARIANTS if (value := _name(usage.get(key)))),
-        start if is_reply else start - duration,
-        effect.time + duration if is_reply else effect.time,
+        _variant(usage),
+        asked.time if asked else end - duration,
+        end,
         effect.counts or (0, 0, 0),
         parts_of(data),
-        is_total=is_placeholder or not is_call or data.get("is_total") is True,
+        is_total=is_placeholder or not is_call or data.get("is_total") is True or record.via in _FORMATS_OF_TOTALS,
         # Other runtimes and tracers write a cost of 0 where they do not know the price.
         is_free=plausible_number(usage.get("cost")) == 0 and not span and record.via in _OUR_FORMATS,
         speaker=_name(f"{record.actor or ''} {record.parent_id or ''}"),
     )
+
+
+def _variant(usage: JsonObject) -> tuple[tuple[str, str], ...]:
+    stated = tuple((key, value) for key in _VARIANTS if (value := _name(usage.get(key))))
+    return (*stated, ("processing", "batch")) if ("service_tier", "batch") in stated else stated  # The package's name.
 
 
 def _is_embedding(attributes: JsonObject) -> bool:

@@ -9,7 +9,7 @@ from runs.core.problems import Problem
 from runs.core.text import counted
 from runs.management import base
 from runs.models import PROJECT_LOG, DerivedFold, Run, StateIndex
-from runs.store import derived_fold, state_index
+from runs.store import costs, derived_fold, state_index
 from runs.store.refold import rebuild
 
 
@@ -33,6 +33,7 @@ class Command(base.Command):
                     rebuild(found)
                     derived_fold.retire(DerivedFold.objects.filter(run=found))
                     state_index.discard(StateIndex.objects.filter(run=found))
+                    costs.forget(Run.objects.filter(pk=found.pk))
                     done += found.slug != PROJECT_LOG
                 except Problem as problem:
                     which = f"Run {found.slug}: " if problem.code == "unavailable" else ""

@@ -62,5 +62,6 @@ class RunRow(Projection):
         run.status, run.control = folded.status, folded.lifecycle.control
         run.state_seq, run.calls = folded.state_seq, folded.calls
         run.input_tokens, run.output_tokens, run.cost = usage.input_tokens, usage.output_tokens, usage.cost
-        run.budget = dumps({"limits": folded.meter.limits, "used": folded.used(run.updated)}).decode()
+        renewal = {"cost_renewed_at": seq} if (seq := folded.meter.cost_renewed_at) else {}
+        run.budget = dumps({"limits": folded.meter.limits, "used": folded.used(run.updated), **renewal}).decode()
         self.start()

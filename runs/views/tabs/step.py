@@ -5,6 +5,7 @@ from runs.core.events.records import Record
 from runs.core.events.run_ids import RUN_ID, to_run_id
 from runs.core.json.values import as_text
 from runs.core.timeline.entries import EntryRow
+from runs.core.token_parts import parts_of
 from runs.display import labels, sections
 from runs.models import Run
 from runs.selectors import run_view, steps
@@ -49,6 +50,7 @@ def context(selected: SelectedRecord) -> Context:
         "rows": _VALUE_ROWS // max(boxes, 2),
         "first": parts[0].entry,
         "last": parts[-1].entry,
+        "token_parts": parts_of(parts[-1].record.data),
         "is_copy": parts[0].record.is_copy,
         "rewind": selected.abandoned.by(parts[0].entry.seq),
         "time": parts[0].record.time,

@@ -104,7 +104,7 @@ class _Transcript:
         self.seen: dict[str, str] = {}  # The fingerprint of each line's message, or else of the line, by its uuid.
         self.previous = ""
         self.calls: deque[JsonObject] = deque(maxlen=50)
-        self.counted: dict[str, tuple[float, float]] = {}  # Tokens reported so far, by message.
+        self.counted: dict[str, dict[str, float]] = {}  # Tokens reported so far, by message.
         self.uncounted: JsonObject | None = None
         self.turn: set[str] = set()  # The main agent's messages since the last result line.
         self.cost = 0.0
@@ -194,10 +194,11 @@ class _Transcript:
     def _new_usage(self, name: str, usage: JsonObject | None) -> JsonObject | None:
         if not usage:
             return None
-        counted = self.counted.get(name, (0, 0))
-        now = self.counted[name] = (max(usage["input_tokens"], counted[0]), max(usage["output_tokens"], counted[1]))
-        added = {"input_tokens": now[0] - counted[0], "output_tokens": now[1] - counted[1]}
-        return None if now == counted else added if any(counted) else usage
+        counted, stated = self.counted.get(name, {}), chat.amounts_of(usage)
+        if not (added := chat.gained({key: amount - counted.get(key, 0) for key, amount in stated.items()})):
+            return None
+        self.counted[name] = counted | {key: stated[key] for key in added}
+        return {"input_tokens": 0, "output_tokens": 0} | added if counted else usage
 
     def _new_cost(self, name: str) -> JsonObject:
         added = self.stated_costs[name] - self.counted_costs.get(name, 0)
@@ -242,13 +243,11 @@ class _Transcript:
 
     def _result(self, record: JsonObject, subtype: str) -> Items:
         """End a turn. Only its result line has the full usage: messages are printed before their output is counted."""
-        counted = [self.counted.get(name, (0, 0)) for name in self.turn]
+        counted = [self.counted.get(name, {}) for name in self.turn]
         total, cost = chat.usage_of(record.get("usage")) or {}, chat.count(record.get("total_cost_usd")) or 0
-        missing = {
-            "input_tokens": total.get("input_tokens", 0) - sum(taken for taken, _ in counted),
-            "output_tokens": total.get("output_tokens", 0) - sum(given for _, given in counted),
-            "cost": round((cost - self.cost if cost >= self.cost else cost) - self.turn_cost, 12),
-        }
+        stated = chat.amounts_of(total)
+        missing = {key: amount - sum(each.get(key, 0) for each in counted) for key, amount in stated.items()}
+        missing["cost"] = round((cost - self.cost if cost >= self.cost else cost) - self.turn_cost, 12)
         self.turn, self.cost, self.turn_cost = set(), cost, 0.0
         yield from self.session.emit_usage_gap(missing)
         if record["is_error"] or subtype.startswith("error"):

@@ -147,7 +147,9 @@ class _Rollout:
         elif not is_event and (events := chat.events_of(payload)):
             yield from session.emit([self._outcome(event) if kind.endswith("_output") else event for event in events])
         elif kind == "token_count" and (usage := self._new_usage(chat.as_dict(payload.get("info")))):
-            data = chat.rest({"model": self.model, "usage": usage})
+            last = _counts(chat.as_dict(payload.get("info")).get("last_token_usage"))
+            is_total = usage["input_tokens"] > last.get("input_tokens", 0) or None  # A count was missed.
+            data = chat.rest({"model": self.model, "usage": usage, "is_total": is_total})
             yield from session.emit([chat.new_event("model.responded", data, chat.rest(payload, "type"))])
         else:
             yield from self._other(kind, payload)

@@ -87,7 +87,7 @@ class _Conversation:
         self.calls: dict[str, str] = {}  # The id of each open call, by its action's.
         self.unnumbered: list[str] = []  # Those whose actions have no id.
         self.last_response = ""
-        self.counted = {"input_tokens": 0, "output_tokens": 0}
+        self.counted = chat.amounts_of({})
 
     def action(self, record: JsonObject) -> Items:
         session, kind, args = self.session, as_text(record["action"]), chat.as_dict(record.get("args"))
@@ -133,11 +133,12 @@ class _Conversation:
     def _count(self, replies: list[JsonObject], metrics: Json) -> Items:
         """Emit replies and usage. Only a reply with calls has its own; the others show in the running totals."""
         yield from self.session.emit(replies)
-        totals = chat.usage_of(chat.as_dict(metrics).get("accumulated_token_usage")) or {}
+        totals = chat.amounts_of(chat.usage_of(chat.as_dict(metrics).get("accumulated_token_usage")) or {})
+        stated = [chat.amounts_of(reply["data"].get("usage", {})) for reply in replies]
         missing = {}
         for key, earlier in self.counted.items():
-            counted = earlier + sum(reply["data"].get("usage", {}).get(key, 0) for reply in replies)
-            missing[key], self.counted[key] = totals.get(key, 0) - counted, max(totals.get(key, 0), counted)
+            counted = earlier + sum(each[key] for each in stated)
+            missing[key], self.counted[key] = totals[key] - counted, max(totals[key], counted)
         yield from self.session.emit_usage_gap(missing)
 
     def observation(self, record: JsonObject) -> Items:

@@ -88,9 +88,15 @@ class Session:
         if usage:
             yield from self.emit([chat.new_event("model.responded", {"model": model, "usage": usage}, extra or {})])
 
-    def emit_usage_gap(self, missing: JsonObject) -> Items:
+    def emit_total(self, model: Json, usage: JsonObject) -> Items:
+        """Emit the sum of several calls, which must not be priced as one."""
+        if usage:
+            data = {"model": model, "usage": usage, "is_total": True}
+            yield from self.emit([chat.new_event("model.responded", data, {})])
+
+    def emit_usage_gap(self, missing: JsonObject, model: str | None = None) -> Items:
         """Emit the usage that a total holds beyond the replies that were counted one by one."""
-        return self.emit_usage("rest of the total", {key: count for key, count in missing.items() if count > 0})
+        return self.emit_total(model or "rest of the total", chat.gained(missing))
 
     def emit_raw(self, kind: str, record: Json, title: Json = None) -> Items:
         """Keep a record that has no event of ours."""

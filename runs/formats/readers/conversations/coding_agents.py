@@ -48,8 +48,9 @@ def _is_copilot(record: JsonObject) -> bool:
 def _copilot(record: JsonObject, position: int) -> Rewritten:
     kind, data = as_text(record.get("type")), chat.as_dict(record.get("data"))
     if kind == "session.shutdown":
-        counts = [chat.usage_in(chat.as_dict(each)) or {} for each in chat.as_dict(data.get("modelMetrics")).values()]
-        total = {side: sum(each.get(side, 0) for each in counts) for side in ("input_tokens", "output_tokens")}
+        models = chat.as_dict(data.get("modelMetrics"))
+        counts = [chat.amounts_of(chat.usage_in(chat.as_dict(each)) or {}) for each in models.values()]
+        total = {name: sum(each[name] for each in counts) for name in chat.amounts_of({})} | {"models": models}
         notes: Rewritten = [Note("keep", record), Note("total", total)]
         failure = Note("run.failed", {"error": data.get("errorReason")})
         return [*notes, failure] if data.get("shutdownType") == "error" else notes

@@ -164,7 +164,7 @@ def _read_whole(turns: Turns, conversation: Conversation) -> Items:
     session.retold = True
     if (usage := chat.usage_in(details)) and not (turns.counted["input_tokens"] or turns.counted["output_tokens"]):
         session.at("usage")
-        yield from session.emit_usage(details.get("model"), usage)
+        yield from session.emit_total(details.get("model"), usage)
     if isinstance(reward := chat.number(details.get("reward")), int | float):
         session.at("reward")
         yield from session.emit([{"type": "evaluation", "data": {"ok": reward > 0, "reason": f"reward {reward}"}}])

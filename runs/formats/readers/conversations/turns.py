@@ -96,7 +96,7 @@ class Turns:
             missing = Counter({side: round(amount, 9) for side, amount in _amounts(value).items()}) - counted
             self.counted += missing
             self.at_last_total = self.counted.copy()
-            yield from session.emit_usage_gap(missing)
+            yield from session.emit_usage_gap(missing, _only_model(value))
         else:
             self._at("end")
             yield from session.infer_end(kind, **value)
@@ -209,7 +209,8 @@ class Turns:
         """What a reply adds to the run's usage. Each piece of a streamed one repeats the count so far."""
         (last_id, last), stated = self.last_counts, usage
         if usage and last and ((last_id == reply_id and reply_id) or (last_id == "" and _same_counts(usage, last))):
-            usage = {side: added for side in _SIDES if (added := usage.get(side, 0) - last.get(side, 0)) > 0}
+            before = chat.amounts_of(last)
+            usage = chat.gained({name: amount - before[name] for name, amount in chat.amounts_of(usage).items()})
         self.last_counts = (reply_id or None, stated) if stated else self.last_counts
         self.has_reply_counts |= bool(usage.get("input_tokens"))
         self.counted.update(_amounts(usage))
@@ -244,7 +245,12 @@ class Turns:
 
 
 def _amounts(usage: JsonObject) -> JsonObject:
-    return {side: chat.count(usage.get(side)) or 0 for side in (*_SIDES, "cost")}
+    return chat.amounts_of(usage) | {"cost": chat.count(usage.get("cost")) or 0}
+
+
+def _only_model(total: JsonObject) -> str | None:
+    models = list(chat.as_dict(total.get("models")))
+    return models[0] if len(models) == 1 else None
 
 
 def _same_counts(one: JsonObject, other: JsonObject) -> bool:

@@ -2,6 +2,7 @@
 
 from runs.core.json.loose import as_dict
 from runs.core.json.values import Json, JsonObject
+from runs.core.token_parts import Parts, parts_in
 from runs.formats.shared.chat.values import Aliases, Found, count
 
 _COUNTS = Aliases(
@@ -28,6 +29,8 @@ _HOLDERS = Aliases(
 )
 _BARE = ("cost", "prompt_eval_count", "eval_count")  # Counts beside a message that do not say "token".
 _ANTHROPIC = "cache_read_input_tokens"
+_SIDES = ("input_tokens", "output_tokens")
+_WHOLE_OF = dict.fromkeys(Parts._fields, "input_tokens") | {"reasoning_tokens": "output_tokens"}
 
 
 def usage_of(usage: Json) -> JsonObject | None:
@@ -68,6 +71,17 @@ def usage_at(totals: JsonObject, *keys: str) -> JsonObject:
     """The usage in the three `keys` that hold the input tokens, the output tokens and the cost. Zeros are left out."""
     names = zip(("input_tokens", "output_tokens", "cost"), keys, strict=True)
     return {ours: amount for ours, theirs in names if (amount := count(totals.get(theirs)))}
+
+
+def amounts_of(usage: JsonObject) -> dict[str, float]:
+    """Its tokens and their parts under our names, to add up or to subtract."""
+    return {side: count(usage.get(side)) or 0 for side in _SIDES} | parts_in(usage)._asdict()
+
+
+def gained(differences: JsonObject) -> JsonObject:
+    """Those that are above zero. A part is left out with the side that it is a part of."""
+    above = {name: amount for name, amount in differences.items() if amount > 0}
+    return {name: amount for name, amount in above.items() if _WHOLE_OF.get(name, name) in above}
 
 
 def _has_counts(usage: JsonObject, least: int) -> bool:
