@@ -139,3 +139,22 @@ def test_each_page_is_accessible_and_fits_a_phone(server, visit, planted, path):
     assert_accessible(page)
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_question_about_state_survives_live_updates_and_other_filters(server, visit, planted):
+    page = watch(server, visit)
+    page.get_by_label("Status").select_option("completed")
+    expect(row(page, "racers")).to_have_count(0)
+    page.locator("#by-state summary").press("Enter")
+    page.get_by_label("The final state has a value at").fill("/plan")
+    page.get_by_label("which is").fill("free")
+    server.api().append("upgraded", write({"plan": "gold"}), {"type": "run.completed"})
+    expect(row(page, "upgraded")).to_be_visible()
+    assert_accessible(page)
+
+    page.keyboard.press("Enter")
+
+    expect(page).to_have_url(re.compile(r"\?state_path=%2Fplan&state_value=free&status=completed$"))
+    expect(page.locator(".lead")).to_have_text(["clean"])
+    page.get_by_label("Status").select_option("")
+    expect(page.locator(".lead")).to_have_text(["racers", "clean"])
