@@ -56,7 +56,7 @@ JOBS: dict[Job, float] = {
     otlp_logs.release_overdue: 30,
     hidden.delete_garbage: 10,
     pool.stop_idle: 5,
-    state_indexing.sweep: 5,
+    state_indexing.sweep: 2,
     retention.sweep: 600,
     cleanup.forget_expired: 3600,
     second_factor.encrypt_stored: 3600,

@@ -19,10 +19,11 @@ def list_failures(
 ) -> HttpResponse:
     """The failure groups of all the runs that pass the filters, the commonest first."""
     project, chosen, offset = request.auth.project, wanted.parsed(request), position_of(cursor) if cursor else 0
+    chosen = run_list.look(project, chosen)
     runs = run_list.matching(project, chosen).filter(run_list.named(chosen.q))
     found = failures.groups(runs, limit=min(limit, MAX_LIMIT), offset=offset, reach=None)
     page = within_budget(group.as_json() for group in found.groups)
     following = offset + len(page) if len(page) < len(found.groups) else found.next
-    return reply(
-        with_catching_up(project, {"failures": page, "total": found.total, "next": following and str(following)})
-    )
+    listing = {"failures": page, "total": found.total, "next": following and str(following)}
+    how_far = {"looked": chosen.looked.as_json()} if chosen.looked else {}
+    return reply(with_catching_up(project, listing | how_far))

@@ -90,6 +90,9 @@ def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:
     if looked.untried and not filters.looked:
         done = f"{looked.tried:,} of {looked.total:,} runs"
         raise Problem("catching_up", f"Foldline has looked at the state of {done}. Try again shortly.", status=503)
+    if looked.unreadable and not filters.looked:
+        detail = f"The state of the run {looked.unreadable[0]} cannot be read. Run: foldline verify"
+        raise Problem("unavailable", detail, status=503)
     return runs.filter(state_search.among(looked.passing))
 
 

@@ -59,7 +59,7 @@ def group_page(request: HtmxHttpRequest, who: Principal, group: str) -> HttpResp
 def _chosen(request: HtmxHttpRequest, who: Principal) -> tuple[QuerySet[Run], int | None, dict[str, Any]]:
     """The runs that pass the filters, how many failures to read, and what the filters' form needs."""
     kept = run_filters.given(request.GET)
-    chosen = run_filters.parse(kept, times.micros(clock.now()))
+    chosen = run_list.look(who.project, run_filters.parse(kept, times.micros(clock.now())))
     is_whole = bool(parameters.choice(request.GET, "reach", ("all",)))
     context = filter_menus.context(who.project, kept, chosen)
     context |= {"is_whole": is_whole, "failure_query": run_filters.encode(kept)}

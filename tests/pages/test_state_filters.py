@@ -72,7 +72,7 @@ def test_any_value_of_the_tree_leads_to_the_runs_with_it(runtime, show):
         others = page.click("Other runs with this")
 
         assert (listed(others.html), len(others.url) < 200) == (["r", "same"], True), path
-        assert listed(page.click("Runs that changed this path").html) == ["differs", "r", "same"]
+        assert listed(page.click("Runs that wrote it").html) == ["differs", "r", "same"]
         assert "looks at final states" not in page.detail
 
 
@@ -94,3 +94,13 @@ def test_a_masked_value_leads_only_to_its_path(runtime, project, show):
 
     assert "Masked values cannot be found." in page.detail
     assert links(page.detail_html, "Other runs with this") == [f"{LIST}?state_path=%2Fpassword"]
+
+
+def test_the_failures_page_says_how_far_it_has_looked(runtime, viewer, monkeypatch):
+    monkeypatch.setattr(state_search, "SECONDS", 0)
+    for slug in ("old", "new"):
+        runtime.append(slug, write({"v": 1}), {"type": "run.failed", "error": "boom"})
+
+    page = viewer.pages.get("/p/default/failures/", {"state_path": "/v"}).text
+
+    assert "looked at the state of the newest 1 of 2 runs" in text(page)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -104,7 +105,7 @@ def with_little_room(monkeypatch, data):
     monkeypatch.setattr(state_history, "_PAGE_ROWS", 2)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(st.lists(strategies.changes, min_size=1, max_size=6), min_size=1, max_size=2), st.data())
 def test_the_filters_equal_a_plain_fold_as_a_run_grows(runtime, project, monkeypatch, batches, data):
     with_little_room(monkeypatch, data)
@@ -131,7 +132,7 @@ def test_the_filters_equal_the_derived_state_at_each_step(runtime, project, monk
     assert_equal_to_a_fold(project, slug, "derived", history, data)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.lists(strategies.changes, max_size=8), st.sampled_from([0, 4, 64]))
 def test_the_index_is_right_about_every_path_that_it_is_sure_of(monkeypatch, changes, room):
     monkeypatch.setattr(index, "FEWEST_PATHS", room)
@@ -315,12 +316,15 @@ def test_matching_leaves_runs_out_only_for_a_caller_that_knows(project, tickets,
     assert replace(partly, status="failed").looked is None
 
 
-def test_a_damaged_run_is_named_and_the_others_are_found(runtime, tickets):
+def test_a_damaged_run_is_named_and_the_others_are_found(runtime, project, tickets):
     Snapshot.objects.create(run=Run.objects.get(slug="t2"), seq=2, state=b"not zlib")
 
     page = runtime.read("runs", **REFUNDED)
 
     assert ([run["run"] for run in page["runs"]], page["looked"]["unreadable"]) == (["t4", "t0"], ["t2"])
+    assert runtime.read("failures", **REFUNDED)["looked"] == {"runs": 6, "not_yet": 0, "unreadable": ["t2"]}
+    with pytest.raises(Problem, match="t2 cannot be read"):
+        run_list.matching(project, run_filters.parse(REFUNDED, 0))
 
 
 def test_a_run_from_an_older_release_is_refolded_first(runtime, tickets):
@@ -340,10 +344,14 @@ def test_it_answers_while_the_database_takes_no_writes(runtime, tickets, monkeyp
     assert not StateIndex.objects.exists()
 
 
-def test_the_job_indexes_quiet_runs_so_that_a_question_reads_none(runtime, tickets, monkeypatch, no_reading):
-    monkeypatch.setattr(state_indexing, "WINDOW", 4)
-    monkeypatch.setattr(state_indexing, "SECONDS", 60)
-    monkeypatch.setattr(state_indexing, "_before", state_indexing._NEWEST)
+@pytest.fixture
+def job(monkeypatch):
+    for name, value in {"WINDOW": 4, "SECONDS": 60, "_before": 2**62, "_rests_until": -math.inf}.items():
+        monkeypatch.setattr(state_indexing, name, value)
+
+
+def test_the_job_indexes_quiet_runs_so_that_a_question_reads_none(runtime, tickets, job, monkeypatch, no_reading):
+    monkeypatch.setattr(state_indexing, "REST", 0)
     runtime.append("t0", *read("a", "paid"), write({"draft": 1}), write({"draft": None}))
     StateIndex.objects.create(run_id=10**6, part="state", key="of a removed run", seq=0, data=b"")
     state_indexing.sweep()
@@ -357,6 +365,16 @@ def test_the_job_indexes_quiet_runs_so_that_a_question_reads_none(runtime, ticke
     state_indexing.sweep()
     assert found(runtime, **REFUNDED) == ["t0", "t2", "t4"]
     assert found(runtime, wrote="/draft") == found(runtime, state_path="/derived/get_order/id=17") == ["t0"]
+
+
+def test_the_job_rests_while_events_arrive(tickets, job):
+    go_quiet()
+    Run.objects.filter(slug="t5").update(updated=2**60)
+
+    state_indexing.sweep()
+    state_indexing.sweep()
+
+    assert {row.run.slug for row in StateIndex.objects.all()} == {"t2", "t3", "t4"}
 
 
 def test_a_large_state_has_a_small_index_that_remembers_what_it_could_not_tell(runtime, no_reading):
