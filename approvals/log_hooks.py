@@ -1,6 +1,7 @@
 """What approvals do on each append: stamp the policy on records, settle requests by it, and enforce budgets."""
 
 from functools import cached_property
+from itertools import islice
 
 from django.dispatch import Signal
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from approvals.core.model import Approval
 from approvals.core.policy import Policy, Subject, paths_of
 from approvals.core.request import request_of
 from approvals.core.terms import Terms
+from approvals.notifications import callbacks
 from approvals.projection import Approvals
 from runs.core import times
 from runs.core.events.event import Event, approval_id
@@ -38,6 +40,8 @@ class ApprovalHooks(AppendHooks):
         super().__init__(writer)
         self.project, self.approvals = writer.context.project, writer.projector.get(Approvals)
         self._to_announce: list[tuple[str, str]] = []
+        self._callbacks: dict[str, callbacks.Allowed] = {}
+        self._was_resumed = False
 
     @cached_property
     def policy(self) -> Policy:
@@ -48,6 +52,9 @@ class ApprovalHooks(AppendHooks):
     def append_events(self, verdict: rules.Verdict) -> None:
         for event, by in verdict.events:
             self.writer.add(event, by)
+
+    def note_callback(self, id: str, url: Json) -> None:
+        self._callbacks[id] = callbacks.check(self.project, self.writer.context.by, url)
 
     def policy_check(self, approval: Approval) -> rules.PolicyCheck:
         """What the rules and the limits say of an approval now. The totals stay locked until the transaction ends."""
@@ -101,6 +108,8 @@ class ApprovalHooks(AppendHooks):
         is_span = event.type == "tool.result" and "seen_in" not in event.data and span_of(event) is not None
         by, is_call = self.writer.context.by, event.type == "tool.called" or (is_span and "args" in event.data)
         if event.type == "approval.requested":
+            if event.data.get("callback_url") is not None:
+                self.note_callback(event.id or "", event.data["callback_url"])
             return self._terms_for_request(event).as_json()
         if event.type == "approval.cancelled":
             self._check_withdrawal(event)
@@ -146,6 +155,8 @@ class ApprovalHooks(AppendHooks):
             approval = self.approvals.get(approval_id(record))
             if (before := self.approvals.changed.get(approval.id)) and _needs_others(before, approval):
                 self._to_announce.append((approval.id, "edited"))
+        elif name == "console.resumed":
+            self._was_resumed = True
         elif name == "console.halted" or (name in ENDINGS and span_of(record) is None):
             # A trace ends when its agent pauses too, and its spans may come late: that ends no request.
             pending = self.approvals.pending()
@@ -176,10 +187,29 @@ class ApprovalHooks(AppendHooks):
             if approval.outcome != (before and before.outcome):
                 self._to_announce += [(id, "cleared")] * bool(before and before.is_alarming)
                 self._to_announce += [(id, approval.outcome or "")] * approval.is_alarming
+        self._call_back()
         for id, change in self._to_announce:
             if id in self.approvals.changed:
                 row = self.approvals.row_of(id)
                 approval_changed.send(None, project=self.project, approval=row.approval, row=row, change=change)
+
+    def _call_back(self) -> None:
+        run, approvals = self.writer.run, self.approvals
+        for id, allowed in self._callbacks.items():
+            if approvals.get(id).requested_by == self.writer.context.by:
+                callbacks.remember(run, id, allowed)
+        was_open = [
+            id for id, old in approvals.changed.items() if (old.status == "pending" if old else id in self._callbacks)
+        ]
+        due = [each for each in map(approvals.get, was_open) if each.status != "pending"]
+        if self._was_resumed and not due:  # An agent that was woken during the pause has exited again.
+            due = list(
+                islice(
+                    (each for each in map(approvals.get, callbacks.newest_first(run)) if each.status != "pending"), 1
+                )
+            )
+        for approval in due:
+            callbacks.queue(self.project, run, approval)
 
 
 def _needs_others(before: Approval, after: Approval) -> bool:

@@ -163,6 +163,7 @@ class Target(models.Model):
         APPRISE = "apprise", "Chat, e-mail or push, by Apprise URL"
         WEBHOOK = "webhook", "Signed webhook"
         SLACK = "slack", "Slack app"
+        CALLBACK = "callback", "Callbacks"  # For the runtime key with its name.
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.CharField(max_length=80)
@@ -172,13 +173,26 @@ class Target(models.Model):
     groups = models.JSONField(default=list)  # These three are a `routing.Route`.
     rules = models.JSONField(default=list)
     risks = models.JSONField(default=list)
+    prefix = models.TextField(default="")  # What a callback's URL must be under.
 
     @property
     def route(self) -> routing.Route:
         return routing.Route(self.groups, self.rules, self.risks)
 
     def wants(self, approval: Approval, change: str) -> bool:
-        return routing.is_wanted(self.route, self.notify_on, approval, change)
+        return self.kind != self.Kind.CALLBACK and routing.is_wanted(self.route, self.notify_on, approval, change)
+
+
+class Callback(models.Model):
+    """Where to wake the agent when a request closes. The URL may hold a token, so it is encrypted and not logged."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    approval = models.CharField(max_length=200)
+    target = models.ForeignKey(Target, models.CASCADE, related_name="+")
+    encrypted = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "approval"], name="one_callback")]
 
 
 class KnownFailure(models.Model):
@@ -198,6 +212,7 @@ class Delivery(models.Model):
     target = models.ForeignKey(Target, models.CASCADE, related_name="deliveries")
     message_id = models.CharField(max_length=40)
     payload = models.TextField()
+    encrypted = models.TextField(default="")  # A callback's URL, in place of the target's.
     created_at = models.DateTimeField(auto_now_add=True)
     due_at = models.DateTimeField(null=True, db_index=True)
     sent_at = models.DateTimeField(null=True)

@@ -70,6 +70,12 @@ def ask(who: Principal, run: str, fields: JsonObject) -> Approval:
         for key in _LATER_FIELDS if (earlier := hooks.approvals.find(event.id)) else ():
             if earlier and getattr(earlier.request, key) is None:
                 event.data.pop(key, None)
+        url = event.data.get("callback_url")
+        # It is no part of the request, since an agent that resumes elsewhere may give another.
+        if not (earlier and earlier.request.callback_url is not None):
+            event.data.pop("callback_url", None)
+        if url is not None:
+            hooks.note_callback(event.id or "", url)
         writer.append([log.Incoming(event)])
         hooks.approvals.get(event.id)
     return hooks.approvals.get(event.id)

@@ -37,6 +37,7 @@ urlpatterns = [
     path("p/<project>/settings/policy/decisions/", rule_stats.rules_page, name="policy_decisions"),
     path("p/<project>/settings/policy/<int:version>/", policy.version_page, name="policy_version"),
     path("p/<project>/settings/notifications/", notifications.targets_page, name="notifications"),
+    path("p/<project>/settings/notifications/callbacks/", notifications.allow_callbacks, name="allow_callbacks"),
     path("p/<project>/settings/notifications/<int:id>/", notifications.change_target, name="notification_target"),
     path("p/<project>/settings/slack/", slack.slack_page, name="slack"),
     path("p/<project>/settings/slack/channels/", slack.add_channel, name="slack_channels"),

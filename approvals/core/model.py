@@ -27,7 +27,7 @@ _DECISIONS = {
     "approval.rejected": "reject",
     "approval.answered": "answer",
 }
-_NOT_CONTEXT = ("args", "summary", "expires_in")
+_NOT_CONTEXT = ("args", "summary", "expires_in", "callback_url")
 
 
 class Reason(msgspec.Struct, frozen=True):

@@ -25,7 +25,8 @@ class Request(msgspec.Struct, kw_only=True):
     depends_on: list[str] | None = None
     expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
     on_behalf_of: str | None = None
-    # Older records may hold anything under these three names.
+    # Older records may hold anything under these names.
+    callback_url: Any = None
     folder: Any = None  # Where the tool would run.
     question: Any = None
     schema: Any = None

@@ -64,9 +64,11 @@ def queue_test(target: Target) -> None:
     queue(target, {"type": "target.test", "timestamp": stamp, "data": {"project": target.project.name}})
 
 
-def queue(target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta()) -> None:
-    message_id = message_id or f"msg_{secrets.token_hex(16)}"
-    target.deliveries.create(message_id=message_id, payload=dumps(payload).decode(), due_at=clock.now() + wait)
+def queue(
+    target: Target, payload: JsonObject, message_id: str = "", wait: timedelta = timedelta(), encrypted: str = ""
+) -> None:
+    message_id, text = message_id or f"msg_{secrets.token_hex(16)}", dumps(payload).decode()
+    target.deliveries.create(message_id=message_id, payload=text, encrypted=encrypted, due_at=clock.now() + wait)
 
 
 def retry_failed(target: Target) -> int:
@@ -140,4 +142,5 @@ def _message(delivery: Delivery) -> sender_process.Message:
         page = f"approvals/{data['run']}/{data['id']}/" if "id" in data else "approvals/"
     data["url"] = settings.FOLDLINE_URL + quote(f"/p/{data['project']}/{page}")
     title, text = messages.title_and_text(payload)
-    return {"id": delivery.message_id, "title": title, "text": text, "json": dumps(payload).decode()}
+    own_url = (delivery.encrypted and targets.decrypted(delivery)) or {}
+    return {"id": delivery.message_id, "title": title, "text": text, "json": dumps(payload).decode(), **own_url}

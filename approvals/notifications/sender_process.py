@@ -22,10 +22,10 @@ TOO_SLOW = "The target did not answer in time."
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Options with which a URL would have the server read its own files or credentials.
 _LOCAL_OPTIONS = ("template", "keyfile", "subfile", "pgp", "profile")
-_PRIVATE = "The address is private. To allow that, set FOLDLINE_NOTIFY_PRIVATE=1 on the server."
+PRIVATE = "The address is private. To allow that, set FOLDLINE_NOTIFY_PRIVATE=1 on the server."
 _BAD_PORT = "The URL's port must be a number from 1 to 65535."
 
-Message = dict[str, str]  # id, title, text and json.
+Message = dict[str, str]  # id, title, text and json. A callback has its own url.
 _output, _setting_up = threading.Lock(), threading.Lock()
 
 
@@ -59,8 +59,8 @@ class Guard:
         hosts = [str(found[4][0]) for found in socket.getaddrinfo(*address[:2])] if isinstance(address, tuple) else []
         if not hosts or not all(map(is_public, hosts)):
             if job:
-                job.refusal = _PRIVATE
-            raise PermissionError(_PRIVATE)
+                job.refusal = PRIVATE
+            raise PermissionError(PRIVATE)
 
 
 def _check_port(port: int | None) -> None:
@@ -88,7 +88,7 @@ def _webhook(url: str, secret: str) -> Callable[[Message], None]:
             "webhook-signature": Webhook(secret).sign(message["id"], now, message["json"]),
         }
         options: dict[str, Any] = {"timeout": TIMEOUT, "allow_redirects": False, "stream": True}
-        with requests.post(url, message["json"].encode(), headers=headers, **options) as response:
+        with requests.post(message.get("url", url), message["json"].encode(), headers=headers, **options) as response:
             if not 200 <= response.status_code < 300:
                 redirect = " Redirects are not followed: use the final URL." * response.is_redirect
                 raise Undeliverable(f"The target answered {response.status_code}.{redirect}")
@@ -158,7 +158,7 @@ class Job(threading.Thread):
     def _send_all(self) -> str:
         try:
             with _setting_up:  # Apprise loads its services on first use.
-                send = (_webhook if self.order["kind"] == "webhook" else _apprise)(
+                send = (_apprise if self.order["kind"] == "apprise" else _webhook)(
                     self.order["url"], self.order["secret"]
                 )
         except Exception as error:

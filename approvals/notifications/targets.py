@@ -11,7 +11,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from accounts.access import Principal
 from accounts.secret import cipher
 from approvals.core.routing import Route
-from approvals.models import Target
+from approvals.models import Delivery, Target
 from approvals.notifications import sender, sender_process
 from runs import project_log
 from runs.core.problems import Problem
@@ -29,17 +29,21 @@ def encrypted(fields: dict[str, str]) -> str:
     return _cipher().encrypt(json.dumps(fields).encode()).decode()
 
 
-def decrypted(target: Target) -> dict[str, str] | None:
-    """None if the target was stored under another secret."""
+def decrypted(stored: Target | Delivery) -> dict[str, str] | None:
+    """None if it was stored under another secret."""
     try:
-        return dict(json.loads(_cipher().decrypt(target.encrypted)))
+        return dict(json.loads(_cipher().decrypt(stored.encrypted)))
     except InvalidToken:
         return None
 
 
+def new_secret() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
 def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str], route: Route = _ANY) -> str:
     """Add a target. Return the secret that a webhook's messages are signed with, which is not shown again."""
-    secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}" if kind == Target.Kind.WEBHOOK else ""
+    secret = new_secret() if kind == Target.Kind.WEBHOOK else ""
     stored, choices = encrypted({"url": url, "secret": secret}), _choices(notify_on, route)
     target = Target(project=who.project, name=name, kind=kind, encrypted=stored, **choices)
     if error_text := sender.run({"url": url, "secret": secret, "kind": kind, "messages": []}).error:
@@ -62,9 +66,10 @@ def _choices(notify_on: Sequence[str], route: Route) -> dict[str, list[str]]:
     return {"notify_on": list(notify_on), **{name: list(values) for name, values in route._asdict().items()}}
 
 
-def remove(who: Principal, target: Target) -> None:
+def remove(target: Target, *, by: str) -> None:
+    named = {"name": target.name, "kind": target.kind} | ({"prefix": target.prefix} if target.prefix else {})
     with write_transaction():
-        project_log.record(who.project, who.by, "target.removed", {"name": target.name, "kind": target.kind})
+        project_log.record(target.project, by, "target.removed", named)
         target.delete()
 
 

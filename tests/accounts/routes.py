@@ -128,6 +128,7 @@ PAGES = {
     "GET /p/<project>/settings/policy/decisions/": ADMINS,
     "GET /p/<project>/settings/policy/<version>/": ADMINS,
     "GET POST /p/<project>/settings/notifications/": ADMINS,
+    "POST /p/<project>/settings/notifications/callbacks/": ADMINS,
     "POST /p/<project>/settings/notifications/<id>/": ADMINS,
     "GET POST /p/<project>/settings/slack/": MEMBERS,
     "POST /p/<project>/settings/slack/channels/": ADMINS,
