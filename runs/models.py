@@ -223,7 +223,8 @@ class Failure(models.Model):
     project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     kind = models.CharField(max_length=8)  # tool, model, step, error or run.
     name = models.TextField()
-    pattern = models.TextField()  # Its error's line, with the values taken out.
+    line = models.TextField()  # The one of its error that tells most.
+    pattern = models.TextField()  # That, with the values taken out.
     group = models.CharField(max_length=16)
     time = models.BigIntegerField()
     live_at = models.BigIntegerField(null=True)  # When it was recorded. NULL for a copy, or in an old log.

@@ -23,6 +23,7 @@ class Migration(migrations.Migration):
                 ("seq", models.IntegerField()),
                 ("kind", models.CharField(max_length=8)),
                 ("name", models.TextField()),
+                ("line", models.TextField()),
                 ("pattern", models.TextField()),
                 ("group", models.CharField(max_length=16)),
                 ("time", models.BigIntegerField()),

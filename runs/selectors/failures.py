@@ -12,7 +12,7 @@ from runs.core import times
 from runs.core.failures.failure import NO_TEXT, title_of, where
 from runs.core.failures.trends import Period, Trend, period_of, trend_of
 from runs.core.json.values import JsonObject
-from runs.models import Entry, Failure, Run
+from runs.models import Failure, Run
 from runs.store import failures
 
 REACH = 5000  # Failures that a page reads, unless it is asked for all.
@@ -172,5 +172,5 @@ def title(project: Project, group: str) -> str:
 
 
 def errors_as_logged(places: Sequence[Occurrence]) -> dict[tuple[int, int], str]:
-    rows = Entry.objects.filter(_at(places)).values_list("run_id", "seq", "title")
+    rows = Failure.objects.filter(_at(places)).values_list("run_id", "seq", "line")
     return {(run, seq): text for run, seq, text in rows}

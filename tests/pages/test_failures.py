@@ -75,6 +75,8 @@ def test_sixty_tickets_give_three_groups_whose_figures_link_to_their_runs(ticket
             assert len(viewer.pages.get(html.unescape(link)).context["summaries"]) == int(figure), link
     assert f'href="{HOME}{timeouts["id"]}/"' in viewer.pages.get("/p/default/runs/").text
 
+    assert "no reply after 81.5s from 10.0.0.51:443" in viewer.pages.get(f"{HOME}{timeouts['id']}/").text
+
     first = viewer.read("failures", limit=2)
     second = viewer.read("failures", limit=2, cursor=first["next"])
     assert (first["failures"] + second["failures"], second["next"]) == (list(found.values()), None)

@@ -94,7 +94,7 @@ class Window:
         self._set(outer, cause=inner.seq)
         root = self._chain(inner)[-1]
         if not root.pattern and not _is_vague(outer):  # Only what was around it logged the error.
-            root.describe(outer.pattern, outer.gist, outer.words)
+            root.describe(outer.line, outer.pattern, outer.gist, outer.words)
             self.changed[root.seq] = root
 
     def _chain(self, row: FailureRow) -> list[FailureRow]:

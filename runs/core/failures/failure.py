@@ -8,10 +8,11 @@ import msgspec
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS
 from runs.core.failures.headlines import error_text, headline
-from runs.core.failures.patterns import key_of, pattern_of
+from runs.core.failures.patterns import LONGEST, key_of, pattern_of
 from runs.core.fold.effect import Effect
 from runs.core.periods import HOUR
 from runs.core.problems import Problem
+from runs.core.text import clip
 from runs.core.timeline.entries import EntryRow
 
 GROUP_ID = re.compile(r"[0-9a-f]{16}")
@@ -38,6 +39,7 @@ class FailureRow(msgspec.Struct, gc=False):
     live_at: int | None
     words: str = ""
     gist: str = ""
+    line: str = ""
     pattern: str = ""
     group: str = ""
     cause: int | None = None
@@ -46,8 +48,8 @@ class FailureRow(msgspec.Struct, gc=False):
     is_inherited: bool = False
     is_fatal: bool = False
 
-    def describe(self, pattern: str, gist: str, words: str) -> None:
-        self.pattern, self.gist, self.words = pattern, gist, words
+    def describe(self, line: str, pattern: str, gist: str, words: str) -> None:
+        self.line, self.pattern, self.gist, self.words = line, pattern, gist, words
         place = "\n".join([*where(self.kind, self.name), key_of(pattern)])
         self.group = hashlib.sha256(place.encode()).hexdigest()[:16]
 
@@ -88,7 +90,7 @@ def failure_of(record: Record, effect: Effect, entry: EntryRow) -> FailureRow | 
     text = error_text(record.type, record.data)
     line = headline(text)
     ends = text if len(text) <= 2 * _END else f"{text[:_END]} {line} {text[-_END:]}"
-    row.describe(pattern_of(line), words_of(_TYPE.sub("", line)[:_END]), words_of(ends))
+    row.describe(clip(line, LONGEST), pattern_of(line), words_of(_TYPE.sub("", line)[:_END]), words_of(ends))
     return row
 
 
