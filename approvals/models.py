@@ -158,6 +158,7 @@ class PolicyVersion(models.Model):
 
 class Target(models.Model):
     CHANGES = ("requested", "escalated", "decided")
+    TOPICS = (*CHANGES, "failures")  # What `notify_on` may hold.
 
     class Kind(models.TextChoices):
         APPRISE = "apprise", "Chat, e-mail or push, by Apprise URL"

@@ -33,6 +33,7 @@ class RouteForm(forms.Form):
     requested = forms.BooleanField(label="Tell of new requests", required=False, initial=True)
     escalated = forms.BooleanField(label="Tell of escalated requests", required=False, initial=True)
     decided = forms.BooleanField(label="Tell of decided, expired or withdrawn ones", required=False, initial=True)
+    failures = forms.BooleanField(label="Tell of new failure groups, in any run", required=False)
     groups = forms.CharField(label="Only for these groups", required=False, max_length=2000, widget=_LINES)
     rules = forms.CharField(label="Only under these rules or limits", required=False, max_length=2000, widget=_LINES)
     risk = forms.ChoiceField(label="Only at this risk", required=False, choices=_RISK_CHOICES)
@@ -40,12 +41,15 @@ class RouteForm(forms.Form):
     @classmethod
     def of(cls, target: Target) -> "RouteForm":
         initial = {"groups": "\n".join(target.groups), "rules": "\n".join(target.rules), "risk": " ".join(target.risks)}
-        told = {name: name in target.notify_on for name in Target.CHANGES}
-        return cls(initial=initial | told, auto_id=f"target-{target.pk}-%s")
+        told = {name: name in target.notify_on for name in Target.TOPICS}
+        form = cls(initial=initial | told, auto_id=f"target-{target.pk}-%s")
+        if target.kind == Target.Kind.SLACK:
+            del form.fields["failures"]
+        return form
 
     @property
     def notify_on(self) -> list[str]:
-        return [name for name in Target.CHANGES if self.cleaned_data[name]]
+        return [name for name in Target.TOPICS if self.cleaned_data[name]]
 
     @property
     def route(self) -> Route:
@@ -108,6 +112,10 @@ def change_target(request: HttpRequest, who: Principal, id: int) -> HttpResponse
     elif action == "route":
         if not (form := RouteForm(request.POST)).is_valid():
             raise Problem("bad_body", f"Nothing was changed. {form.errors.as_text()}")
+        if target.kind == Target.Kind.SLACK and "failures" in form.notify_on:
+            raise Problem(
+                "bad_body", "The Slack app posts only requests. For failures, add a slack:// URL as a target."
+            )
         targets.reroute(who, target, notify_on=form.notify_on, route=form.route)
         messages.success(request, f"Changed what {target.name} hears of.")
     elif action == "retry":

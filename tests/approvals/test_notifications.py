@@ -13,7 +13,7 @@ from standardwebhooks import Webhook
 
 from approvals import policies, services
 from approvals.models import Delivery, Target
-from approvals.notifications import outbox, sender_process
+from approvals.notifications import new_failures, outbox, sender_process
 from tests.support.servers import eventually
 
 PAGE = "/p/default/settings/notifications/"
@@ -81,6 +81,22 @@ def test_a_webhook_is_signed_and_tells_of_new_escalated_and_decided_requests(
     assert payloads[0]["data"]["url"] == "https://example.com/ops/p/default/approvals/r/a/"
     assert "4242" not in json.dumps([payload["data"] for payload in payloads])
     assert "token-1" not in admin.pages.get(PAGE).text + Target.objects.get().encrypted
+
+
+def test_only_a_target_that_opts_in_is_sent_a_new_failure(admin, runtime, receiver, monkeypatch):
+    add(admin, "webhook", f"http://{receiver.address}/requests")
+    secret = re.search(r"whsec_[^<\"]+", add(admin, "webhook", f"http://{receiver.address}/", {"failures": "on"}).text)
+    slack = Target.objects.create(project=Target.objects.first().project, kind=Target.Kind.SLACK, notify_on=[])
+    assert admin.pages.post(f"{PAGE}{slack.pk}/", {"action": "route", "failures": "on"}).status_code == 422
+    monkeypatch.setattr(new_failures, "SETTLE", 0)
+    runtime.append("r", {"type": "run.failed", "error": "No order 17"})
+
+    new_failures.announce()
+    deliver()
+
+    [(_, headers, body)] = receiver.received
+    payload = Webhook(secret[0]).verify(body, headers)
+    assert (payload["type"], payload["data"]["title"]) == ("failure.new", "No order <number>")
 
 
 def test_log_text_in_a_message_stays_text(admin, runtime, approver, receiver):
