@@ -107,4 +107,5 @@ def _filter_bar(scope: Scope, settings: Given) -> dict[str, Any]:
         "menus": [menu for menu in bar["menus"] if menu.name != "since"],
         "chips": [chip._replace(without=f"{chip.without}&{run_filters.encode(settings)}") for chip in chips],
         "settings": settings,
+        "clear_query": run_filters.encode(settings),
     }

@@ -42,7 +42,8 @@ def of_amounts(a: Sequence[float], b: Sequence[float]) -> Evidence | None:
     if not (a and b):
         return None
     p, larger = significance.mann_whitney(a, b)
-    size = f"of the pairs of a run from each ({len(a):,} and {len(b):,} runs), B's is higher in {larger:.0%}"
+    percent = round(100 * larger) if larger in (0, 1) else min(max(round(100 * larger), 1), 99)
+    size = f"Take one run from each, and B's is the higher {percent}% of the time"
     return Evidence(p, larger - 0.5, f"{size}{', if a tie counts half' * bool({*a} & {*b})}.")
 
 
@@ -62,12 +63,12 @@ def _verdict(evidence: Evidence, adjusted: float, among: int) -> Verdict:
     if adjusted < _LIKELY:
         level, word = ("clear", "Clearly") if adjusted < _CLEAR else ("likely", "Probably")
         headline = f"{word} {'higher' if evidence.lean > 0 else 'lower'} in B"
-        return Verdict(level, headline, f"{chance}. {size[0].upper()}{size[1:]}", evidence, adjusted)
+        return Verdict(level, headline, f"{chance}. {size}", evidence, adjusted)
     if evidence.p < _LIKELY:
         detail = f"{chance}, but among {among:,} comparisons one may well stand out. More runs would tell."
         return Verdict("unclear", "A hint, but it could be chance", detail, evidence, adjusted)
     said = f"{chance}." if evidence.lean else "These runs show no gap."
-    return Verdict("unclear", "No clear difference", f"{said} {_NOT_THE_SAME}: {size}", evidence, adjusted)
+    return Verdict("unclear", "No clear difference", f"{said} {_NOT_THE_SAME}. {size}", evidence, adjusted)
 
 
 def _how_often(p: float) -> str:

@@ -1,9 +1,10 @@
-"""The kinds of value by which runs are found and grouped, and the values that a run's metadata gives."""
+"""The kinds of value by which runs are found and grouped, and a run's tags and metadata as such values."""
 
 from collections.abc import Iterator
 from itertools import islice
 
-from runs.core.json.values import Json
+from runs.core.json.loose import as_dict, as_list, parsed
+from runs.core.json.values import Json, JsonObject
 from runs.core.problems import Problem
 from runs.core.text import clip, label
 
@@ -14,6 +15,10 @@ _LONGEST_KEY = 100
 _MOST_VALUES = 200
 _MOST_ITEMS = 20
 _DEEPEST = 4
+_MOST_TAGS = 100
+# Where OpenInference and Langfuse put them.
+_SPAN_TAGS = ("tag.tags", "langfuse.trace.tags")
+_SPAN_METADATA = "langfuse.trace.metadata."
 
 
 def is_kind(name: str) -> bool:
@@ -31,6 +36,24 @@ def checked(parameter: str, name: str, others: tuple[str, ...] = ()) -> str:
         detail = f"{parameter} must be one of: {kinds}, or {METADATA}KEY, such as {METADATA}prompt_version"
         raise Problem("bad_parameter", f"{detail}, not {name[:60]!r}." if name else f"{detail}.")
     return as_stored(name)
+
+
+def of_tags(tags: Json) -> list[tuple[str, str]]:
+    return [("tag", text) for tag in as_list(tags)[:_MOST_TAGS] if (text := label(tag))]
+
+
+def of_root_span(attributes: JsonObject) -> list[tuple[str, str]]:
+    """A trace has no `run.started` of its own making, so it states them on its root."""
+    flat = {
+        key.removeprefix(_SPAN_METADATA): each for key, each in attributes.items() if key.startswith(_SPAN_METADATA)
+    }
+    tags = [tag for key in _SPAN_TAGS for tag in as_list(parsed(attributes.get(key)))]
+    return of_tags(tags) + of_metadata(as_dict(parsed(attributes.get("metadata"))) | flat)
+
+
+def of_resource(attributes: JsonObject) -> list[tuple[str, str]]:
+    """What a trace's sender says of itself, such as `service.version`."""
+    return of_metadata({key: each for key, each in attributes.items() if key.startswith(("service.", "deployment."))})
 
 
 def of_metadata(metadata: Json) -> list[tuple[str, str]]:

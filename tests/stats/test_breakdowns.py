@@ -217,3 +217,24 @@ def test_no_page_reads_entries_again_or_makes_more_queries_for_more_runs(runtime
 def test_a_rate_is_never_rounded_to_none_or_all():
     rates = (0, 0.0001, 0.004, 0.26, 0.996, 0.9999, 1, None)
     assert [*map(percent, rates)] == ["0%", "<0.1%", "0.4%", "26%", "99.6%", ">99.9%", "100%", "–"]
+
+
+def test_a_trace_has_tags_and_metadata_too(runtime, viewer):
+    def attributes(values):
+        return [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
+
+    timed = {"traceId": "ab" * 16, "name": "work", "startTimeUnixNano": 10**18, "endTimeUnixNano": 10**18 + 10**9}
+    stated = {"metadata": '{"prompt": 2}', "tag.tags": '["beta"]', "langfuse.trace.metadata.team": "desk"}
+    root = timed | {"spanId": "01" * 8, "attributes": attributes(stated)}
+    child = timed | {
+        "spanId": "02" * 8,
+        "parentSpanId": "01" * 8,
+        "attributes": attributes({"metadata": '{"step": 1}'}),
+    }
+    resource = {"attributes": attributes({"service.version": "1.4", "process.pid": "7"})}
+    runtime.send("/v1/traces", {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [child, root]}]}]})
+
+    assert groups(viewer, "tag") == [("beta", 1)]
+    assert groups(viewer, "metadata.service.version") == [("1.4", 1)]
+    keys = viewer.pages.get("/p/default/overview/").context["metadata_keys"]
+    assert sorted(keys.values()) == ["prompt", "service.version", "team"]

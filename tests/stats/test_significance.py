@@ -55,7 +55,7 @@ def test_a_verdict_allows_for_size_and_for_other_comparisons(a, b, others, headl
 def test_equal_rates_are_not_called_the_same():
     [verdict] = differences.verdicts([differences.of_rates(Share(0, 3), Share(0, 3))])
     assert (
-        "does not show that they are the same: B's true rate could be anywhere from 70 points lower" in verdict.detail
+        "does not show that they are the same. B's true rate could be anywhere from 70 points lower" in verdict.detail
     )
 
 

@@ -143,7 +143,7 @@ def test_the_pages_give_the_planted_figures(tickets, viewer):
     compared = panels(viewer, "compare/", a=a, b=b)
     assert rows(compared["measures"])[1] == (
         "Failure rate 10% 3 of 29 26% 8 of 31 No clear difference. "
-        "Chance alone gives a gap this large about 1 time in 5. That does not show that they are the same: "
+        "Chance alone gives a gap this large about 1 time in 5. That does not show that they are the same. "
         "B's true rate could be anywhere from 8 points lower to 37 points higher."
     )
     assert "Clearly higher in B" in rows(compared["measures"])[3]

@@ -5,6 +5,7 @@ The kind `started` is for the run page: a call's seq, a space, and the run that 
 
 from runs.core import facets
 from runs.core.events.run_ids import to_run_id
+from runs.core.json.loose import as_dict
 from runs.core.json.values import as_text
 from runs.core.pricing.reports import ALL_CALLS, REST_OF_TOTAL
 from runs.core.text import label
@@ -35,9 +36,12 @@ class Facets(Projection):
         elif record.type == "approval.requested":
             self._new.update((("tool", entry.name), ("asked", "any")))
         elif record.type == "run.started":
-            self._new.update(facets.of_metadata(record.data.get("metadata")))
-            if isinstance(tags := record.data.get("tags"), list):
-                self._new.update(("tag", label(tag)) for tag in tags[:100])
+            self._new.update(facets.of_tags(record.data.get("tags")), facets.of_metadata(record.data.get("metadata")))
+        if span := applied.effect.span:
+            if record.type == "trace.source":
+                self._new.update(facets.of_resource(as_dict(record.data.get("attributes"))))
+            elif not span.get("parent") and "attributes" in record.data:
+                self._new.update(facets.of_root_span(as_dict(record.data["attributes"])))
         if "linked_run" in record.data:
             self._new.add(("link", label(record.data["linked_run"])))
             if record.type.startswith("tool.") and (linked := as_text(record.data["linked_run"])):
