@@ -78,7 +78,8 @@ _MEDIANS = f"""SELECT key, AVG(took) FROM (
         FROM {_JOINED} AND {_ENDED} AND last_time > first_time) ranked
     WHERE place IN ((size + 1) / 2, size / 2 + 1) GROUP BY key"""
 # SQLite refuses a sum of integers that overflows. Floats are exact far beyond any real bill.
-_SUMS = ", ".join(f"SUM(CAST({name} AS double precision))" for name in (*Cost._fields, *Tokens._fields))
+_COSTS = ("logged_cost", "priced_cost", "calls", "unpriced_calls")
+_SUMS = ", ".join(f"SUM(CAST({name} AS double precision))" for name in (*_COSTS, *Tokens._fields))
 _USAGE = f"SELECT key, {_SUMS} FROM member CROSS JOIN runs_runusage spent WHERE spent.run_id = member.id"
 
 
@@ -106,7 +107,8 @@ def by_group(ids: Sequence[int], group: str) -> list[Figures]:
         figures.duration = median
     own = " AND spent.model = COALESCE(key, '')" * (group == "model")
     for figures, sums in rows(f"{_USAGE}{own} GROUP BY key"):
-        figures.cost, figures.tokens = Cost(*sums[: len(Cost._fields)]), Tokens(*sums[len(Cost._fields) :])
+        logged, priced, calls, unpriced, *tokens = sums
+        figures.cost, figures.tokens = Cost(logged, priced, calls, unpriced), Tokens(*tokens)
     return list(found.values())
 
 

@@ -23,6 +23,11 @@ def percent(rate: float | None) -> str:
 
 
 @register.filter
+def behind(cost: Cost, runs_to_price: int) -> Cost:
+    return cost._replace(is_behind=bool(runs_to_price))
+
+
+@register.filter
 def amount(cost: Cost) -> str:
     return costs.text(cost) or "–"
 

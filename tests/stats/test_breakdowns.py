@@ -160,7 +160,8 @@ def test_figures_that_are_not_whole_say_so(runtime, viewer, monkeypatch):
 
     assert viewer.read("stats", group="tag")["not_priced_yet"] == 1
     assert refusal(viewer.get("stats.csv", group="tag")) == (503, "catching_up")
-    assert "1 run is still to be priced" in panels(viewer)["page"]
+    found = panels(viewer)
+    assert ("1 run is still to be priced" in found["page"], "Cost pricing…" in text(found["totals"])) == (True, True)
     assert "to be priced" not in viewer.pages.get("/p/default/overview/", headers={"X-Fill-In": "1"}).text
 
 
