@@ -61,6 +61,24 @@ def parts_of(data: JsonObject) -> Parts:
     return next((parts for each in holders if (parts := parts_in(as_dict(each))) != NO_PARTS), NO_PARTS)
 
 
+def cached_apart(data: JsonObject, input_tokens: int) -> int:
+    """The cached tokens of a record that has more of them than input, since its provider counts them apart. Else 0.
+
+    Every append asks this, so a quick sum rules most records out.
+    """
+    most = 0
+    for holder in (data["usage"], data.get("attributes", data)):
+        if type(holder) is dict and len(holder) < 200:
+            for key in _cache_keys(tuple(holder)):
+                most += count if type(count := holder[key]) is int else 0
+    return cached if most > input_tokens and (cached := parts_of(data).cached) > input_tokens else 0
+
+
+@lru_cache(maxsize=128)
+def _cache_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(key for key in keys if _part_named(key[:80]) in (_READ, _WRITE))
+
+
 def parts_in(counts: JsonObject) -> Parts:
     """The parts that an object of counts states. Of two names for one part, the larger count stands."""
     if counts.keys() <= _NO_COUNTS:

@@ -37,7 +37,7 @@ _PAGE_SEQS = 1000
 _LEAST_SAVED = 200  # A run with fewer records is quicker to read again than to keep a bill for.
 _QUIET_MICROS = 30 * 10**6
 _MANY_CALLS, _REST_MICROS_A_CALL = 5000, 400
-_COLUMNS = ("project", "slug", "last_seq", "budget")
+_COLUMNS = ("project", "slug", "last_seq", "status", "via", "budget")
 
 
 class _Priced(NamedTuple):
@@ -128,7 +128,7 @@ def price(runs: Sequence[Run], book: PriceBook, deadline: float) -> int:
 def bill_of(run: Run, book: PriceBook, deadline: float) -> tuple[Bill, int]:
     """The run's bill, and the seq that it has read to by the deadline."""
     saved = SavedBill.objects.filter(run=run, key=key_of(book), last_seq__lte=run.last_seq)
-    found = saved.first() if run.last_seq >= _LEAST_SAVED else None
+    found = saved.first() if _keeps_bill(run) else None
     bill = msgspec.msgpack.decode(zlib.decompress(found.bill), type=Bill) if found else Bill()
     seq = found.last_seq if found else 0
     while seq < run.last_seq:
@@ -138,6 +138,11 @@ def bill_of(run: Run, book: PriceBook, deadline: float) -> tuple[Bill, int]:
         if time.monotonic() > deadline:
             break
     return bill, seq
+
+
+def _keeps_bill(run: Run) -> bool:
+    """One that is still going may be priced every second, for its budget."""
+    return run.last_seq >= _LEAST_SAVED or (run.last_seq >= 30 and run.status == "running" and not run.via)
 
 
 def _records(run: Run, after: int, through: int) -> Iterator[Record]:
@@ -165,7 +170,7 @@ def _work_out(run: Run, book: PriceBook, deadline: float) -> _Priced:
 
 
 def _save(priced: list[_Priced], key: str) -> None:
-    long = [each for each in priced if each.seq >= _LEAST_SAVED]
+    long = [each for each in priced if _keeps_bill(each.run)]
     packed = {each.run.pk: zlib.compress(msgspec.msgpack.encode(each.bill), 1) for each in long}
     now = times.micros(clock.now())
     done = {each.run.pk: _rows(each, key, now) for each in priced if each.lines is not None}
@@ -175,6 +180,7 @@ def _save(priced: list[_Priced], key: str) -> None:
         saved = sorted((each for each in saved if each.pk in present), key=lambda each: each.pk)
         fields = ["key", "last_seq", "bill"]
         SavedBill.objects.bulk_create(saved, update_conflicts=True, unique_fields=["run"], update_fields=fields)
+        SavedBill.objects.filter(run__in=done.keys() - packed.keys()).delete()
         # The row of a run's cost is the lock on its usage, for servers that price it at the same time.
         ids = sorted(present & done.keys())
         RunCost.objects.bulk_create([RunCost(run_id=pk) for pk in ids], ignore_conflicts=True)

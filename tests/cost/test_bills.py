@@ -177,6 +177,11 @@ def test_an_agents_cost_covers_the_calls_that_are_its_siblings():
     assert (total["calls"], total["logged_cost"], total["priced_cost"]) == (2, 2 * COST_SCALE, 0)
 
 
+def test_a_span_that_counts_cached_tokens_apart():
+    total, _ = in_any_order([], [traced(1, SONNET, 10, 5, more={"gen_ai.usage.cache_read_input_tokens": 990})])
+    assert total["priced_cost"] == listed(SONNET, 1000, 5, cache_read_tokens=990)
+
+
 def test_a_wrapper_alone_is_unpriced():
     total, models = in_any_order([], [agent(), traced(1, GPT, 0, 0)])
     assert (list(models), total["unpriced_tokens"]) == ([""], 300_030)

@@ -4,7 +4,7 @@ import msgspec
 
 from runs.core.events.event import Event
 from runs.core.json.values import JsonObject, as_text, plausible_number
-from runs.core.token_parts import parts_of
+from runs.core.token_parts import cached_apart
 
 # Costs add up as whole numbers of this fraction: a sum of floats would depend on the order of arrival.
 COST_SCALE = 10**10
@@ -54,7 +54,7 @@ def node_of(span: JsonObject, key: str = "id") -> str:
 def counts_of(data: JsonObject) -> Counts | None:
     """A record's usage. If it has more cached tokens than input, its provider counts them apart, and they are added."""
     counts = stated_counts(data)
-    if counts and (counts[0] or counts[1]) and (cached := parts_of(data).cached) > counts[0]:
+    if counts and (counts[0] or counts[1]) and (cached := cached_apart(data, counts[0])):
         return counts[0] + cached, counts[1], counts[2]
     return counts
 
