@@ -24,6 +24,7 @@ LONGEST_POLL = 20.0
 LONGEST_REASON = 10_000
 PAUSE_POLL = 0.5
 STILL_OPEN = ("timeout", "unavailable", "paused", "mismatch")
+LATER_FIELDS = {"folder"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Request:
     args: Any = None
     id: str = field(default_factory=lambda: uuid4().hex)
     details: Json = field(default_factory=dict)
+
+    @property
+    def is_question(self) -> bool:
+        return self.tool is None and self.details.get("change") is None and "question" in self.details
 
     def body(self) -> Json:
         fields = {"decimal_args": decimal_args(self.args), **self.details}
@@ -80,24 +85,36 @@ class Approvals:
         with _outage_as_no_answer(request):
             # Flush first: the reviewer must see the earlier events, and the state that the request depends on.
             self._outbox.flush(patience)
-            return self._post("/approvals", body, patience)
+            try:
+                return self._post("/approvals", body, patience)
+            except ServerError as error:
+                # An older client may have asked this already, and an older server takes a new field for a conflict.
+                if error.code != "conflict" or not body.keys() & LATER_FIELDS:
+                    raise
+            return self._post("/approvals", {key: body[key] for key in body if key not in LATER_FIELDS}, patience)
+
+    def poll(self, request: Request, answer: Json, patience: Patience) -> Json:
+        """A submitted request as it stands once it is closed, or when the time is up."""
+
+        def look() -> Json:
+            wait = round(min(patience.left, LONGEST_POLL), 3)
+            return self._connection.get(self._run, f"/approvals/{request.id}", wait=wait, timeout=wait + 5)
+
+        if answer["status"] == "pending":
+            awaited = "an answer" if request.is_question else "a decision"
+            log.warning("%s is waiting for %s at %s/", _subject(request), awaited, self._connection.url)
+        with _outage_as_no_answer(request):
+            while answer["status"] == "pending" and patience.left:
+                answer = patience.retry(look)
+        return answer
 
     def wait(self, request: Request, answer: Json, patience: Patience) -> Approval:
         """Wait until a submitted request is approved. The call may run only after `claim`."""
         if answer.get("claimed_at"):
             raise _already_claimed_error(request)
-
-        def poll() -> Json:
-            wait = round(min(patience.left, LONGEST_POLL), 3)
-            return self._connection.get(self._run, f"/approvals/{request.id}", wait=wait, timeout=wait + 5)
-
-        if answer["status"] == "pending":
-            log.warning("%s is waiting for a decision at %s/", _subject(request), self._connection.url)
-        with _outage_as_no_answer(request):
-            while answer["status"] == "pending" and patience.left:
-                answer = patience.retry(poll)
+        answer = self.poll(request, answer, patience)
         if answer["status"] != "approved":
-            raise _decision_error(request, answer)
+            raise decision_error(request, answer)
         try:
             args = _unmasked_args(request, answer)
         except NotApproved as error:
@@ -142,11 +159,15 @@ def _outage_as_no_answer(request: Request) -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
-        raise NoAnswer(f"{_subject(request)} was not approved: {error}", "unavailable") from None
+        raise NoAnswer(f"{_unapproved(request)}: {error}", "unavailable") from None
 
 
 def _subject(request: Request) -> str:
-    return request.tool or "The change"
+    return request.tool or ("The question" if request.is_question else "The change")
+
+
+def _unapproved(request: Request) -> str:
+    return f"{_subject(request)} was not {'answered' if request.is_question else 'approved'}"
 
 
 def _unmasked_args(request: Request, answer: Json) -> Any:
@@ -165,16 +186,17 @@ def _unmasked_args(request: Request, answer: Json) -> Any:
     return approved["args"]
 
 
-def _decision_error(request: Request, answer: Json) -> NotApproved:
+def decision_error(request: Request, answer: Json) -> NotApproved:
     status, reason, by = answer["status"], answer.get("reason") or "", answer.get("decided_by") or ""
-    subject, because = _subject(request), f": {reason}" if reason else "."
+    unapproved, because = _unapproved(request), f": {reason}" if reason else "."
     if status == "rejected":
-        return Rejected(f"{subject} was rejected by {by or 'a reviewer'}{because}", status, reason, by)
+        verb = "declined" if request.is_question else "rejected"
+        return Rejected(f"{_subject(request)} was {verb} by {by or 'a reviewer'}{because}", status, reason, by)
     if status == "pending":
-        return NoAnswer(f"{subject} was not approved: nobody answered in time.", "timeout")
+        return NoAnswer(f"{unapproved}: nobody answered in time.", "timeout")
     if status == "expired":
-        return NoAnswer(f"{subject} was not approved: the request expired.", status)
-    return NotApproved(f"{subject} was not approved: the request is {status}{because}", status, reason, by)
+        return NoAnswer(f"{unapproved}: the request expired.", status)
+    return NotApproved(f"{unapproved}: the request is {status}{because}", status, reason, by)
 
 
 def _already_claimed_error(request: Request) -> InDoubt:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class FoldlineError(Exception):
     """The base of all the client's errors."""
@@ -29,7 +31,7 @@ class ServerError(FoldlineError):
 
 
 class NotApproved(FoldlineError):
-    """A gated action did not run. `status` says why, and `reason` is the text that came with it."""
+    """A gated action did not run, or a question has no answer. `status` says why, and `reason` came with it."""
 
     def __init__(self, message: str, status: str = "", reason: str = "", decided_by: str = "") -> None:
         super().__init__(message)
@@ -44,6 +46,16 @@ class Rejected(NotApproved):
 
 class NoAnswer(NotApproved):
     """The request expired, the wait timed out or the server stayed unreachable."""
+
+
+class MaskedAnswer(NotApproved):
+    """A question was answered, but a mask hides part of it. `answer` is what the log has, masks included."""
+
+    def __init__(
+        self, message: str, status: str = "", reason: str = "", decided_by: str = "", answer: Any = None
+    ) -> None:
+        super().__init__(message, status, reason, decided_by)
+        self.answer = answer
 
 
 class InDoubt(FoldlineError):

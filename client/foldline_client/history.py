@@ -14,7 +14,7 @@ from .values import Json, matches
 RELOADED = "state.reloaded"
 # Types that are never skipped as duplicates: a step or a call that runs again on a resume did happen again.
 ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
-SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale")}
+SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale", "answered")}
 
 
 @dataclass
@@ -64,6 +64,8 @@ class History:
     claims: Claims = field(default_factory=Claims)
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     spent_approvals: set[str] = field(default_factory=set)
+    # By request id: each answered question's `schema`, `answer`, `masked` and `decided_by`, as the server gives them.
+    answers: dict[str, Json] = field(default_factory=dict)
     # The breakpoints of a graph that were asked about, each as "before:NODE" or "after:NODE".
     breakpoints: set[str] = field(default_factory=set)
     prompts: list[Json] = field(default_factory=list)  # The records that a later prompt may refer to.
@@ -78,6 +80,7 @@ class History:
     checkpoint_seq: int | None = None
     # The count of `set_state` calls outside any step. They are numbered, since a resume repeats them.
     writes: int = 0
+    _questions: dict[str, Json] = field(default_factory=dict)
     _changes: dict[int, Json] = field(default_factory=dict)
     _unnumbered: list[int] = field(default_factory=list)
     # The seqs where the program began a step or wrote, and those where it read the state from the server.
@@ -125,6 +128,7 @@ class History:
                 self._since_last_end.append(record)
         elif record["type"] in ("run.completed", "run.failed", "run.interrupted"):
             self._since_last_end.clear()
+        self._add_question(record, data)
         self.claims.add(record)
         self.note(record)
 
@@ -212,6 +216,18 @@ class History:
             self._write_at[record["seq"]] = data["write"]
         else:
             self._unnumbered.append(record["seq"])
+
+    def _add_question(self, record: Json, data: Json) -> None:
+        type = record["type"].removeprefix("reported.")  # A fork keeps the answers from before its start.
+        if type == "approval.requested" and "question" in data:
+            self._questions[record["id"]] = record
+        elif type == "approval.answered" and (asked := self._questions.get(str(data.get("approval")))):
+            self.answers[data["approval"]] = {
+                "schema": asked["data"].get("schema"),
+                "answer": data.get("answer"),
+                "masked": [each.removeprefix("/data") for one in (asked, record) for each in one.get("masked", ())],
+                "decided_by": record.get("by"),
+            }
 
     def _start_step(self, data: Json, seq: int) -> None:
         step = RecordedStep(data["position"], data["name"], data)

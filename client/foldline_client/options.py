@@ -1,4 +1,4 @@
-"""The keyword arguments of `run.step`, `run.gate` and `run.ask`."""
+"""The keyword arguments of `run.step`, `run.gate`, `run.ask` and `run.question`."""
 
 from __future__ import annotations
 
@@ -42,6 +42,15 @@ class GateOptions(TypedDict, total=False):
     change: Json | Callable[[Json], Json]
     preview: Json | Callable[[Json], Json]
     depends_on: Sequence[str]
+    expires_in: float
+    on_behalf_of: str
+
+
+class QuestionOptions(TypedDict, total=False):
+    name: str
+    key: str
+    renamed_from: str
+    summary: str
     expires_in: float
     on_behalf_of: str
 

@@ -1,4 +1,4 @@
-"""`Run`, the client's public API: recording, durable steps and approval gates."""
+"""`Run`, the client's public API: recording, durable steps, approval gates and questions."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ from .connection import Connection, checked_id
 from .drivers import Awaiting, Blocking, Driver, finish, off_loop
 from .errors import BudgetSpent, ConfigurationError, StepDrift, Stopped
 from .journal import Journal
-from .options import GateOptions, RequestOptions, StepOptions, check_names, split_gate_options
+from .options import GateOptions, QuestionOptions, RequestOptions, StepOptions, check_names, split_gate_options
 from .outbox import new_event
 from .prompts import prompt_of
+from .question_step import QuestionStep
 from .steps import Gate, Step
 from .values import Json, describe, present
 from .waiting import Patience
@@ -297,6 +298,19 @@ class Run:
         self, tool: str | None = None, args: Any = None, *, id: str | None = None, **details: Unpack[RequestOptions]
     ) -> Approval:
         return await off_loop(lambda: self.ask(tool, args, id=id, **details))
+
+    # Questions
+
+    def question(self, text: str, schema: Json | None = None, **options: Unpack[QuestionOptions]) -> Any:
+        """Ask a person, once in the life of the run, and return the answer: text, or a value that fits `schema`."""
+        check_names(options, QuestionOptions)
+        return finish(QuestionStep(self.journal, Blocking(), text, schema, options, self.timeout).perform())
+
+    def aquestion(
+        self, text: str, schema: Json | None = None, **options: Unpack[QuestionOptions]
+    ) -> Coroutine[Any, Any, Any]:
+        check_names(options, QuestionOptions)
+        return QuestionStep(self.journal, Awaiting(), text, schema, options, self.timeout).perform()
 
 
 def _wrap(fn: F, around: Callable[[Driver, Call], Coroutine[Any, Any, Any]]) -> F:

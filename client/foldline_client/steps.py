@@ -62,6 +62,8 @@ class Step:
         self._name = name
         self._body = body
         self._gate = body if isinstance(body, Gate) else None
+        self._args = body.call.args if isinstance(body, Gate) else None
+        self._unapproved = f"{name} was not approved" if self._gate else None
         self._options = options
         self._wait = wait
         self._parent = journal.scope
@@ -103,7 +105,7 @@ class Step:
                 f"Step {self._position} was recorded as {recorded.name!r}, but the program now calls {self._name!r}. "
                 f"If it is the same step, pass renamed_from={recorded.name!r}; if not, use a new run id."
             )
-        if not matches(recorded.started.get("args"), self._gate.call.args if self._gate else None):
+        if not matches(recorded.started.get("args"), self._args):
             raise self._drift(
                 f"Step {self._position}, {self._name!r}, was recorded with other arguments than it has now. "
                 "Compute them in an earlier step so that they stay the same, or use a new run id."
@@ -205,7 +207,7 @@ class Step:
         self._attempt += 1
         data = {"name": self._name, "position": self._position, "attempt": self._attempt, KEY_PARAMETER: self._key}
         data["index"] = int(self._position) if self._position.isdecimal() else self._position
-        data |= present(args=self._gate.call.args if self._gate else None)
+        data |= present(args=self._args)
         if not self._needs_server:
             self._journal.record("step.started", data, **self._fields)
             return
@@ -288,13 +290,13 @@ class Step:
         await self._with_server(lambda: self._journal.obey(self._patience() if self._needs_server else None, new_step))
 
     async def _with_server(self, work: Callable[[], None]) -> None:
-        """Run `work`, which needs the server. For a gated call, an outage raises `NoAnswer`: it was not approved."""
+        """Run `work`, which needs the server. For a step that asks a person, an outage raises `NoAnswer`."""
         try:
             await self._driver.wait(work)
         except Unavailable as error:
-            if self._gate is None:
+            if self._unapproved is None:
                 raise
-            raise NoAnswer(f"{self._name} was not approved: {error}", "unavailable") from None
+            raise NoAnswer(f"{self._unapproved}: {error}", "unavailable") from None
 
     async def _flush_briefly(self) -> None:
         await self._driver.wait(lambda: self._journal.link.outbox.settle(BRIEFLY))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -18,6 +19,7 @@ from ..values import Json
 from .desk import Decision, Desk
 from .langgraph_breakpoints import CONFIG_KEY, Breakpoints, nodes_to_review
 from .langgraph_interrupts import Answer, Interrupts
+from .langgraph_questions import Questions
 from .langgraph_recorder import Recorder
 
 __all__ = ["Decision", "ainvoke", "invoke"]
@@ -33,20 +35,23 @@ def invoke(
     config: RunnableConfig | None = None,
     *,
     answer: Answer = None,
+    questions: bool = False,
     gate_only: bool = False,
     **options: Any,
 ) -> Any:
     """Run a graph to its end. `answer` makes what a plain `interrupt()` returns: by default, True or False.
 
+    With `questions`, one that names no tool is asked as a question, and returns the person's answer.
     With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
     """
-    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, options)
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, questions, options)
     if graph.checkpointer:
         turn.take_up(graph.get_state(turn.config))
     with closing(turn.breakpoints):
         while True:
-            for chunk in graph.stream(turn.input, turn.config, **turn.streaming):
-                turn.recorder.chunk(*chunk)
+            with turn.asking_again():
+                for chunk in graph.stream(turn.input, turn.config, **turn.streaming):
+                    turn.recorder.chunk(*chunk)
             if not turn.resume():
                 return turn.output()
 
@@ -58,24 +63,33 @@ async def ainvoke(
     config: RunnableConfig | None = None,
     *,
     answer: Answer = None,
+    questions: bool = False,
     gate_only: bool = False,
     **options: Any,
 ) -> Any:
-    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, options)
+    turn = _Turn(Desk(run, gate_only), graph, input, config, answer, questions, options)
     if graph.checkpointer:
         snapshot = await graph.aget_state(turn.config)
         await off_loop(lambda: turn.take_up(snapshot))
     with closing(turn.breakpoints):
         while True:
-            async for chunk in graph.astream(turn.input, turn.config, **turn.streaming):
-                turn.recorder.chunk(*chunk)
+            with turn.asking_again():
+                async for chunk in graph.astream(turn.input, turn.config, **turn.streaming):
+                    turn.recorder.chunk(*chunk)
             if not await off_loop(turn.resume):
                 return turn.output()
 
 
 class _Turn:
     def __init__(
-        self, desk: Desk, graph: Graph, input: Any, config: RunnableConfig | None, answer: Answer, options: Json
+        self,
+        desk: Desk,
+        graph: Graph,
+        input: Any,
+        config: RunnableConfig | None,
+        answer: Answer,
+        questions: bool,
+        options: Json,
     ) -> None:
         self._version = options.pop("version", "v1")
         if self._version not in ("v1", "v2"):
@@ -94,7 +108,19 @@ class _Turn:
         self.config = merge_configs({"configurable": {"thread_id": desk.run.id}}, config, ours)
         self.breakpoints = Breakpoints(desk, self.recorder, self.config["configurable"]["thread_id"])
         self.config["configurable"][CONFIG_KEY] = self.breakpoints
-        self.interrupts = Interrupts(desk, self.recorder, answer, self.breakpoints)
+        self._questions = Questions(desk) if questions else None
+        self._was_refused = False
+        self.interrupts = Interrupts(desk, self.recorder, answer, self.breakpoints, self._questions)
+
+    @contextmanager
+    def asking_again(self) -> Iterator[None]:
+        """Absorb the error of an answer that fits the form, but not the validators of a `response_schema`."""
+        try:
+            yield
+        except Exception as error:
+            if not (self._questions and self._questions.take_refusal(error)):
+                raise
+            self._was_refused = True
 
     def take_up(self, snapshot: Any) -> None:
         """Continue a thread that stopped unfinished on this same input, since an earlier start left it so."""
@@ -109,6 +135,9 @@ class _Turn:
     def resume(self) -> bool:
         """Wait for what the graph stopped at, and make the input that goes on from there. False if it has ended."""
         found = self.recorder.take_interrupts()
+        if self._was_refused:  # LangGraph saved nothing of that answer, so the node interrupts again.
+            self.input, self._was_refused = None, False
+            return True
         if found and not self._graph.checkpointer:
             raise ConfigurationError("The graph was interrupted, but cannot resume. Compile it with a checkpointer.")
         self.interrupts.update(found)

@@ -16,6 +16,7 @@ from ..values import Json, present, to_json
 from ..waiting import Patience
 from .desk import Decision, Desk, edit_error
 from .langgraph_breakpoints import Breakpoints, Stop
+from .langgraph_questions import Questions
 from .langgraph_recorder import PREFIX, Raised, Recorder
 
 Answer = Callable[[Decision], Any] | None  # Makes what a plain `interrupt()` returns.
@@ -30,9 +31,21 @@ class Pause:
     allowed: list[list[str]] = field(default_factory=list)
     batched: bool = False
 
+    @property
+    def is_question(self) -> bool:
+        return any(request.is_question for request in self.requests)
+
 
 class Interrupts:
-    def __init__(self, desk: Desk, recorder: Recorder, answer: Answer, breakpoints: Breakpoints) -> None:
+    def __init__(
+        self,
+        desk: Desk,
+        recorder: Recorder,
+        answer: Answer,
+        breakpoints: Breakpoints,
+        questions: Questions | None = None,
+    ) -> None:
+        self._questions = questions
         self._desk = desk
         self._recorder = recorder
         self._answer = answer
@@ -88,12 +101,29 @@ class Interrupts:
         finally:
             decided = {id: future for id, future in waits.items() if future.done()}
             gone.set()
+        # Questions first: one with no answer raises, and no approval may have been claimed by then.
+        asked = [id for id, pause in self.pending.items() if pause.is_question and id in decided]
+        answers = {id: self._answer_to(self.pending.pop(id), decided.pop(id)) for id in asked}
+        if self._questions:
+            self._questions.note_answered(asked)
         for place in [place for place in self.held if place in decided]:
             self._pass(self.held.pop(place), decided.pop(place).result())
-        return {id: self._resume_value(self.pending.pop(id), future.result()) for id, future in decided.items()}
+        return answers | {id: self._resume_value(self.pending.pop(id), wait.result()) for id, wait in decided.items()}
 
-    def _wait(self, requests: list[Request], gone: threading.Event) -> Future[list[Approval | NotApproved]]:
+    def _wait(self, requests: list[Request], gone: threading.Event) -> Future[Any]:
+        if (questions := self._questions) and requests and requests[0].is_question:
+            return in_thread(lambda: questions.wait(requests[0]), gone)
         return in_thread(lambda: self._desk.answers(requests), gone)
+
+    def _answer_to(self, pause: Pause, answer: Future[Any]) -> Any:
+        try:
+            return answer.result()
+        except NotApproved as error:
+            if pause.raised.call_id:
+                self._desk.returned(pause.raised.call_id, error=str(error))
+            if error.status == "cancelled":
+                self._desk.run.obey()
+            raise
 
     def _ask_about(self, stops: list[Stop]) -> list[tuple[Stop, Request]]:
         """After a rejection the step cannot run, so nobody is asked about the rest of it."""
@@ -144,6 +174,8 @@ class Interrupts:
                 0, fields["name"], fields["args"], "/args", fields.get("description"), fields["tool_call_id"]
             )
             return Pause(raised, [only], [_allowed_decisions(raised.schema)])
+        if self._questions and (question := self._questions.request_for(id, raised)):
+            return Pause(raised, [question])
         summary = value if isinstance(value, str) else fields.get("summary") or fields.get("question")
         tool = next((fields[name] for name in ("tool", "action") if isinstance(fields.get(name), str)), raised.source)
         # Show the whole value unless it is just a call, since any other field is part of what is approved.

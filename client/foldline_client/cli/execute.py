@@ -40,7 +40,8 @@ def main(options: argparse.Namespace) -> int:
 
 def _ask_and_run(gate: CommandGate, options: argparse.Namespace) -> int:
     args = {"command": shlex.join(options.command), "cwd": str(Path.cwd())}
-    request = Request(options.tool, args, options.id or uuid4().hex, present(summary=options.summary, actor="exec"))
+    details = present(summary=options.summary, folder=args["cwd"], actor="exec")
+    request = Request(options.tool, args, options.id or uuid4().hex, details)
     patience = Patience(options.timeout)
     try:
         approval = _obtain_named(gate, request, patience) if options.id else gate.admit(request, patience, _argv)

@@ -13,6 +13,7 @@ from typing import Literal
 
 from ..connection import Connection
 from ..errors import FoldlineError, ServerError
+from ..questions import knows_no_questions
 from ..values import Json
 from . import installed_hooks
 from .hosts import Host
@@ -37,7 +38,7 @@ def main(host: Host) -> int:
     return int(broken)
 
 
-def report(host: Host, longest_wait: float) -> str:
+def report(host: Host, longest_wait: float, questions: str) -> str:
     """The hook's own side of the trial. It raises unless the server takes its key."""
     connection = Connection()
     try:
@@ -46,7 +47,18 @@ def report(host: Host, longest_wait: float) -> str:
         if error.status != 404 or not error.code:
             raise
     found = {"url": connection.url, "longest_wait": longest_wait, "can_approve": _can_approve(connection)}
+    if host.question_tool:
+        found["questions"] = questions if questions == "host" or _takes_questions(connection) else "unknown"
     return json.dumps({TRIAL: host.name, **found})
+
+
+def _takes_questions(connection: Connection) -> bool:
+    """Send a question with no text. Every server refuses it, but not in the same words."""
+    try:
+        connection.post("foldline-check", "/approvals", {"id": "none", "question": ""}, timeout=5)
+    except ServerError as error:
+        return not knows_no_questions(error)
+    return True
 
 
 def _can_approve(connection: Connection) -> bool:
@@ -99,6 +111,11 @@ def _examine_gate(host: Host, gate: Handler) -> Iterator[Line]:
         yield "problem", answer
         return
     yield "ok", f"The hook starts and can deny, and {answer['url']} takes its key."
+    if answer.get("questions") == "unknown":
+        yield "warning", f"The server is too old to take questions, so {host.question_tool} is gated as a tool."
+    elif "questions" in answer:
+        where = "Foldline" if answer["questions"] == "foldline" else f"{host.title}, once the call is approved"
+        yield "ok", f"{host.question_tool} is answered in {where}."
     if answer.get("can_approve"):
         yield "warning", "The key is a person's, so the agent could approve with it. Use `foldline key add NAME`."
     if gate.seconds <= answer["longest_wait"]:

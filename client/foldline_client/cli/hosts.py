@@ -32,6 +32,8 @@ class Host:
     prompt = "UserPromptSubmit"
     # The event at the end of a turn, if the host leaves some calls without an `after` event.
     turn_end: str | None = None
+    # The tool by which the model asks its user, if a hook can give the answer.
+    question_tool: str | None = "AskUserQuestion"
     units_a_second = 1
     default_seconds = 60.0
     environment: Json | None = None
@@ -83,6 +85,7 @@ class Codex(Host):
     next_step = ", trust it with /hooks (Codex skips it until then)"
     after = ("PostToolUse",)
     turn_end = "Stop"
+    question_tool = None
 
     def vet(self, tool: str, asked: Json, approved: Json) -> None:
         # Deny any edit: a release that does not know `updatedInput` counts the hook as failed, and runs the original.
@@ -102,6 +105,7 @@ class Gemini(Host):
     before = "BeforeTool"
     after = ("AfterTool",)
     prompt = "BeforeAgent"
+    question_tool = None
     units_a_second = 1000
     # In GitHub Actions a hook inherits only a fixed list of variables. Gemini fills these in as it loads its settings.
     environment = {name: f"${{{name}:-}}" for name in VARIABLES}

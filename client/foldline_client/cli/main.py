@@ -56,6 +56,12 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("hook", hook.main, "Gate and record a coding agent's tool calls. Reads the host's JSON on stdin.")
     sub.add_argument("host", choices=list(hosts.HOSTS))
     sub.add_argument("--run", metavar="ID", help="default: the host's name and its session id")
+    sub.add_argument(
+        "--questions",
+        choices=["foldline", "host"],
+        default="foldline",
+        help="where Claude Code's AskUserQuestion is answered (default: foldline)",
+    )
     mode = sub.add_mutually_exclusive_group()
     mode.add_argument("--print-settings", action="store_true", help="print the settings to paste, and exit")
     mode.add_argument("--check", action="store_true", help="say whether the gate is in place here; exits 1 if not")
@@ -67,6 +73,12 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("mcp", mcp.main, "Gate and record the tool calls of a stdio MCP server.")
     sub.add_argument("--run", metavar="ID", help="default: a new run")
+    sub.add_argument(
+        "--questions",
+        choices=["auto", "foldline", "host"],
+        default="auto",
+        help="where the server's forms are answered (default: auto, in Foldline if the host cannot show them)",
+    )
     sub.add_argument("command", nargs="+", metavar="COMMAND", help="the server and its arguments, after --")
 
     sub = command("flush", _flush, "Send the events that were spooled while the server was away.")

@@ -1,4 +1,4 @@
-"""The `mcp` command: a proxy for a stdio MCP server. It gates `tools/call`, and passes the rest through."""
+"""The `mcp` command: a proxy for a stdio MCP server. It gates `tools/call`, answers forms, and passes on the rest."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from ..values import Json, describe, parse_strictly, present, same
 from ..waiting import Abandoned, Patience
 from . import results
 from .gate import CommandGate, needs_object
+from .mcp_questions import Elicitations
 from .mcp_tasks import Tasks
 
 PARSE_ERROR, INVALID_REQUEST = -32700, -32600
@@ -46,7 +47,8 @@ def main(options: argparse.Namespace) -> int:
     environment = {name: value for name, value in os.environ.items() if name != "FOLDLINE_KEY"}
     server = subprocess.Popen(options.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
     signal.signal(signal.SIGTERM, lambda number, frame: server.terminate())
-    proxy = Proxy(gate, server, " ".join(Path(part).name for part in options.command[:3]), options.timeout)
+    name = " ".join(Path(part).name for part in options.command[:3])
+    proxy = Proxy(gate, server, name, options.timeout, options.questions)
     try:
         code = proxy.serve()
     finally:
@@ -59,11 +61,16 @@ def main(options: argparse.Namespace) -> int:
 
 
 class Proxy:
-    def __init__(self, gate: CommandGate, server: subprocess.Popen[bytes], name: str, timeout: float | None) -> None:
+    def __init__(
+        self, gate: CommandGate, server: subprocess.Popen[bytes], name: str, timeout: float | None, questions: str
+    ) -> None:
         self.named = False
         self._gate = gate
         self._server = server
         self._name = name
+        self._folder = str(Path.cwd())
+        # Two servers may have a tool of one name, and a grant is for one of them. A command line may hold a secret.
+        self._server_id = gate.connection.fingerprint(server.args)
         self._timeout = timeout
         self._to_server = _Pipe(cast(IO[bytes], server.stdin))
         self._to_client = _Pipe(os.fdopen(sys.stdout.fileno(), "wb", closefd=False))
@@ -71,6 +78,7 @@ class Proxy:
         self._calls: dict[str, Call] = {}
         self._awaiting_input: list[Call] = []
         self._tasks = Tasks(lambda call_id, outcome: gate.record("tool.result", outcome, call_id))
+        self._forms = Elicitations(gate, questions, timeout, self._name_run, self._to_server.send, self._deliver)
 
     def serve(self) -> int:
         reading: list[Future[None]] = [in_thread(self._read_client), in_thread(self._read_server)]
@@ -79,6 +87,7 @@ class Proxy:
         wait([call.admission for call in list(self._calls.values()) if call.admission], 1)
         for key in list(self._calls):
             self._withdraw(key)
+        self._forms.close()
         self._to_server.close()
         try:
             code = self._server.wait(5)
@@ -118,7 +127,7 @@ class Proxy:
                 self._cancel(json.dumps(message["params"].get("requestId")))
             with self._lock:
                 self._tasks.from_client(message)
-            self._to_server.send(message)
+            self._forms.send(message)
 
     def _hold(self, message: Json) -> None:
         params, key = message.get("params"), json.dumps(message.get("id"))
@@ -133,7 +142,8 @@ class Proxy:
             self._forward(message, call)
             return
         expires_in = None if self._timeout is None else int(self._timeout) + 2
-        call = self._calls[key] = Call(Request(tool, args, details=present(actor="mcp", expires_in=expires_in)))
+        details = present(actor="mcp", folder=self._folder, server=self._server_id, expires_in=expires_in)
+        call = self._calls[key] = Call(Request(tool, args, details=details))
         call.admission = in_thread(lambda: self._admit(message, key, call), call.gone)
 
     def _continued(self, tool: str, args: Json, params: Json) -> Call | None:
@@ -148,11 +158,15 @@ class Proxy:
                 return call
         return None
 
+    def _name_run(self) -> str:
+        if not self.named:
+            self._gate.name_run(f"mcp: {self._name}")
+            self.named = True
+        return self._name
+
     def _admit(self, message: Json, key: str, call: Call) -> None:
         try:
-            if not self.named:
-                self._gate.name_run(f"mcp: {self._name}")
-                self.named = True
+            self._name_run()
             approval = self._gate.admit(call.request, Patience(self._timeout), needs_object)
         except Exception as error:
             self._calls.pop(key, None)
@@ -172,7 +186,7 @@ class Proxy:
             self._forward(message, call)
 
     def _forward(self, message: Json, call: Call) -> None:
-        self._to_server.send({**message, "params": {**message["params"], "arguments": call.approved}})
+        self._forms.send({**message, "params": {**message["params"], "arguments": call.approved}})
 
     def _cancel(self, key: str) -> None:
         self._withdraw(key)
@@ -194,10 +208,19 @@ class Proxy:
         for line in cast(IO[bytes], self._server.stdout):
             with contextlib.suppress(ValueError, RecursionError):
                 if isinstance(message := json.loads(line), dict):
-                    with self._lock:
-                        self._tasks.from_server(message)
-                        self._note_reply(message)
+                    if self._forms.receive(message):
+                        continue
+                    self._note(message)
             self._to_client.write(line)
+
+    def _deliver(self, reply: Json) -> None:
+        self._note(reply)
+        self._to_client.send(reply)
+
+    def _note(self, message: Json) -> None:
+        with self._lock:
+            self._tasks.from_server(message)
+            self._note_reply(message)
 
     def _note_reply(self, message: Json) -> None:
         if "method" in message:

@@ -28,6 +28,7 @@ from ..connection import Connection, checked_id
 from ..drivers import in_thread
 from ..errors import ConfigurationError, FoldlineError, InDoubt, NoAnswer, NotApproved, ServerError
 from ..outbox import BATCH_EVENTS, Outbox, new_event
+from ..questions import obtain_answer
 from ..spool import Spool
 from ..values import Json, parse_strictly, present
 from ..waiting import Patience, log
@@ -93,6 +94,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
 class Follower:
     def __init__(self, connection: Connection, run: str, path: Path, timeout: float | None, once: bool) -> None:
         self._file = LogFile(path)
+        self._folder = str(path.absolute().parent.resolve())
         self._timeout = timeout
         self._outage = _longest_outage(timeout, once)
         # No spool on disk: the file already holds the events.
@@ -152,6 +154,8 @@ class Follower:
         if str(name) in self._handled:
             return
         self._handled.add(str(name))
+        if fields.get("tool") is not None:  # The file's folder stands in for the program's, unless it names one.
+            fields.setdefault("folder", self._folder)
         request = Request(fields.pop("tool", None), fields.pop("args", None), "" if name is None else str(name), fields)
         try:
             parse_strictly(line)
@@ -171,6 +175,9 @@ class Follower:
     def _decide(self, name: Any, request: Request, first: Json) -> Json:
         patience = Patience(self._timeout, self._outage)
         try:
+            if request.is_question:
+                answer = obtain_answer(self._approvals, request, patience, first)
+                return _decision(name, "answered", status="answered", answer=answer)
             approval = self._approvals.claim(request, self._approvals.wait(request, first, patience), patience)
         except InDoubt as error:
             return _decision(name, "rejected", status="in_doubt", reason=str(error))
