@@ -29,7 +29,8 @@ from runs.store.postgres import transactions
 from runs.store.runs import no_such_run
 
 _ENVELOPE = ("id", "time", "actor", "step", "correlation_id", "parent_id")
-_LATER_FIELDS = ("decimal_args", "folder")  # A request may first have come from a client that did not send them.
+# A request may first have come from a client that did not send these.
+_LATER_FIELDS = ("decimal_args", "folder", "logs_result")
 _LONGEST_REASON = 10_000
 _SWEEP_LOCK_SECONDS = 0.1
 

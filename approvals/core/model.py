@@ -217,7 +217,9 @@ def opened(record: Record, fold: Fold) -> Approval:
         masked=[pointer.removeprefix("/data") for pointer in record.masked or ()],
         mask_lengths=record.mask_lengths or {},
         context_hash=fingerprint([{k: v for k, v in record.data.items() if k not in _NOT_CONTEXT}, record.masked]),
-        repeats_doubt=request.tool == REPEAT_STEP or fold.folded.approvals.repeats_doubt(record.id or ""),
+        repeats_doubt=request.tool == REPEAT_STEP
+        or request.repeats_doubt is True
+        or fold.folded.approvals.repeats_doubt(record.id or "", logs_result=request.logs_result is True),
         terms=terms,
         expires_at=asked_at + timedelta(seconds=min(terms.expires_in, request.expires_in or terms.expires_in)),
         args=request.args,

@@ -25,10 +25,12 @@ class Request(msgspec.Struct, kw_only=True):
     depends_on: list[str] | None = None
     expires_in: Annotated[float, msgspec.Meta(gt=0)] | None = None
     on_behalf_of: str | None = None
-    # Older records may hold anything under these three names.
+    # Older records may hold anything under these names.
     folder: Any = None  # Where the tool would run.
     question: Any = None
     schema: Any = None
+    repeats_doubt: Any = None  # True if the caller knows that an earlier attempt may have had its effect.
+    logs_result: Any = None  # True if the caller logs each call's result, so that one without any may have been lost.
 
     @property
     def is_question(self) -> bool:

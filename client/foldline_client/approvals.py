@@ -24,7 +24,7 @@ LONGEST_POLL = 20.0
 LONGEST_REASON = 10_000
 PAUSE_POLL = 0.5
 STILL_OPEN = ("timeout", "unavailable", "paused", "mismatch")
-LATER_FIELDS = {"folder"}
+LATER_FIELDS = {"folder", "logs_result"}
 
 
 @dataclass(frozen=True)

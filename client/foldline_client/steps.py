@@ -68,6 +68,7 @@ class Step:
         self._wait = wait
         self._parent = journal.scope
         self._attempt = 0
+        self._repeats_doubt: bool | None = None  # True once an attempt has been in doubt. No grant covers the next.
         self._key = ""
         # Take the position now, so that it follows the program's call order and not the task scheduler's.
         self._position = journal.next_position(options.get("key"))
@@ -113,6 +114,7 @@ class Step:
         # Keep the recorded name and key, so that it stays one step after a rename or in a fork.
         self._name, self._attempt = recorded.name, recorded.attempt
         self._key = recorded.started.get(KEY_PARAMETER, self._key)
+        self._repeats_doubt = recorded.started.get("repeats_doubt")
         return recorded
 
     def _drift(self, message: str) -> StepDrift:
@@ -177,6 +179,8 @@ class Step:
             result = await (self._recover(recorded) if in_doubt else self._check())
             if result is not NOT_LANDED:
                 return await self._accept(result, recovered=True)
+            if in_doubt and self._gate:
+                self._repeats_doubt = True
         if approval is None:
             await self._start()
             approval = await self._approve(self._gate) if self._gate else None
@@ -207,7 +211,7 @@ class Step:
         self._attempt += 1
         data = {"name": self._name, "position": self._position, "attempt": self._attempt, KEY_PARAMETER: self._key}
         data["index"] = int(self._position) if self._position.isdecimal() else self._position
-        data |= present(args=self._args)
+        data |= present(args=self._args, repeats_doubt=self._repeats_doubt)
         if not self._needs_server:
             self._journal.record("step.started", data, **self._fields)
             return
@@ -223,7 +227,7 @@ class Step:
 
     async def _approve(self, gate: Gate) -> Approval:
         details = {**gate.details, "actor": self._journal.actor, "step": self._name, "parent_id": self._span}
-        details["decimal_args"] = gate.call.decimal_args
+        details |= {"decimal_args": gate.call.decimal_args, "repeats_doubt": self._repeats_doubt}
         request = Request(self._name, gate.call.args, self._attempt_id, details)
 
         def obtain() -> Approval:

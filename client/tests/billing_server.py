@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from mcp.server.mcpserver import Elicit, MCPServer, Resolve
+from mcp.server.mcpserver import Elicit, ElicitationResult, MCPServer, Resolve
 from pydantic import BaseModel
 
 server = MCPServer("billing")
@@ -33,6 +33,11 @@ def get_order(order: str) -> str:
 @server.tool()
 def annotate(order: str, note: Annotated[Note, Resolve(ask_for_note)]) -> str:
     return f"{order}: {note.text}"
+
+
+@server.tool()
+def react(note: Annotated[ElicitationResult[Note], Resolve(ask_for_note)]) -> str:
+    return note.action
 
 
 @server.resource("billing://key")

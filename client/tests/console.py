@@ -63,6 +63,14 @@ def edit(**changed):
     return lambda approval: {"decision": "approve", "args": {**approval["args"], **changed}}
 
 
+def answer(value):
+    return lambda approval: {"decision": "answer", "answer": value}
+
+
+def grant(scope="run"):
+    return lambda approval: {"decision": "approve", "grant": {"scope": scope, "for": "1h"}}
+
+
 class Console:
     def __init__(self, command, folder):
         self.command, self.folder, self.port = command, folder, free_port()

@@ -9,7 +9,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from .console import EXAMPLES, approve, edit, eventually, reject
+from foldline_client.connection import Connection
+
+from .console import EXAMPLES, answer, approve, edit, eventually, grant, reject
 
 SERVER = [sys.executable, str(Path(__file__).with_name("billing_server.py"))]
 REFUND = {"order": "A", "amount": 120}
@@ -68,11 +70,13 @@ def test_silence_is_a_tool_error(watched):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_a_call_that_asks_its_client_for_input_is_approved_once(watched, mode):
-    async def answer(context, params):
+    async def in_host(context, params):
         return ElicitResult(action="accept", content={"text": "fragile"})
 
     watched.answers(approve)
-    result = session(watched, lambda c: c.call_tool("annotate", {"order": "A"}), mode=mode, elicitation_callback=answer)
+    result = session(
+        watched, lambda c: c.call_tool("annotate", {"order": "A"}), mode=mode, elicitation_callback=in_host
+    )
     assert (result.content[0].text, len(watched.asked)) == ("A: fragile", 1)
     assert watched.calls() == [("annotate", {"order": "A"}, "ok")]
 
@@ -93,3 +97,42 @@ def test_no_other_spelling_of_a_call_reaches_the_server(watched):
         proxy.stdin.flush()
         eventually(watched.pending)
     assert (proxy.returncode, Path("received").read_text(), watched.pending()) == (0, lines[-1] + "\n", [])
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("host_has_forms", [False, True])
+def test_a_form_is_answered_declined_or_cancelled_in_foldline(watched, mode, host_has_forms):
+    async def in_host(context, params):
+        return ElicitResult(action="accept", content={"text": "from the host"})
+
+    def withdraw(card):
+        Connection().post(watched.id, f"/approvals/{card['id']}/cancel", {})
+
+    async def use(client):
+        said = []
+        for tool, args, act in [
+            ("annotate", {"order": "A"}, lambda card: watched.decide(card, answer({"text": "fragile"}))),
+            ("react", {}, lambda card: watched.decide(card, reject)),
+            ("react", {}, withdraw),
+        ]:
+            call = asyncio.ensure_future(client.call_tool(tool, args))
+            watched.decide(*await asyncio.to_thread(eventually, watched.pending), approve)
+            (card,) = await asyncio.to_thread(eventually, watched.pending)
+            assert (card["question"], "billing_server.py" in card["summary"]) == ("What should the note say?", True)
+            act(card)
+            said.append((await call).content[0].text)
+        return said
+
+    flags, options = (["--questions", "foldline"], {"elicitation_callback": in_host}) if host_has_forms else ([], {})
+    assert session(watched, use, *flags, mode=mode, **options) == ["A: fragile", "decline", "cancel"]
+    assert ([status for *_, status in watched.calls()], watched.findings()) == (["ok"] * 3, [])
+
+
+def test_a_grant_covers_the_same_call(watched):
+    async def use(client):
+        for _ in range(3):
+            await client.call_tool("refund", REFUND)
+
+    watched.answers(grant())
+    session(watched, use)
+    assert (len(refunds()), [card["folder"] for card in watched.asked]) == (3, [str(Path.cwd())])

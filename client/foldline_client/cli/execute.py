@@ -40,7 +40,7 @@ def main(options: argparse.Namespace) -> int:
 
 def _ask_and_run(gate: CommandGate, options: argparse.Namespace) -> int:
     args = {"command": shlex.join(options.command), "cwd": str(Path.cwd())}
-    details = present(summary=options.summary, folder=args["cwd"], actor="exec")
+    details = present(summary=options.summary, folder=args["cwd"], logs_result=True, actor="exec")
     request = Request(options.tool, args, options.id or uuid4().hex, details)
     patience = Patience(options.timeout)
     try:

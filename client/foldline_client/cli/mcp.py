@@ -68,9 +68,8 @@ class Proxy:
         self._gate = gate
         self._server = server
         self._name = name
-        self._folder = str(Path.cwd())
         # Two servers may have a tool of one name, and a grant is for one of them. A command line may hold a secret.
-        self._server_id = gate.connection.fingerprint(server.args)
+        self._where = {"folder": str(Path.cwd()), "server": gate.connection.fingerprint(server.args)}
         self._timeout = timeout
         self._to_server = _Pipe(cast(IO[bytes], server.stdin))
         self._to_client = _Pipe(os.fdopen(sys.stdout.fileno(), "wb", closefd=False))
@@ -142,7 +141,7 @@ class Proxy:
             self._forward(message, call)
             return
         expires_in = None if self._timeout is None else int(self._timeout) + 2
-        details = present(actor="mcp", folder=self._folder, server=self._server_id, expires_in=expires_in)
+        details = present(actor="mcp", expires_in=expires_in, logs_result=True, **self._where)
         call = self._calls[key] = Call(Request(tool, args, details=details))
         call.admission = in_thread(lambda: self._admit(message, key, call), call.gone)
 

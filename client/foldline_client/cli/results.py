@@ -28,6 +28,11 @@ def unknown(why: str, result: Any = None) -> Json:
     return present(outcome="unknown", reason=why, result=result)
 
 
+def returned(why: str, result: Any) -> Json:
+    """The host says that the call ran, but not whether it succeeded. Unlike one that was lost, it is not in doubt."""
+    return {**unknown(why, result), "returned": True}
+
+
 def of_mcp(result: Any) -> Json:
     return failed(result) if isinstance(result, dict) and result.get("isError") else succeeded(result)
 
@@ -37,14 +42,14 @@ def of_claude_code(event: Json) -> Json:
         return failed(event.get("error"))
     args, response = event.get("tool_input"), event.get("tool_response")
     if _field(args, "run_in_background") or _field(response, "backgroundTaskId"):
-        return unknown("It went on in the background.", response)
+        return returned("It went on in the background.", response)
     return succeeded(response)
 
 
 def of_codex(event: Json) -> Json:
     tool, response = event.get("tool_name"), event.get("tool_response")
     if tool == "Bash":  # The response is the command's own output, so nothing in it can be believed.
-        return unknown("Codex does not give hooks a command's exit code.", response)
+        return returned("Codex does not give hooks a command's exit code.", response)
     if tool == "apply_patch" and (code := re.match(r"Exit code: ([1-9]\d*)", str(response))):
         return failed(f"The patch exited with {code[1]}.", response)
     return of_mcp(response)
@@ -64,7 +69,7 @@ def of_gemini(event: Json) -> Json:
     # Take the output off first, since its last lines may look like the footer's.
     footer = _GEMINI_FOOTER.search(text.removeprefix(f"Output: {_field(response, 'returnDisplay')}"))
     if footer is None:  # It went to the background, or a model summarised the output.
-        return unknown("Gemini CLI did not say how the command ended.", response)
+        return returned("Gemini CLI did not say how the command ended.", response)
     if footer["signal"]:
         return failed(f"The command was ended by signal {footer['signal']}.", response)
     if footer["code"]:

@@ -54,6 +54,7 @@ class IndexedApproval(msgspec.Struct):
     refused: Moment | None = None  # The latest claim that a pause or a halt turned away.
     spans: tuple[str, ...] = ()  # Those that its own calls ran inside.
     is_in_doubt: bool = False
+    has_returned: bool = False  # Its call is known to have run, even if not how it went.
     uses: dict[int, Use] = {}  # By the call's key.
     repeat: int = 0  # The seq that has the finding of its second execution.
 
@@ -156,13 +157,14 @@ class ApprovalIndex(msgspec.Struct):
         approval = self.by_id.get(id or "")
         return approval if approval and (approval.is_real or for_copy) else None
 
-    def repeats_doubt(self, id: str) -> bool:
+    def repeats_doubt(self, id: str, *, logs_result: bool = False) -> bool:
         """Whether the last approval for the same call as this one may have run, with no word of how it ended."""
         earlier = [each for each in self.named(self.by_id[id].asked.signature) if each.id != id and each.was_granted]
-        if not earlier:
+        if not earlier or earlier[-1].has_returned:
             return False
         states = {use.state for use in earlier[-1].uses.values()}
-        return "unknown" in states or (earlier[-1].is_in_doubt and states <= {"", "running"})
+        may_be_lost = earlier[-1].is_in_doubt or (logs_result and earlier[-1].claimed is not None)
+        return "unknown" in states or (may_be_lost and states <= {"", "running"})
 
     def named(self, *names: str | None) -> Iterator[IndexedApproval]:
         return (self.by_id[id] for name in filter(None, names) for id in self.by_name.get(name, [])[-_LATEST:])

@@ -119,6 +119,8 @@ def finish_own(folded: FoldState, record: Record, effect: Effect) -> None:
         verdicts.link(folded, call, named, effect)
         call.is_held, call.own_alarm = True, None
     approval = folded.approvals.find(call.approval, for_copy=call.is_copy) if call.approval else None
+    if approval and record.data.get("returned") is True:
+        approval.has_returned = True
     if outcome == "rejected":
         call.own_alarm = None
     elif call.approval and not call.own_alarm and (outcome != "failed" or (approval and approval.status == "approved")):
