@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+import typing
 
 
 class FoldlineError(Exception):
@@ -52,7 +52,7 @@ class MaskedAnswer(NotApproved):
     """A question was answered, but a mask hides part of it. `answer` is what the log has, masks included."""
 
     def __init__(
-        self, message: str, status: str = "", reason: str = "", decided_by: str = "", answer: Any = None
+        self, message: str, status: str = "", reason: str = "", decided_by: str = "", answer: typing.Any = None
     ) -> None:
         super().__init__(message, status, reason, decided_by)
         self.answer = answer

@@ -30,8 +30,8 @@ def test_a_coding_agents_same_command_takes_one_decision_in_each_folder(watched,
     watched.answers(grant())
     for number in range(times):
         reply = run_hook(npm_test(number), host=host)
-        run_hook(npm_test(number, "PostToolUse", tool_response=f"{number} passed"), host=host)
-    assert (len(watched.asked), len(watched.events("approval.claimed")), watched.findings()) == (1, times, [])
+        run_hook(npm_test(number, "PostToolUse", tool_response="12 passed"), host=host)
+    assert (len(watched.asked), len(watched.events("approval.claimed")), watched.findings()) == (1, times, ["loop"])
     if host == "claude-code":
         id = watched.card()["gave_grant"]["id"]
         assert reply["permissionDecisionReason"] == (
