@@ -40,7 +40,7 @@ def decrypted(target: Target) -> dict[str, str] | None:
 def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[str], route: Route = _ANY) -> str:
     """Add a target. Return the secret that a webhook's messages are signed with, which is not shown again."""
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}" if kind == Target.Kind.WEBHOOK else ""
-    stored, choices = encrypted({"url": url, "secret": secret}), _choices(notify_on, route)
+    stored, choices = encrypted({"url": url, "secret": secret}), choices_of(notify_on, route)
     target = Target(project=who.project, name=name, kind=kind, encrypted=stored, **choices)
     if error_text := sender.run({"url": url, "secret": secret, "kind": kind, "messages": []}).error:
         raise Problem("bad_target", error_text)
@@ -52,13 +52,13 @@ def add(who: Principal, *, name: str, kind: str, url: str, notify_on: Sequence[s
 
 def reroute(who: Principal, target: Target, *, notify_on: Sequence[str], route: Route) -> None:
     """Change what a target hears of."""
-    choices = _choices(notify_on, route)
+    choices = choices_of(notify_on, route)
     with write_transaction():
         project_log.record(who.project, who.by, "target.changed", {"name": target.name, "kind": target.kind, **choices})
         Target.objects.filter(pk=target.pk).update(**choices)
 
 
-def _choices(notify_on: Sequence[str], route: Route) -> dict[str, list[str]]:
+def choices_of(notify_on: Sequence[str], route: Route) -> dict[str, list[str]]:
     return {"notify_on": list(notify_on), **{name: list(values) for name, values in route._asdict().items()}}
 
 

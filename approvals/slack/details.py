@@ -49,10 +49,11 @@ def _sections(approval: Approval) -> Iterator[tuple[str, str | None]]:
         yield f"Edited by {name_of(approval.edited_by)}", _diff_text(diff(request.args, approval.args))
     yield from _effects(approval)
     if not request.is_question:
-        rule = f"the rule {terms.rule}" if terms.rule else "no rule matches it"
+        kind = "over the limit" if terms.rule in (terms.over or ()) else "the rule"
+        rule = f"{kind} {terms.rule}" if terms.rule else "no rule matches it"
         yield f"Why it needs a person: {rule}.", None
-    if terms.note:
-        yield terms.note, None
+    if terms.notes:
+        yield terms.notes, None
 
 
 def _effects(approval: Approval) -> Iterator[tuple[str, str]]:

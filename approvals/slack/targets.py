@@ -1,6 +1,6 @@
 """What an admin does with a Slack target, and how its messages fare."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.conf import settings
 from django.db.models import Count, Max, Q, QuerySet
@@ -8,6 +8,7 @@ from django.db.models import Count, Max, Q, QuerySet
 from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project
+from approvals.core.routing import Route
 from approvals.models import ApprovalRow, Target
 from approvals.notifications import targets
 from approvals.slack import api, blocks, credentials, marks
@@ -19,7 +20,9 @@ from runs.core.text import clip
 from runs.store.database import write_transaction
 
 
-def add(who: Principal, *, name: str, given: Credentials, is_interactive: bool) -> None:
+def add(
+    who: Principal, *, name: str, given: Credentials, is_interactive: bool, notify_on: Sequence[str], route: Route
+) -> None:
     """Check both tokens with Slack, and add the target. A Problem's code is the field that is at fault."""
     field = "bot_token"
     try:
@@ -30,12 +33,14 @@ def add(who: Principal, *, name: str, given: Credentials, is_interactive: bool) 
         api.call(given.app_token, "apps.connections.open")
     except api.Failure as failure:
         raise Problem(field, str(failure)) from None
-    stored = {"encrypted": targets.encrypted(given._asdict()), "notify_on": list(Target.CHANGES)}
+    stored, choices = targets.encrypted(given._asdict()), targets.choices_of(notify_on, route)
     with write_transaction():
-        target = Target.objects.create(project=who.project, name=name, kind=Target.Kind.SLACK, **stored)
+        target = Target.objects.create(
+            project=who.project, name=name, kind=Target.Kind.SLACK, encrypted=stored, **choices
+        )
         workspace = {"workspace": bot["team_id"], "workspace_name": clip(bot.get("team") or bot["team_id"])}
         slack = SlackTarget.objects.create(target=target, is_interactive=is_interactive, **workspace)
-        _log(who, slack, "target.added")
+        _log(who, slack, "target.added", **choices)
 
 
 def set_interactive(who: Principal, slack: SlackTarget, *, is_interactive: bool) -> None:
@@ -52,8 +57,8 @@ def set_interactive(who: Principal, slack: SlackTarget, *, is_interactive: bool)
             marks.mark(SlackMessage.objects.filter(target=slack.pk, run=run, approval=id))
 
 
-def _log(who: Principal, slack: SlackTarget, type: str) -> None:
-    data = {"name": slack.target.name, "kind": slack.target.kind, "workspace": slack.workspace}
+def _log(who: Principal, slack: SlackTarget, type: str, **more: list[str]) -> None:
+    data = {"name": slack.target.name, "kind": slack.target.kind, "workspace": slack.workspace, **more}
     project_log.record(who.project, who.by, type, data | {"details_and_decisions": slack.is_interactive})
 
 

@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from accounts.access import Principal
 from accounts.decorators import page
 from accounts.models import Role
+from approvals.notifications.route_form import RouteForm
 from approvals.slack import links, targets
 from approvals.slack.credentials import Credentials
 from approvals.slack.models import SlackTarget
@@ -29,7 +30,9 @@ def _token_field(label: str, prefix: str, help_text: str) -> forms.Field:
     )
 
 
-class SlackForm(forms.Form):
+class SlackForm(RouteForm):
+    field_order = ("name", *Credentials._fields, "is_interactive")
+
     name = forms.CharField(max_length=80, help_text="Shown here and in the audit trail. The rest is never shown again.")
     bot_token = _token_field("Bot token", "xoxb-", "From the app's OAuth &amp; Permissions page.")
     app_token = _token_field("App token", "xapp-", "Of the same app, from its Basic Information page.")
@@ -79,7 +82,9 @@ def add_channel(request: HttpRequest, who: Principal) -> HttpResponse:
         name, is_interactive = form.cleaned_data["name"], form.cleaned_data["is_interactive"]
         given = Credentials(*(form.cleaned_data[field] for field in Credentials._fields))
         try:
-            targets.add(who, name=name, given=given, is_interactive=is_interactive)
+            targets.add(
+                who, name=name, given=given, is_interactive=is_interactive, notify_on=form.notify_on, route=form.route
+            )
         except Problem as problem:
             form.add_error(problem.code if problem.code in form.fields else None, problem.detail)
         else:

@@ -2,6 +2,7 @@
 
 import re
 
+from approvals.models import Target
 from approvals.slack import envelopes, sync
 from runs.models import PROJECT_LOG, Run
 from runs.store import record_lines
@@ -11,6 +12,7 @@ from tests.support.slack import APP_TOKEN, BOT_TOKEN
 PAGE = "/p/default/settings/slack/"
 NOTIFICATIONS = "/p/default/settings/notifications/"
 CHANNEL = {"name": "On call", "bot_token": BOT_TOKEN, "app_token": APP_TOKEN, "channel": "#approvals"}
+CHANNEL |= dict.fromkeys(Target.CHANGES, "on")
 CODE = re.compile(r"/foldline (link [A-Z0-9-]+)")
 
 

@@ -14,7 +14,7 @@ from approvals.notifications.outbox import RETRY_SECONDS
 from approvals.slack import sync
 from approvals.slack.models import SlackMessage, SlackTarget
 from runs.models import Run
-from runs.store import hidden
+from runs.store import hidden, refold
 from tests.approvals.helpers import LARGE_REFUNDS, MARK_REFUNDED, PAID, REFUND, change, claim, current, rule
 from tests.approvals.slack_helpers import CHANNEL, NOTIFICATIONS, PAGE, add_channel, project_log, send, shown
 from tests.support.console import words
@@ -188,8 +188,7 @@ def test_escalation_and_a_raised_quorum_ping_once(slack, admin, runtime, approve
 
 def test_routes_apply_and_what_was_settled_reaches_nobody(slack, admin, runtime, approver, set_policy):
     add_channel(admin)
-    add_channel(admin, name="Finance", channel="#finance")
-    Target.objects.filter(name="Finance").update(groups=["finance"])
+    add_channel(admin, name="Finance", channel="#finance", groups="finance")
     set_policy(rule("allow", tool="get") + rule("deny", tool="rm") + rule("review", tool="refund", group="finance"))
     approver.decide(runtime.ask("r", "first", tool="test"), grant={"scope": "run"})
     for tool in ("get", "rm", "test", "refund"):
@@ -204,8 +203,7 @@ def test_routes_apply_and_what_was_settled_reaches_nobody(slack, admin, runtime,
 
 def test_an_alarm_pings_every_target_after_a_moment_and_shows_no_more(slack, admin, runtime, approver, later):
     add_channel(admin)
-    add_channel(admin, name="Finance", channel="#finance")
-    Target.objects.filter(name="Finance").update(groups=["finance"])
+    add_channel(admin, name="Finance", channel="#finance", groups="finance")
     approver.decide(runtime.ask("r", "a", **REFUND))
     send()
     runtime.append("r", RAN)
@@ -320,3 +318,33 @@ def test_with_no_slack_target_a_request_costs_no_query_for_it(runtime, approver)
         claim(runtime)
         runtime.append("r", RAN)
     assert [each["sql"] for each in queries if "approvals_slack" in each["sql"]] == []
+
+
+def test_it_says_which_limit_a_request_is_over(slack, admin, runtime, set_policy):
+    add_channel(admin)
+    set_policy(
+        rule("allow") + '[[limit]]\nname = "daily"\ntool = "refund"\nsum = "args.amount"\nmax = 5\nwithin = "24h"'
+    )
+    note = runtime.ask("r", "a", **REFUND)["policy_note"]
+    send()
+    assert "daily" in note
+    assert note in shown(slack.messages[0])
+
+
+def test_a_message_still_follows_after_a_refold(slack, admin, runtime, approver, set_policy):
+    add_channel(admin)
+    set_policy(rule("review", approvers=2))
+    asked = runtime.ask("r", "a", **REFUND)
+    send()
+    refold.rebuild(Run.objects.get(slug="r"))
+    approver.decide(asked)
+    send()
+    assert "1 of 2 approvals" in shown(slack.messages[0])
+
+
+def test_tokens_stored_under_another_secret_are_a_failure_with_a_cause(slack, admin, runtime):
+    add_channel(admin)
+    Target.objects.update(encrypted="unreadable")
+    runtime.ask("r", "a", **REFUND)
+    send()
+    assert "secret has changed" in words(admin.pages.get(NOTIFICATIONS))

@@ -142,7 +142,7 @@ def slack_links(walk, page, slack):
     slack.send(eventually(lambda: slack.sockets)[0], *slack.command("U1", command.removeprefix("/foldline ")))
     eventually(lambda: slack.private)
     page.goto(f"{SETTINGS}/slack/")
-    walk.send(template, "Unlink", shows="Unlinked", does=["project.user.slack_unlinked"])
+    walk.send(template, "Unlink", shows="Unlinked", does=["project.user.slack_unlinked"] * 2)  # In both projects.
 
 
 def runs(walk, page):
