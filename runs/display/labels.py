@@ -1,7 +1,7 @@
 """The kind, name and title that pages show for a timeline entry."""
 
 from runs.core.events.types import REPORTED, type_of
-from runs.core.timeline.entries import RESUMPTION, EntryRow
+from runs.core.timeline.entries import QUESTION, RESUMPTION, EntryRow
 from runs.display.text import space_out_json
 from runs.models import Entry
 
@@ -9,6 +9,7 @@ AnyEntry = Entry | EntryRow
 
 RESUMED = "Run resumed"
 OPERATION_KINDS = ("tool", "model", "step")
+_FOR_A_QUESTION = {"approval.requested": "Question", "approval.rejected": "Declined"}
 
 
 def kind_of(entry: AnyEntry) -> str:
@@ -23,6 +24,8 @@ def name_of(entry: AnyEntry) -> str:
         return (entry.name or kind).capitalize()
     if name == "run.started" and entry.name == RESUMPTION and not entry.title:
         return RESUMED
+    if entry.call_note == QUESTION and name in _FOR_A_QUESTION:
+        return _FOR_A_QUESTION[name]
     derived = entry.type if kind == "other" else name.removeprefix("console.").replace(".", " ").capitalize()
     return type_of(name).label or derived
 

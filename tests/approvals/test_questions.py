@@ -151,6 +151,7 @@ def test_a_declined_question_leaves_the_call_that_asked_it_running(runtime, appr
     approver.decide(ask(runtime, correlation_id="c"), "reject")
     runtime.append("r", {"type": "tool.result", "correlation_id": "c", "data": {"ok": True}})
     assert runtime.read("runs/r/findings")["findings"] == []
+    assert "QuestionWhich one?" in words(approver.pages.get("/p/default/runs/r/")).replace("Question ", "Question")
     assert "Declined by approver" in words(approver.pages.get(f"{INBOX}r/a/"))
 
 

@@ -143,3 +143,8 @@ def approval_id(event: Event) -> str | None:
         return event.id
     named = event.data.get("approval")
     return str(named) if named is not None and type(named) in (str, int) else None
+
+
+def is_question(data: JsonObject) -> bool:
+    """Whether a request, or a decision on one, is about a question and not an action."""
+    return "question" in data and not data.get("tool") and data.get("change") is None

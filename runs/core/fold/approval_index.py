@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from runs.core.events.event import approval_id
+from runs.core.events.event import approval_id, is_question
 from runs.core.events.records import Record
 from runs.core.events.types import REPORTED
 from runs.core.fold.arguments import Arguments, arguments_of
@@ -113,8 +113,7 @@ class ApprovalIndex(msgspec.Struct):
         args, tool = arguments_of(record.data), as_text(record.data.get("tool"))[:200]
         lag = recorded_time(record) - time if record.time else None
         # A question holds no call back, though it may be asked inside one.
-        is_question = not tool and "question" in record.data and record.data.get("change") is None
-        ref, parent = (None, None) if is_question else (record.correlation_id, record.parent_id)
+        ref, parent = (None, None) if is_question(record.data) else (record.correlation_id, record.parent_id)
         offset = self.start_lag if lag is None else lag
         deadline = _deadline(record, record.policy, record.data) if is_real else 0
         approval = self.by_id[id] = IndexedApproval(

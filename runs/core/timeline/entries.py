@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from runs.core.events.event import approval_id
+from runs.core.events.event import approval_id, is_question
 from runs.core.events.records import Record
 from runs.core.events.types import CLOSERS, OPENERS, REPORTED, REWOUND, RUNTIME_TYPES, type_of
 from runs.core.fold.fold import Effect, FoldState
@@ -18,6 +18,7 @@ from runs.core.text import clip, label
 from runs.core.timeline import minimap
 from runs.core.timeline.titles import describe, title_of
 
+QUESTION = "question"
 RESUMPTION = "resumption"  # The name on a start that is not the run's first.
 _MOST_PATHS = 100
 _LONGEST_PATH = 300
@@ -106,6 +107,8 @@ def entry_of(
     )
     entry.name = label((operation and operation.name) or data.get(type_of(record.type).name_key))
     entry.duplicate_of, entry.is_span, entry.call_note = effect.duplicate_of, bool(span) or None, effect.call_note
+    if "approval." in record.type and is_question(data):
+        entry.call_note = QUESTION  # It writes to no call, so the column is free.
     if approval := approval_id(record) or effect.approval:
         entry.approval = label(approval)
     if effect.began:
