@@ -62,10 +62,13 @@ class Step:
         self._name = name
         self._body = body
         self._gate = body if isinstance(body, Gate) else None
+        self._args = body.call.args if isinstance(body, Gate) else None
+        self._unapproved = f"{name} was not approved" if self._gate else None
         self._options = options
         self._wait = wait
         self._parent = journal.scope
         self._attempt = 0
+        self._repeats_doubt: bool | None = None  # True once an attempt has been in doubt. No grant covers the next.
         self._key = ""
         # Take the position now, so that it follows the program's call order and not the task scheduler's.
         self._position = journal.next_position(options.get("key"))
@@ -103,7 +106,7 @@ class Step:
                 f"Step {self._position} was recorded as {recorded.name!r}, but the program now calls {self._name!r}. "
                 f"If it is the same step, pass renamed_from={recorded.name!r}; if not, use a new run id."
             )
-        if not matches(recorded.started.get("args"), self._gate.call.args if self._gate else None):
+        if not matches(recorded.started.get("args"), self._args):
             raise self._drift(
                 f"Step {self._position}, {self._name!r}, was recorded with other arguments than it has now. "
                 "Compute them in an earlier step so that they stay the same, or use a new run id."
@@ -111,6 +114,7 @@ class Step:
         # Keep the recorded name and key, so that it stays one step after a rename or in a fork.
         self._name, self._attempt = recorded.name, recorded.attempt
         self._key = recorded.started.get(KEY_PARAMETER, self._key)
+        self._repeats_doubt = recorded.started.get("repeats_doubt")
         return recorded
 
     def _drift(self, message: str) -> StepDrift:
@@ -175,6 +179,8 @@ class Step:
             result = await (self._recover(recorded) if in_doubt else self._check())
             if result is not NOT_LANDED:
                 return await self._accept(result, recovered=True)
+            if in_doubt and self._gate:
+                self._repeats_doubt = True
         if approval is None:
             await self._start()
             approval = await self._approve(self._gate) if self._gate else None
@@ -205,7 +211,7 @@ class Step:
         self._attempt += 1
         data = {"name": self._name, "position": self._position, "attempt": self._attempt, KEY_PARAMETER: self._key}
         data["index"] = int(self._position) if self._position.isdecimal() else self._position
-        data |= present(args=self._gate.call.args if self._gate else None)
+        data |= present(args=self._args, repeats_doubt=self._repeats_doubt)
         if not self._needs_server:
             self._journal.record("step.started", data, **self._fields)
             return
@@ -221,7 +227,7 @@ class Step:
 
     async def _approve(self, gate: Gate) -> Approval:
         details = {**gate.details, "actor": self._journal.actor, "step": self._name, "parent_id": self._span}
-        details["decimal_args"] = gate.call.decimal_args
+        details |= {"decimal_args": gate.call.decimal_args, "repeats_doubt": self._repeats_doubt}
         request = Request(self._name, gate.call.args, self._attempt_id, details)
 
         def obtain() -> Approval:
@@ -288,13 +294,13 @@ class Step:
         await self._with_server(lambda: self._journal.obey(self._patience() if self._needs_server else None, new_step))
 
     async def _with_server(self, work: Callable[[], None]) -> None:
-        """Run `work`, which needs the server. For a gated call, an outage raises `NoAnswer`: it was not approved."""
+        """Run `work`, which needs the server. For a step that asks a person, an outage raises `NoAnswer`."""
         try:
             await self._driver.wait(work)
         except Unavailable as error:
-            if self._gate is None:
+            if self._unapproved is None:
                 raise
-            raise NoAnswer(f"{self._name} was not approved: {error}", "unavailable") from None
+            raise NoAnswer(f"{self._unapproved}: {error}", "unavailable") from None
 
     async def _flush_briefly(self) -> None:
         await self._driver.wait(lambda: self._journal.link.outbox.settle(BRIEFLY))
