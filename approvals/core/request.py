@@ -30,6 +30,8 @@ class Request(msgspec.Struct, kw_only=True):
     folder: Any = None  # Where the tool would run.
     question: Any = None
     schema: Any = None
+    repeats_doubt: Any = None  # True if the caller knows that an earlier attempt may have had its effect.
+    logs_result: Any = None  # True if the caller logs each call's result, so that one without any may have been lost.
 
     @property
     def is_question(self) -> bool:
