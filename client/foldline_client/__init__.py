@@ -2,7 +2,9 @@
 
 from .approvals import Approval
 from .budget import Budget
+from .callbacks import verify_callback
 from .errors import (
+    BadCallback,
     BudgetSpent,
     ConfigurationError,
     FoldlineError,
@@ -17,6 +19,7 @@ from .errors import (
     StepFailed,
     StepTimeout,
     Stopped,
+    Suspended,
     Unavailable,
     Unrestorable,
     ValidationFailed,
@@ -25,6 +28,7 @@ from .run import Run
 
 __all__ = [
     "Approval",
+    "BadCallback",
     "Budget",
     "BudgetSpent",
     "ConfigurationError",
@@ -41,7 +45,9 @@ __all__ = [
     "StepFailed",
     "StepTimeout",
     "Stopped",
+    "Suspended",
     "Unavailable",
     "Unrestorable",
     "ValidationFailed",
+    "verify_callback",
 ]

@@ -17,6 +17,7 @@ from .connection import REPLY_TIMEOUT, Connection, checked_id
 from .decimals import decimal_args
 from .errors import FoldlineError, InDoubt, NoAnswer, NotApproved, Rejected, ServerError, Unavailable
 from .outbox import Outbox
+from .suspension import Suspension
 from .values import TOO_DEEP, Json, present, to_json
 from .waiting import Patience, log
 
@@ -58,10 +59,11 @@ class Approval:
 
 
 class Approvals:
-    def __init__(self, connection: Connection, run: str, outbox: Outbox) -> None:
+    def __init__(self, connection: Connection, run: str, outbox: Outbox, suspension: Suspension | None = None) -> None:
         self._connection = connection
         self._run = run
         self._outbox = outbox
+        self._suspension = suspension or Suspension()
 
     def obtain(self, request: Request, patience: Patience, vet: Callable[[Any], object] | None = None) -> Approval:
         """Submit, wait and claim. `vet` may reject the approved arguments, by raising, before the claim."""
@@ -80,6 +82,7 @@ class Approvals:
         tracing.flush()
         # By this clock the server tells whether a span was under way around the request.
         body = {"time": datetime.now(timezone.utc).isoformat(), **request.body()}
+        body |= present(callback_url=self._suspension.callback_url)
         if TOO_DEEP in json.dumps(body):
             raise NotApproved(f"{_subject(request)} was not run: it is nested too deeply to be shown whole.", "invalid")
         with _outage_as_no_answer(request):
@@ -100,6 +103,9 @@ class Approvals:
             wait = round(min(patience.left, LONGEST_POLL), 3)
             return self._connection.get(self._run, f"/approvals/{request.id}", wait=wait, timeout=wait + 5)
 
+        self._suspension.requests.pop(request.id, None)
+        if answer["status"] == "pending" and self._suspension.enabled:
+            raise self._suspension.for_request(request.id)
         if answer["status"] == "pending":
             awaited = "an answer" if request.is_question else "a decision"
             log.warning("%s is waiting for %s at %s/", _subject(request), awaited, self._connection.url)
@@ -136,12 +142,17 @@ class Approvals:
                     self._post(f"/approvals/{request.id}/claim", body, patience)
                 return approval
             except ServerError as error:
+                if error.code == "paused" and self._suspension.is_possible:
+                    raise self._suspension.for_pause() from None
+                if error.code == "already_claimed" and self._suspension.enabled:  # It was unclaimed a moment ago.
+                    raise self._suspension.for_other_process() from None
                 if error.code != "paused" or not patience.left:
                     raise _claim_error(request, error) from None
             patience.sleep(PAUSE_POLL)
 
     def withdraw(self, request: Request, refusal: NotApproved | None = None) -> None:
         """Cancel the request. If this fails, it expires by itself. The card shows why an edit did not fit."""
+        self._suspension.requests.pop(request.id, None)
         why = str(refusal) if refusal and refusal.status == "mismatch" else ""
         body = {"reason": why if len(why) <= LONGEST_REASON else "It was not run: the edit does not fit."}
         with contextlib.suppress(FoldlineError):

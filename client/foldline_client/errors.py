@@ -92,3 +92,28 @@ class Halted(Stopped):
 
 class BudgetSpent(Stopped):
     """The run has used up one of its budgets."""
+
+
+class BadCallback(FoldlineError):
+    """A callback is not signed with the secret, or is too old."""
+
+
+class Suspended(BaseException):
+    """With `wait=False`: the run cannot go on yet. Exit, and start it again later under the same id.
+
+    It is no `Exception`, so that no `except Exception` around a tool takes it for a failure. `requests` has the ids of
+    the open requests. `paused` says that the run is paused, and `elsewhere` that another process has it in hand.
+    """
+
+    def __init__(self, requests: tuple[str, ...] = (), paused: bool = False, elsewhere: bool = False) -> None:
+        super().__init__(requests, paused, elsewhere)
+        self.requests = requests
+        self.paused = paused
+        self.elsewhere = elsewhere
+
+    def __str__(self) -> str:
+        if self.elsewhere:
+            return "Another process is running this run."
+        if self.paused:
+            return "Suspended until the run is resumed."
+        return f"Suspended until there is an answer to {', '.join(self.requests)}."

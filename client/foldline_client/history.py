@@ -14,6 +14,7 @@ from .values import Json, matches
 RELOADED = "state.reloaded"
 # Types that are never skipped as duplicates: a step or a call that runs again on a resume did happen again.
 ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
+ENDS = ("run.completed", "run.failed", "run.interrupted")
 SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale", "answered")}
 
 
@@ -30,6 +31,7 @@ class RecordedStep:
     called: bool = False
     returned: bool = False
     may_retry: bool = False
+    suspended: bool = False  # Whether its function was left by `Suspended`.
 
     @property
     def attempt(self) -> int:
@@ -76,6 +78,9 @@ class History:
     left_to_server: set[str] = field(default_factory=set)
     began: str = ""
     partial: str = ""
+    last_end: Json = field(default_factory=dict)
+    # When a start last began a step or claimed a call, unless the run has ended since.
+    last_work_at: str = ""
     last_seq: int = 0
     last_step_seq: int = 0
     checkpoint_seq: int | None = None
@@ -91,8 +96,13 @@ class History:
     # The last state that was folded: its seq, its value and an upper bound of its size.
     _folded: tuple[int, Any, float] = field(default_factory=lambda: (0, {}, 2))
     _recorded: defaultdict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    _in_steps: defaultdict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))  # By the step's span.
     _since_last_end: deque[Json] = field(default_factory=deque)
     _latest_failures: list[RecordedStep] = field(default_factory=list)
+
+    @property
+    def suspended(self) -> bool:
+        return self.last_end.get("data", {}).get("suspended") is True
 
     def add(self, record: Json, ours: bool = False) -> None:
         """Fold in a stored record. It is `ours` if this process wrote it."""
@@ -106,10 +116,17 @@ class History:
             self.prompts.append(record)
         if record["type"] in ("run.started", RELOADED):
             self._reads.append(record["seq"])
+        if record["type"] in ENDS:
+            self.last_end = record
+        if record["type"] in ("step.started", "approval.claimed", "tool.called"):
+            self.last_work_at = record.get("recorded_at", "")
         if record["type"] == "run.started":
             self.start(record)
         elif record["type"] == "step.started":
             self._acts.append(record["seq"])
+            self._in_steps.pop(record.get("correlation_id", ""), None)
+        elif record["type"] == "run.interrupted" and self.suspended:
+            self._suspend_steps(data.get("steps") or [])
         elif record["type"] in ("run.failed", "run.interrupted"):
             for step in self._latest_failures:
                 step.may_retry = True
@@ -127,8 +144,11 @@ class History:
             self._recorded[record["type"]].append(record)
             if record["type"] != "state.changed":
                 self._since_last_end.append(record)
-        elif record["type"] in ("run.completed", "run.failed", "run.interrupted"):
+        elif not ours and not record["type"].startswith(ALWAYS_NEW):
+            self._in_steps[record["parent_id"]].append(record)
+        elif record["type"] in ENDS and not self.suspended:
             self._since_last_end.clear()
+            self.last_work_at = ""
         self._add_question(record, data)
         self.claims.add(record)
         self.note(record)
@@ -164,7 +184,10 @@ class History:
 
     def take_echo(self, event: Json) -> bool:
         """Whether the event duplicates a record from an earlier start of this run. Each record matches once."""
-        recorded = [] if "parent_id" in event else self._recorded.get(event["type"], [])
+        recorded = self._recorded.get(event["type"], [])
+        if "parent_id" in event:
+            step = self.steps.get(str(event["parent_id"]).removeprefix("step-"))
+            recorded = self._in_steps[event["parent_id"]] if step and step.suspended else []
         for index, record in enumerate(recorded):
             if _is_duplicate(record, event):
                 del recorded[index]
@@ -181,7 +204,9 @@ class History:
         return False
 
     def has_echoes(self, resuming: bool) -> bool:
-        return any(self._recorded.values()) if resuming else bool(self._since_last_end)
+        if not resuming:
+            return bool(self._since_last_end)
+        return any(self._recorded.values()) or (self.suspended and "steps" in self.last_end["data"])
 
     def changed_between(self, after: int, until: int) -> bool:
         """Whether the state changed in a way that running the program again does not repeat."""
@@ -232,6 +257,13 @@ class History:
                 "decided_by": record.get("by"),
             }
 
+    def _suspend_steps(self, positions: list[str]) -> None:
+        for step in (self.steps[position] for position in positions if position in self.steps):
+            if step.finished is None:
+                step.suspended = True
+            else:  # It was between two attempts.
+                step.may_retry = True
+
     def _start_step(self, data: Json, seq: int) -> None:
         step = RecordedStep(data["position"], data["name"], data)
         if step.position not in self.steps:
@@ -243,6 +275,7 @@ class History:
 
     def _finish_step(self, step: RecordedStep, event: Json) -> None:
         step.finished, step.finished_seq = event["data"], event.get("seq", 0)
+        step.suspended = False
         step.masked = any(pointer.startswith("/data/result") for pointer in event.get("masked", ()))
         if event["data"].get("ok"):
             return

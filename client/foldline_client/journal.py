@@ -25,6 +25,7 @@ from .link import BRIEFLY, Link
 from .outbox import new_event
 from .prompt_log import PromptLog
 from .state import StateTracker
+from .suspension import Suspension
 from .values import Json, holds_mask, to_json
 from .waiting import Patience
 
@@ -55,7 +56,8 @@ class Journal:
         self.history = History()
         self.state = StateTracker()
         self.root = Scope()
-        self._link = Link(connection, run, self._mark_stale, self._forget_sent) if connection else None
+        self.suspension = Suspension()
+        self._link = Link(connection, run, self._mark_stale, self._forget_sent, self.suspension) if connection else None
         self._resume = resume
         self._prompts: PromptLog | None = None
         # With `resume=False`, a random prefix keeps step positions apart from those of earlier starts.
@@ -74,7 +76,8 @@ class Journal:
     def __reduce__(self) -> tuple[Any, ...]:
         self._check_started()
         link, spool = self.link, self.link.outbox.spool
-        return _joined, (self.run, link.connection, self.actor, self._resume, spool.folder, spool.start)
+        waiting = self.suspension.enabled, self.suspension.callback_url
+        return _joined, (self.run, link.connection, self.actor, self._resume, spool.folder, spool.start, waiting)
 
     def become_worker(self) -> None:
         """Go on in a forked child. What the parent holds in memory is the parent's to send."""
@@ -180,10 +183,11 @@ class Journal:
             id, encoded = log.encode(prompt)
             self.record(type, {**data, "prompt": data.get("prompt", {}) | encoded}, id=id, **fields)
 
-    def commit(self, event: Json, patience: Patience) -> None:
-        self.link.commit(event, patience)
+    def commit(self, events: list[Json], patience: Patience) -> None:
+        self.link.commit(events, patience)
         with self.lock:
-            self.history.note(event)
+            for event in events:
+                self.history.note(event)
 
     def set_state(self, value: Any, **fields: Any) -> None:
         scope, value = self.scope, to_json(value)
@@ -301,7 +305,9 @@ class Journal:
                 history.add(record, ours)
             self.history, self._loaded = history, True
             if not self.is_worker:
-                self.state.begin(history, self.replaying or (self._resume and bool(history.steps)))
+                self.state.begin(
+                    history, self.replaying or (self._resume and (bool(history.steps) or history.suspended))
+                )
             if self._link:
                 if not self._opened.is_set():
                     self._link.outbox.held.repeats = Repeats(history if self._resume else History())
@@ -384,10 +390,17 @@ class Journal:
 
 @functools.lru_cache(maxsize=64)
 def _joined(
-    run: str, connection: Connection, actor: str | None, resume: bool, folder: Path | None, start: str
+    run: str,
+    connection: Connection,
+    actor: str | None,
+    resume: bool,
+    folder: Path | None,
+    start: str,
+    waiting: tuple[bool, str | None],
 ) -> Journal:
     """A pickled journal in its worker. A pool pickles it for each task, and they share one."""
     journal = Journal(run, connection, actor, resume)
     journal.link.outbox.spool.folder = folder
+    journal.suspension.enabled, journal.suspension.callback_url = waiting
     journal.join(start)
     return journal

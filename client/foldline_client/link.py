@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import secrets
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from .approvals import PAUSE_POLL, Approvals
 from .connection import Connection
 from .errors import BudgetSpent, FoldlineError, Halted, Stopped
 from .outbox import Outbox
+from .suspension import Suspension
 from .values import Json
 from .waiting import Patience, log
 
@@ -19,12 +21,18 @@ BRIEFLY = 2.0
 
 class Link:
     def __init__(
-        self, connection: Connection, run: str, on_foreign_change: Callable[[], None], on_refused: Callable[[], None]
+        self,
+        connection: Connection,
+        run: str,
+        on_foreign_change: Callable[[], None],
+        on_refused: Callable[[], None],
+        suspension: Suspension,
     ) -> None:
         self.connection = connection
         self.run = run
         self.outbox = Outbox(connection, run, on_sent=self._apply_reply, on_refused=on_refused)
-        self.approvals = Approvals(connection, run, self.outbox)
+        self.approvals = Approvals(connection, run, self.outbox, suspension)
+        self._suspension = suspension
         self.seen = 0
         self._on_foreign_change = on_foreign_change
         self._control = "continue"
@@ -71,10 +79,11 @@ class Link:
     def _with_id(self, event: Json) -> Json:
         return {**event, "id": f"{self._id_prefix}-{event['id'][:20]}"}
 
-    def commit(self, event: Json, patience: Patience) -> None:
-        """Append an event now, or raise. It is never spooled, so it cannot arrive later."""
+    def commit(self, events: list[Json], patience: Patience) -> None:
+        """Append all of these events now, or raise. They are never spooled, so they cannot arrive later."""
         self.outbox.flush(patience)
-        patience.retry(lambda: self._apply_reply(self.connection.post(self.run, "/events", event)))
+        body = events[0] if len(events) == 1 else json.dumps(events).encode()
+        patience.retry(lambda: self._apply_reply(self.connection.post(self.run, "/events", body)))
 
     def records(self, patience: Patience, after: int = 0) -> list[Json]:
         self.outbox.flush(patience)
@@ -87,12 +96,15 @@ class Link:
     def obey(self, patience: Patience | None) -> None:
         """Block while paused and raise on a halt. Without `patience`, an outage leaves the last known status."""
         self._refresh(patience)
+        if self._control == "pause" and self._suspension.is_possible:
+            raise self._suspension.for_pause()
         if self._control == "pause":
             log.warning("Run %s is paused. Resume it at %s/", self.run, self.connection.url)
         while self._control == "pause":
             pause = Patience()
             pause.sleep(PAUSE_POLL)
             self._refresh(pause)
+        self._suspension.paused = False
         if self._control != "continue":
             raise self.halt()
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from . import outcomes
+from .approvals import STILL_OPEN
 from .drivers import Driver
 from .errors import MaskedAnswer, NotApproved, ServerError
 from .history import RecordedStep
@@ -47,7 +48,7 @@ class QuestionStep(Step):
         if recorded is not None and (reply := self._journal.history.answers.get(self._attempt_id)):
             # It was answered after the process had stopped or given up. A masked answer is asked for again.
             with contextlib.suppress(MaskedAnswer):
-                return await self._accept(answer_in(reply, self._question))
+                return await self._take(answer_in(reply, self._question))
         if recorded is None or recorded.finished is not None:
             await self._start()
         try:
@@ -55,11 +56,17 @@ class QuestionStep(Step):
         except (NotApproved, ServerError) as error:
             if isinstance(error, ServerError) and error.code == "conflict":
                 raise self._drift(f"The question of step {self._name!r} is not the one asked before: {error}") from None
-            self._finish(outcomes.failure(error))
+            is_closed = isinstance(error, NotApproved) and error.status not in STILL_OPEN
+            await self._finish_wait(outcomes.failure(error), is_closed=is_closed)
             if isinstance(error, NotApproved) and error.status == "cancelled":
                 await self._obey()
             raise
-        return await self._accept(answer)
+        return await self._take(answer)
+
+    async def _take(self, answer: Any) -> Any:
+        await self._finish_wait(outcomes.success(answer))
+        await self._flush_briefly()
+        return answer
 
     def _ask(self) -> Any:
         details = {**self._question.details, "actor": self._journal.actor, **self._child_fields}

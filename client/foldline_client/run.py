@@ -7,26 +7,27 @@ import functools
 import inspect
 import json
 import os
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast, overload
 from uuid import uuid4
 
-from . import outcomes, tracing, workers
+from . import other_starts, outcomes, suspension, tracing, workers
 from .approvals import Approval, Request
 from .budget import Budget
 from .calls import Call, tool_name
 from .connection import Connection, checked_id
 from .drivers import Awaiting, Blocking, Driver, finish, off_loop
-from .errors import BudgetSpent, ConfigurationError, StepDrift, Stopped
+from .errors import BudgetSpent, ConfigurationError, InDoubt, StepDrift, Stopped, Suspended
 from .journal import Journal
 from .options import GateOptions, QuestionOptions, RequestOptions, StepOptions, check_names, split_gate_options
 from .outbox import new_event
 from .prompts import prompt_of
 from .question_step import QuestionStep
 from .steps import Gate, Step
-from .values import Json, describe, present
+from .values import Json, describe, present, to_json
 from .waiting import Patience
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Run:
     `timeout` bounds each wait for a decision or for the server. Without it a request waits until it
     expires, and gives up on a server that is unreachable for ten minutes.
 
+    With `wait=False`, what has no answer yet raises `Suspended`. `callback_url` is called when a request closes.
+
     Worker processes can record too: a forked one inherits the run, and any other can be passed it.
     """
 
@@ -59,12 +62,17 @@ class Run:
         budget: Budget | Json | None = None,
         timeout: float | None = None,
         resume: bool = True,
+        wait: bool = True,
+        callback_url: str | None = None,
         url: str | None = None,
         key: str | None = None,
     ) -> None:
+        if not (wait or resume):
+            raise ConfigurationError("With resume=False no later start takes up a request, so wait=False cannot work.")
         run = f"run-{uuid4().hex[:16]}" if id is None else checked_id(id)
         self._prepare(Journal(run, Connection(url, key), actor, resume), [] if id is None else None)
         self.journal.is_named = id is not None
+        self.journal.suspension.enabled, self.journal.suspension.callback_url = not wait, callback_url
         self.timeout = timeout
         limits = budget and present(**dataclasses.asdict(Budget(**budget) if isinstance(budget, dict) else budget))
         self._start_data = present(name=name, tags=tags, metadata=metadata, parent_run=parent_run, budget=limits)
@@ -78,6 +86,7 @@ class Run:
         #: Why the run stopped short, if it ran out of budget.
         self.partial: str | None = None
         self._records = records
+        self._asked: Counter[str] = Counter()
         self._start_data = {}
         self._outer_run: str | None = None
         self._owner: workers.Owner | None = None
@@ -116,6 +125,9 @@ class Run:
                 raise StepDrift(f"The program ended before step {skipped.position}, {skipped.name!r}.")
             return self.partial is not None
         journal.ready(None)
+        signals = suspension.suspensions_in(error)
+        if signals or (error is None and journal.suspension.is_due):  # The program may have swallowed it.
+            self._suspend(suspension.joined([*signals, journal.suspension.signal()]), error)
         if error is None or self.partial:
             journal.go_live()
         journal.record(*self._end_event(error))
@@ -130,6 +142,13 @@ class Run:
     async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
         tracing.run_id.set(self._outer_run)  # The thread below has a copy of this context.
         return await off_loop(lambda: self.__exit__(kind, error, traceback))
+
+    def _suspend(self, signal: Suspended, error: BaseException | None) -> NoReturn:
+        try:
+            other_starts.leave(self.journal, signal, self.timeout)
+        finally:
+            self.journal.link.outbox.close(0)
+        raise signal.with_traceback(error.__traceback__ if error else None) from None
 
     def _ends_here(self, error: BaseException | None) -> bool:
         """Whether this process ends the run. `sys.exit` in a child is a worker's end, even if its parent was killed."""
@@ -148,6 +167,12 @@ class Run:
             return "run.completed", {"result": result, "partial": True, "reason": self.partial}
         if error is None or (isinstance(error, SystemExit) and not error.code):
             return "run.completed", present(result=self.result)
+        if isinstance(error, InDoubt) and self.journal.suspension.enabled:
+            # A callback that comes again must not undo the run's end, or close a request that is still needed.
+            end = self.journal.history.last_end
+            if end.get("type") == "run.completed" and self._asked:
+                return "run.completed", end.get("data", {})
+            return "run.interrupted", {"reason": describe(error)}
         if isinstance(error, (Exception, SystemExit)) and not isinstance(error, Stopped):
             return "run.failed", {"error": describe(error)}
         # Unlike `run.failed` and `run.completed`, this keeps a pending request open for the next start.
@@ -299,18 +324,36 @@ class Run:
         check_names(details, RequestOptions)
         journal, scope = self.journal, self.journal.scope
         where = {"actor": journal.actor, "step": scope.name, "parent_id": scope.span}
+        journal.suspension.check_place()
         journal.ready(None)
         journal.go_live()
-        request = Request(tool, args, id or uuid4().hex, {**details, **where})
+        lasting_id = self._lasting_id(tool, args, details.get("change")) if journal.suspension.enabled else None
+        request = Request(tool, args, id or lasting_id or uuid4().hex, {**details, **where})
         tracing.note_gate(request.id)
-        approval = journal.link.approvals.obtain(request, Patience(self.timeout))
+        try:
+            approval = journal.link.approvals.obtain(request, Patience(self.timeout))
+        except InDoubt:
+            other_starts.give_way(journal, self.timeout, other_starts.is_progress)
+            raise
         journal.state.stale |= "change" in details
         return approval
+
+    def _lasting_id(self, *parts: Any) -> str:
+        """An id that the next start gives the same request."""
+        name = self.journal.link.connection.fingerprint(self.journal.scope.position, to_json(parts))
+        with self.journal.lock:
+            self._asked[name] += 1
+            return f"ask-{name}-{self._asked[name]}"
 
     async def aask(
         self, tool: str | None = None, args: Any = None, *, id: str | None = None, **details: Unpack[RequestOptions]
     ) -> Approval:
-        return await off_loop(lambda: self.ask(tool, args, id=id, **details))
+        with self.journal.suspension.busy():
+            try:
+                return await off_loop(lambda: self.ask(tool, args, id=id, **details))
+            except Suspended:
+                await self.journal.suspension.let_others_finish(self.timeout)
+                raise
 
     # Questions
 

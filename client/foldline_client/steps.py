@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import outcomes, tracing
-from .approvals import Approval, Request
+from . import other_starts, outcomes, suspension, tracing
+from .approvals import STILL_OPEN, Approval, Request
 from .calls import KEY_PARAMETER, Call, refused_call, takes_key
 from .connection import as_id
 from .doubt import ask_person
-from .drivers import Driver
+from .drivers import Awaiting, Driver
 from .errors import (
     BudgetSpent,
     FoldlineError,
@@ -24,6 +24,7 @@ from .errors import (
     ServerError,
     StepDrift,
     StepTimeout,
+    Suspended,
     Unavailable,
     Unrestorable,
     ValidationFailed,
@@ -74,6 +75,16 @@ class Step:
         self._position = journal.next_position(options.get("key"))
 
     async def perform(self) -> Any:
+        waiting = self._journal.suspension
+        with waiting.busy():
+            try:
+                return await self._perform()
+            except Suspended as signal:
+                if isinstance(self._driver, Awaiting):
+                    await waiting.let_others_finish(self._wait)
+                raise suspension.joined([signal, waiting.signal()]) from None
+
+    async def _perform(self) -> Any:
         try:
             await self._with_server(lambda: self._journal.ready(self._patience()))
             recorded = self._recorded()
@@ -89,6 +100,8 @@ class Step:
             if self._journal.history.partial:
                 raise BudgetSpent(self._journal.history.partial)
             raise StepDrift(f"The recording holds no outcome for step {self._name!r}, and a replay runs nothing.")
+        if self._unapproved:
+            self._journal.suspension.check_place()
         self._journal.go_live()
         await self._obey(new_step=recorded is None)
         return await self._run(recorded)
@@ -146,6 +159,8 @@ class Step:
 
     async def _recover(self, recorded: RecordedStep) -> Any:
         """The result of the attempt with no recorded outcome, or `NOT_LANDED` if another may start."""
+        if not recorded.suspended and self._needs_server:
+            await self._driver.wait(lambda: other_starts.give_way(self._journal, self._wait, self._is_about_this))
         if "check" in self._options:
             result = await self._check()
         elif self._options.get("repeatable"):
@@ -157,7 +172,12 @@ class Step:
             self._record_call("tool.result", lost if result is NOT_LANDED else outcomes.success(result))
         return result
 
+    def _is_about_this(self, record: Json) -> bool:
+        is_its_claim = record["type"] == "approval.claimed" and record["data"].get("approval") == self._attempt_id
+        return is_its_claim or self._span in (record.get("correlation_id"), record.get("parent_id"))
+
     async def _ask_person(self, recorded: RecordedStep) -> Any:
+        self._journal.suspension.check_place()
         try:
             answer = await self._driver.wait(lambda: ask_person(self._journal, recorded, self._patience()))
         except InDoubt as error:
@@ -181,7 +201,7 @@ class Step:
                 return await self._accept(result, recovered=True)
             if in_doubt and self._gate:
                 self._repeats_doubt = True
-        if approval is None:
+        if approval is None and (self._gate or not (recorded and recorded.suspended)):
             await self._start()
             approval = await self._approve(self._gate) if self._gate else None
         return await self._attempts(approval)
@@ -198,8 +218,18 @@ class Step:
             failures += 1
             if (result := await self._check()) is not NOT_LANDED:
                 return await self._accept(result, recovered=True)
-            await self._obey()
+            with self._noting_suspension():
+                await self._obey()
             await self._start()
+
+    @contextlib.contextmanager
+    def _noting_suspension(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if suspension.suspensions_in(error):
+                self._journal.suspension.steps.add(self._position)
+            raise
 
     def _may_retry(self, error: Exception) -> bool:
         if isinstance(error, StepTimeout) or (self._gate and isinstance(error, ValidationFailed)):
@@ -217,11 +247,17 @@ class Step:
             return
         # Store the start on the server before the effect, or a crash would leave no trace that the step began.
         event = {**new_event("step.started", data, **self._fields), "id": f"{self._attempt_id}-started"}
+        await self._commit([event])
+
+    async def _commit(self, events: list[Json]) -> None:
+        """Store events of which one has an id that every process would give it, so that only one process goes on."""
         try:
-            await self._with_server(lambda: self._journal.commit(event, self._patience()))
+            await self._with_server(lambda: self._journal.commit(events, self._patience()))
         except ServerError as error:
             if error.code != "conflict":
                 raise
+            if self._journal.suspension.enabled and not self._journal.is_worker:
+                raise self._journal.suspension.for_other_process() from None
             advice = "In a worker, give each step its own `key=`." if self._journal.is_worker else "Run one at a time."
             raise InDoubt(f"Another process has begun step {self._name!r} of this run. {advice}") from None
 
@@ -237,9 +273,8 @@ class Step:
         try:
             return await self._driver.wait(obtain)
         except NotApproved as error:
-            for type, data in refused_call(self._name, gate.call.args, request.id, str(error)):
-                self._record_call(type, data)
-            self._finish(outcomes.failure(error))
+            refused = refused_call(self._name, gate.call.args, request.id, str(error))
+            await self._finish_wait(outcomes.failure(error), refused, is_closed=error.status not in STILL_OPEN)
             if error.status in ("cancelled", "halted"):
                 await self._obey()
             raise
@@ -258,8 +293,10 @@ class Step:
             self._record_call("tool.called", {**called, "attempt": self._attempt})
             await self._flush_briefly()
         try:
-            with self._journal.inside(Scope(self._position, self._name)):
+            scope = Scope(self._position, self._name)
+            with self._journal.inside(scope), suspension.ruled_out(self._obstacle), self._noting_suspension():
                 result = await self._driver.call(fn, self._options.get("timeout"))
+                suspension.raise_if_swallowed()
         except Exception as error:
             if self._gate:
                 self._record_call("tool.result", {"ok": False, "error": describe(error)})
@@ -308,18 +345,47 @@ class Step:
     # Events
 
     def _finish(self, outcome: Json) -> None:
-        data = {"name": self._name, "position": self._position, "attempt": self._attempt, **outcome}
-        self._journal.record("step.finished", data, **self._fields)
+        self._journal.record("step.finished", self._finish_data(outcome), **self._fields)
+
+    def _finish_data(self, outcome: Json) -> Json:
+        return {"name": self._name, "position": self._position, "attempt": self._attempt, **outcome}
+
+    async def _finish_wait(self, outcome: Json, calls: Sequence[tuple[str, Json]] = (), is_closed: bool = True) -> None:
+        """Record an answer that is not claimed. Two starts that one callback woke would both record it."""
+        if not (is_closed and self._journal.suspension.enabled):
+            for type, data in calls:
+                self._record_call(type, data)
+            self._finish(outcome)
+            return
+        fields = {"actor": self._journal.actor, "correlation_id": self._call_id, **self._child_fields}
+        events = [new_event(type, self._call_data(type, data), **fields) for type, data in calls]
+        end = new_event("step.finished", self._finish_data(outcome), **self._fields)
+        await self._commit([*events, {**end, "id": f"{self._attempt_id}-{'answered' if outcome['ok'] else 'refused'}"}])
 
     def _record_call(self, type: str, data: Json) -> None:
+        self._journal.record(type, self._call_data(type, data), correlation_id=self._call_id, **self._child_fields)
+
+    def _call_data(self, type: str, data: Json) -> Json:
         data = {**data, "position": self._position}
         if type == "tool.called":
             tracing.set_skipped(self._name, None)
             data |= present(span_id=tracing.span_id())
-        self._journal.record(type, data, correlation_id=self._call_id, **self._child_fields)
+        return data
 
     def _patience(self) -> Patience:
         return Patience(self._wait)
+
+    @property
+    def _obstacle(self) -> str | None:
+        """Why the step's function may not be left in the middle: the next start would call it from its first line."""
+        problem = (
+            f"With wait=False, nothing can be asked inside {self._name!r}, since a restart would repeat its start."
+        )
+        if self._gate:
+            return f"{problem} Ask before or after this gated call."
+        if self._options.get("repeatable") or "check" in self._options:
+            return None
+        return f"{problem} Ask outside that step, or put its effects in steps of their own and pass repeatable=True."
 
     @property
     def _needs_server(self) -> bool:

@@ -1,0 +1,72 @@
+"""Two starts of one run at once, as when a callback comes twice: the one that is behind leaves the run to the other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime, timezone
+
+from .approvals import PAUSE_POLL
+from .errors import Suspended, Unavailable
+from .history import ENDS
+from .journal import Journal
+from .values import Json, present
+from .waiting import Patience
+
+# For this long after the log's last sign of work, a call with no outcome may be that of a living process.
+GRACE_SECONDS = 10.0
+SENDING_SECONDS = 30.0
+
+
+def give_way(journal: Journal, timeout: float | None, is_sign: Callable[[Json], bool]) -> None:
+    """Before something is taken to be in doubt, suspend if another process logs a sign that it has it in hand."""
+    history, link = journal.history, journal.link
+    if not journal.suspension.enabled:
+        return
+    grace = Patience(min(_grace_left(history.last_work_at), GRACE_SECONDS if timeout is None else timeout))
+    while True:
+        records = link.records(Patience(timeout), after=history.last_seq)
+        if any(is_sign(record) and not link.is_of_this_start(record) for record in records):
+            raise journal.suspension.for_other_process()
+        if not grace.left:
+            return
+        grace.sleep(PAUSE_POLL)
+
+
+def is_progress(record: Json) -> bool:
+    return record["type"] in ("approval.claimed", "tool.called", "tool.result", "step.finished", "run.completed")
+
+
+def leave(journal: Journal, signal: Suspended, timeout: float | None) -> None:
+    """Send everything, and show the run as waiting, unless another start has taken it further."""
+    patience = Patience(SENDING_SECONDS if timeout is None else timeout)
+    try:
+        journal.ready(patience)
+        if not signal.elsewhere and not _other_end(journal, patience, ("run.completed", "run.failed"))[0]:
+            steps = sorted(journal.suspension.steps) or None
+            journal.record("run.interrupted", present(reason=str(signal), suspended=True, steps=steps))
+        end, is_hidden = _other_end(journal, patience, ENDS if signal.elsewhere else ("run.completed", "run.failed"))
+        if end and is_hidden:
+            journal.record(end["type"], end.get("data"))
+            journal.link.outbox.flush(patience)
+    except Unavailable as error:
+        raise Unavailable(
+            f"Run {journal.run} could not suspend, since some of its events are not sent. {error} Start it again."
+        ) from signal
+
+
+def _other_end(journal: Journal, patience: Patience, types: tuple[str, ...]) -> tuple[Json | None, bool]:
+    """How another start has ended the run meanwhile, and whether this one's records hide that."""
+    link = journal.link
+    records = link.records(patience, after=journal.history.last_seq)
+    phases = [record for record in records if record["type"] in ("run.started", *ENDS)]
+    others = [record for record in phases if not link.is_of_this_start(record)]
+    if not others or others[-1]["type"] not in types:
+        return None, False
+    return others[-1], others[-1] is not phases[-1]
+
+
+def _grace_left(since: str) -> float:
+    if not since:
+        return 0.0
+    age = datetime.now(timezone.utc) - datetime.fromisoformat(since.replace("Z", "+00:00"))
+    return min(GRACE_SECONDS, GRACE_SECONDS - age.total_seconds())
