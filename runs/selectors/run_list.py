@@ -74,9 +74,8 @@ def look(project: Project, filters: RunFilters) -> RunFilters:
     """
     if not filters.state or filters.looked:
         return filters
-    filters = replace(filters, look=None)
     looked = state_search.on_runs(project, filters.state, _newest_first(candidates(project, filters)), filters.now)
-    return replace(filters, look=(filters, looked))
+    return replace(filters, look=(replace(filters, look=None), looked))
 
 
 def matching(project: Project, filters: RunFilters) -> QuerySet[Run]:

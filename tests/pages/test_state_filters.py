@@ -3,6 +3,8 @@
 import re
 from urllib.parse import quote
 
+import pytest
+
 from config.view import pages as view_pages
 from runs.core import run_filters
 from runs.models import ProjectSettings
@@ -96,11 +98,12 @@ def test_a_masked_value_leads_only_to_its_path(runtime, project, show):
     assert links(page.detail_html, "Other runs with this") == [f"{LIST}?state_path=%2Fpassword"]
 
 
-def test_the_failures_page_says_how_far_it_has_looked(runtime, viewer, monkeypatch):
+@pytest.mark.parametrize("name", ["failures", "overview"])
+def test_a_page_of_figures_says_how_far_it_has_looked(runtime, viewer, monkeypatch, name):
     monkeypatch.setattr(state_search, "SECONDS", 0)
     for slug in ("old", "new"):
         runtime.append(slug, write({"v": 1}), {"type": "run.failed", "error": "boom"})
 
-    page = viewer.pages.get("/p/default/failures/", {"state_path": "/v"}).text
+    page = viewer.pages.get(f"/p/default/{name}/", {"state_path": "/v"}).text
 
     assert "looked at the state of the newest 1 of 2 runs" in text(page)

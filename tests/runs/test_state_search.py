@@ -387,3 +387,10 @@ def test_a_large_state_has_a_small_index_that_remembers_what_it_could_not_tell(r
 
     assert found(runtime, **deep) == found(runtime, **REFUNDED) == ["r"]
     assert len(StateIndex.objects.get().data) < 500
+
+
+def test_stats_count_the_runs_that_pass_and_say_how_far_they_looked(runtime, tickets):
+    stats = runtime.read("stats", group="tag", **REFUNDED)
+
+    assert sum(group["runs"] for group in stats["groups"]) == 3
+    assert '"looked":{"runs":6,"not_yet":0,"unreadable":[]}' in dumps(stats).decode()

@@ -173,6 +173,8 @@ def _removed(keys: Keys, before: Json, after: Json) -> Iterator[tuple[Keys, Json
         if before is not MISSING:
             yield keys, before
     elif isinstance(before, list) and isinstance(after, list):
+        if before == after[: len(before)]:  # An append. This is quick, since it skips items that are one object.
+            return
         for index in compress(count(), map(ne, before, after)):
             yield from _removed((*keys, str(index)), before[index], after[index])
         yield from (((*keys, str(index)), before[index]) for index in range(len(after), len(before)))
