@@ -6,9 +6,8 @@ from accounts import clock
 from approvals import policies
 from runs.core import times
 from runs.core.fold import budget
-from runs.core.fold.usage import COST_SCALE
 from runs.core.json.values import loads
-from runs.core.pricing.cost import Cost
+from runs.core.pricing.cost import Cost, exact_dollars
 from runs.display import costs, units
 from runs.models import Entry, Run
 from runs.selectors.costs import spending_of
@@ -33,7 +32,9 @@ class Gauge(NamedTuple):
     @property
     def text(self) -> str:
         if self.name == "cost":
-            return f"{costs.text(self.cost) or units.cost(0)} of {units.cost(round(self.limit * COST_SCALE))}"
+            counted = costs.text(self.cost._replace(calls=1, unpriced_calls=0))
+            left_out = ", not counting unpriced calls" * bool(self.cost.unpriced_calls)
+            return f"{counted} of {exact_dollars(self.limit)}{left_out}"
         if self.name == "seconds":
             used, limit = (units.duration(round(seconds * 1e6)) for seconds in (self.used, self.limit))
             return f"{used} of {limit}"

@@ -69,7 +69,8 @@ def _can_halt(folded: FoldState) -> bool:
 
 def _halt(name: str, limit: float, used: float, *, is_estimate: bool = False) -> Event:
     if name == "cost":
-        spent = f"{'an estimated ' * is_estimate}{exact_dollars(used)}"
+        shown = round(used, 2) if round(used, 2) > limit else used  # In cents, if that still shows why.
+        spent = f"{'an estimated ' * is_estimate}{exact_dollars(shown)}"
         reason = f"The cost budget of {exact_dollars(limit)} was passed: {spent} used."
     else:
         reason = f"The budget of {limit:,.10g} {name} was passed: {round(used, 1):,.10g} used."

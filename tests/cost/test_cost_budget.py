@@ -36,7 +36,7 @@ def test_a_logged_cost_halts_at_the_append_and_a_resume_renews(runtime, approver
 def test_the_job_halts_once_and_records_its_prices(runtime, viewer):
     runtime.append("r", START, CALL, reply("ours", 5, 5))
     assert halts(runtime) == []
-    assert "~$2.50 + unpriced of $4.00" in words(viewer.pages.get("/p/default/runs/r/").text)
+    assert "~$2.50 of $4.00, not counting unpriced calls" in words(viewer.pages.get("/p/default/runs/r/").text)
     assert runtime.append("r", reply(GPT, 1, 1, cost=2))["control"] == "continue"
     seen_by_another_server = Run.objects.get(slug="r")
 

@@ -5,7 +5,7 @@ import pytest
 from runs.models import PROJECT_LOG, CustomPrice
 from tests.audit.helpers import body
 from tests.cost.calls import GPT, SONNET, reply
-from tests.support.markup import words
+from tests.support.markup import links, words
 
 PRICES = "/p/default/settings/prices/"
 OURS = {"model": "Ours", "input": "1", "output": "2"}
@@ -50,6 +50,8 @@ def test_an_admin_prices_a_model_for_old_runs_too(project, runtime, admin):
     page = admin.pages.get(PRICES)
     assert [each.model for each in page.context["unpriced"]] == ["ours", "<b>odd</b>"]
     assert "<b>odd" not in page.text
+    linked = next(url for url in links(page.text, "1") if "model=ours" in url)
+    assert [each.run.slug for each in admin.pages.get(linked).context["summaries"]] == ["r"]
     assert runtime.read("runs/r")["estimated_cost"] == 2.5
 
     for form in (OURS, OURS, OURS | {"model": GPT, "input": "9"}, OURS | {"model": GPT, "input": "0.5"}):

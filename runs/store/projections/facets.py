@@ -32,7 +32,8 @@ class Facets(Projection):
             self._new.add(("tool", entry.name))
         elif record.type == "model.responded":
             if not entry.duplicate_of:
-                self._models.add(named if type(named := record.data.get("model")) is str and named else entry.name)
+                named = record.data.get("response_model") or record.data.get("model")
+                self._models.add(named if type(named) is str and named else entry.name)
         elif record.type == "approval.requested":
             self._new.update((("tool", entry.name), ("asked", "any")))
         elif record.type == "run.started":
