@@ -158,3 +158,22 @@ def test_a_question_about_state_survives_live_updates_and_other_filters(server, 
     expect(page.locator(".lead")).to_have_text(["clean"])
     page.get_by_label("Status").select_option("")
     expect(page.locator(".lead")).to_have_text(["racers", "clean"])
+
+
+@pytest.mark.once
+def test_a_failed_row_leads_to_its_group_and_on_to_the_failing_step(server, visit):
+    failure = {"type": "tool.result", "tool": "ship", "error": "No parcel 17"}
+    server.api().append("unshipped", {"type": "run.started"}, failure, {"type": "run.failed"})
+    page = visit(server, "/p/default/runs/?q=unshipped")
+
+    page.get_by_role("link", name="Its group").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("No parcel <number>")
+    assert_accessible(page)
+    page.get_by_role("link", name="No parcel 17").click()
+    expect(page).to_have_url(re.compile(r"/runs/unshipped/\?at=2"))
+    page.get_by_role("link", name="Failures").click()
+    expect(page.get_by_role("link", name="No parcel <number>")).to_be_visible()
+    assert_accessible(page)
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -40,7 +40,7 @@ _BEFORE_A_CAUSE = re.compile(
     r"|\b(?:attribute|module named|argument|parameter|property|reading|field|column|error))\s?:?\s?$",
     re.IGNORECASE,
 )
-_AFTER_A_CAUSE = re.compile(r":\s?['\"{\[\d]|: (?:None|null|true|false)| object\b| is not defined")
+_AFTER_A_CAUSE = re.compile(r":\s?['\"{\[\d]|: ?(?:None|null|true|false)| object\b| is not defined")
 _BEFORE_A_CODE = re.compile(
     r"\b(?:http(?:/[0-9.]{1,3})?|status|status_?code|errno|(?:exit|error|return|with)[ _](?:code|status)|signal"
     r"|exit(?:ed)?|(?:^|: |['\"])code)\W{0,4}$",
