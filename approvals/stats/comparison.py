@@ -110,11 +110,12 @@ def compare(a: Selection, b: Selection) -> Comparison:
     sets = [frozenset(ids) for ids in (*whole, *differences.apart(*whole))]
     groups, rare_groups = _by_presence("failure", sets, _failure_counts)
     tools, rare_tools = _by_presence("tool", sets, _tool_counts)
-    judged = sorted(_judged(groups + tools), key=_surest_first)
+    shared = len(whole[0] & whole[1])
+    judged = sorted(_judged(groups + tools, shared), key=_surest_first)
     return Comparison(
         (figures.total(a.ids), figures.total(b.ids)),
-        len(whole[0] & whole[1]),
-        _judged(_measures([[runs[pk] for pk in ids] for ids in sets])),
+        shared,
+        _judged(_measures([[runs[pk] for pk in ids] for ids in sets]), shared),
         [each for each in judged if "failure" in each.link],
         [each for each in judged if "tool" in each.link],
         rare_groups + rare_tools,
@@ -175,8 +176,9 @@ def _tool_counts(ids: list[int]) -> _Counts:
     return {tool: (tool, runs) for tool, runs in rows}
 
 
-def _judged(family: list[_Unjudged]) -> list[Difference]:
+def _judged(family: list[_Unjudged], shared: int) -> list[Difference]:
     verdicts = differences.verdicts([each.evidence for each in family])
+    verdicts = [*map(differences.with_basis, verdicts)] if shared else verdicts
     return [Difference(*each[:5], verdict) for each, verdict in zip(family, verdicts, strict=True)]
 
 

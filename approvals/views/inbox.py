@@ -1,6 +1,7 @@
 """The inbox, its history, and the routes for live card updates and browser notifications."""
 
 import re
+from urllib.parse import parse_qs
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
@@ -14,7 +15,7 @@ from approvals.core.model import STATUSES
 from approvals.core.terms import RISKS
 from approvals.inbox import InboxFilters
 from approvals.views.decisions import Draft
-from runs.core import times
+from runs.core import run_filters, times
 from runs.core.fold import outcomes
 from runs.core.periods import parse_bound
 from runs.display import text
@@ -28,6 +29,7 @@ _MAX_HELD = 200
 
 def filters_of(query: QueryDict) -> InboxFilters:
     now = times.micros(clock.now())
+    run_filters.parse(parse_qs(query.get("runs", "")), now)  # So that a bad one is refused before a socket shares it.
     return InboxFilters(
         view=choice(query, "view", ("mine", "history")),
         risk=choice(query, "risk", RISKS),

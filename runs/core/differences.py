@@ -16,6 +16,7 @@ class Evidence(NamedTuple):
     p: float
     lean: float  # Above zero if B is the higher.
     size: str  # What can be said of the gap.
+    basis: str  # What was set against what.
     interval: tuple[float, float] | None = None
 
 
@@ -35,7 +36,8 @@ def of_rates(a: Share, b: Share) -> Evidence | None:
         return None
     low, high = significance.gap_interval(a, b)
     size = f"B's true rate could be anywhere from {_points(math.floor(100 * low))} to {_points(math.ceil(100 * high))}."
-    return Evidence(significance.fisher(a, b), b.rate - a.rate, size, (low, high))
+    basis = f"{a.hits:,} of {a.of:,} against {b.hits:,} of {b.of:,}"
+    return Evidence(significance.fisher(a, b), b.rate - a.rate, size, basis, (low, high))
 
 
 def of_amounts(a: Sequence[float], b: Sequence[float]) -> Evidence | None:
@@ -44,7 +46,8 @@ def of_amounts(a: Sequence[float], b: Sequence[float]) -> Evidence | None:
     p, larger = significance.mann_whitney(a, b)
     percent = round(100 * larger) if larger in (0, 1) else min(max(round(100 * larger), 1), 99)
     size = f"Take one run from each, and B's is the higher {percent}% of the time"
-    return Evidence(p, larger - 0.5, f"{size}{', if a tie counts half' * bool({*a} & {*b})}.")
+    size += ", if a tie counts half." if {*a} & {*b} else "."
+    return Evidence(p, larger - 0.5, size, f"{counted(len(a), 'run')} against {len(b):,}")
 
 
 def _points(gap: int) -> str:
@@ -75,6 +78,13 @@ def _how_often(p: float) -> str:
     if p < 0.001:
         return "less than 1 time in 1,000"
     return f"about 1 time in {float(f'{1 / p:.2g}'):.0f}" if p <= 0.55 else "more often than not"
+
+
+def with_basis(verdict: Verdict) -> Verdict:
+    """For sets that overlap, where what was tested is not what is shown beside it."""
+    if not verdict.evidence:
+        return verdict
+    return verdict._replace(detail=f"With no run in both, it is {verdict.evidence.basis}. {verdict.detail}")
 
 
 def apart(a: set[int], b: set[int]) -> tuple[set[int], set[int]]:

@@ -141,6 +141,24 @@ def test_each_page_is_accessible_and_fits_a_phone(server, visit, planted, path):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.once
+def test_two_rows_of_a_breakdown_are_compared(server, visit):
+    for run, ending in (("first", "run.completed"), ("second", "run.failed")):
+        server.api().append(f"by-{run}", {"type": "run.started", "metadata": {"prompt": f"the {run} & best"}})
+        server.api().append(f"by-{run}", call("c"), {"type": ending})
+    page = visit(server, "/p/default/overview/")
+    page.get_by_text("Metadata", exact=True).click()
+    page.get_by_role("link", name="prompt", exact=True).click()
+    page.get_by_label("Take the first & best as set A").check()
+    page.get_by_label("Take the second & best as set B").check()
+    page.get_by_role("button", name="Compare A with B").click()
+
+    expect(page.get_by_role("row", name="Failure rate")).to_contain_text(re.compile("0 of 1.*1 of 1\\s*No clear"))
+    assert_accessible(page)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_a_question_about_state_survives_live_updates_and_other_filters(server, visit, planted):
     page = watch(server, visit)
     page.get_by_label("Status").select_option("completed")

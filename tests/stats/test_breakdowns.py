@@ -189,6 +189,7 @@ def test_sets_may_overlap_be_empty_or_be_pasted(runtime, viewer):
     found = viewer.read("stats/compare", b="https://foldline.example/p/default/runs/?tag=new&cursor=9")
     rate = found["measures"][0]
     assert (found["shared"], rate["a"], rate["b"]) == (6, {"runs": 6, "of": 12}, {"runs": 6, "of": 6})
+    assert "With no run in both, it is 0 of 6 against 6 of 6." in rate["words"]
     assert rate["p"] == pytest.approx(2 / 924)
     assert {each["verdict"] for each in viewer.read("stats/compare", a="tag=typo")["measures"]} == {"none"}
     assert "No run passes the filters of A" in panels(viewer, "compare/", a="tag=typo")["measures"]
