@@ -35,7 +35,7 @@ def _inlined(schema: Any) -> Any:
             return [inline(item, unused) for item in value]
         if not isinstance(value, dict):
             return value
-        if (name := str(value.get("$ref")).removeprefix("#/$defs/")) in unused:
+        if isinstance(unused.get(name := str(value.get("$ref")).removeprefix("#/$defs/")), dict):
             own = {key: item for key, item in value.items() if key != "$ref"}
             return inline({**unused[name], **own}, {key: item for key, item in unused.items() if key != name})
         return {key: inline(item, unused) for key, item in value.items()}

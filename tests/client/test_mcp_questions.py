@@ -103,3 +103,15 @@ def test_a_server_that_will_not_take_no_is_stopped(watched):
     sides.needs(id, note=FORM)
     reply = sides.host.get(timeout=30)
     assert (reply["id"], "goes on asking" in reply["error"]["message"], len(watched.asked)) == (1, True, 3)
+
+
+def test_each_side_sees_its_own_id_after_the_request_was_sent_again(watched):
+    watched.answers(answer({"text": "fragile"}))
+    sides = Sides(watched)
+    sides.call()
+    sides.needs(note=FORM)
+    again = sides.server.get(timeout=30)
+    assert (again["id"] != 1, again["params"]["inputResponses"]) == (True, {"note": ACCEPTED})
+    assert sides.send("notifications/cancelled", requestId=1) == {"requestId": again["id"]}
+    sides.forms.receive({"id": again["id"], "result": {}})
+    assert sides.host.get(timeout=30) == {"id": 1, "result": {}}

@@ -41,6 +41,10 @@ class Exchange:
     questions: list[Request] = field(default_factory=list)
     refusals: int = 0
 
+    @property
+    def was_sent_again(self) -> bool:
+        return not same(self.sent_as, self.message["id"])
+
 
 class Elicitations:
     """Stands between the proxy and the server. `deliver` takes a reply for the host, as if the server had sent it."""
@@ -65,6 +69,7 @@ class Elicitations:
         # Both by JSON-RPC id. Each side numbers its own requests.
         self._of_host: dict[str, Exchange] = {}
         self._of_server: dict[str, Exchange] = {}
+        self._cancelled: dict[str, Any] = {}  # The host's id for each that was sent again, in case a reply still comes.
         # Our part of the answers to a reply that also asks the host for something, and the request that it goes with.
         self._kept: list[tuple[list[Any], Json]] = []
 
@@ -78,6 +83,8 @@ class Elicitations:
                 message = self._follow(message, params)
             elif method == "notifications/cancelled" and (found := self._drop(self._of_host, params.get("requestId"))):
                 message = {**message, "params": {**params, "requestId": found.sent_as}}
+                if found.was_sent_again:
+                    self._cancelled[json.dumps(found.sent_as)] = found.message["id"]
         self._to_server(message)
 
     def receive(self, message: Json) -> bool:
@@ -151,6 +158,9 @@ class Elicitations:
         return message
 
     def _take_reply(self, reply: Json) -> bool:
+        if (id := self._cancelled.pop(json.dumps(reply.get("id")), None)) is not None:
+            self._deliver({**reply, "id": id})
+            return True
         with self._lock:
             exchange = next((each for each in self._of_host.values() if same(each.sent_as, reply.get("id"))), None)
         if exchange is None:
@@ -159,7 +169,7 @@ class Elicitations:
         asked = _object(result.get("inputRequests")) if result.get("resultType") == "input_required" else {}
         if forms := {key: each["params"] for key, each in asked.items() if _is_form(each)}:
             in_thread(lambda: self._answer_reply(exchange, result, forms), exchange.gone)
-        elif same(exchange.sent_as, exchange.message["id"]):
+        elif not exchange.was_sent_again:
             self._of_host.pop(json.dumps(exchange.sent_as), None)
             return False
         else:
@@ -231,7 +241,7 @@ def _object(value: Any) -> Json:
 
 def _is_form(request: Any) -> bool:
     params = _object(request).get("params")
-    is_form = isinstance(params, dict) and params.get("mode", "form") == "form"
+    is_form = isinstance(params, dict) and params.get("mode") in (None, "form")
     return is_form and request.get("method") == "elicitation/create"
 
 
