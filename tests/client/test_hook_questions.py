@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from client.tests.console import CLIENT, POLICY, SECRET, answer, approve, reject
+from client.tests.console import SECRET, answer, approve, reject
 from foldline_client.cli import hook_check, hosts
 
 QUESTIONS = [
@@ -28,14 +28,7 @@ def event(name="PreToolUse", **args):
     return {"hook_event_name": name, **tool}
 
 
-@pytest.fixture
-def starter_policy(console):
-    console.set_policy((CLIENT.parent / "approvals" / "starter_policy.toml").read_text())
-    yield
-    console.set_policy(POLICY)
-
-
-def test_the_questions_are_one_card_whose_answer_goes_back(watched, run_hook, starter_policy):
+def test_the_questions_are_one_card_whose_answer_goes_back(watched, run_hook):
     watched.answers(answer({"q1_other": "DuckDB", "q2": ["Lint", "Types"], "q2_other": "Docs"}))
     reply = run_hook(event())
     answers = {"Which database?": "DuckDB", "Which checks?": "Lint, Types, Docs"}
