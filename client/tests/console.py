@@ -43,11 +43,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def pause(since):
+    """The seconds until the next look. They grow, since looking takes the processor from what is awaited."""
+    return min(0.03 + (time.monotonic() - since) / 4, 0.2)
+
+
 def eventually(look, seconds=60):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := look()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.03)
+        assert time.monotonic() < began + seconds, "It never happened."
+        time.sleep(pause(began))
     return found
 
 
@@ -183,10 +188,12 @@ class Watched:
         self._done = done = threading.Event()
 
         def review():
-            while not done.wait(0.03):
+            answered_at = time.monotonic()
+            while not done.wait(pause(answered_at)):
                 for approval in self.pending():
                     self.asked.append(approval)
                     self.decide(approval, answer)
+                    answered_at = time.monotonic()
 
         self._reviewer = threading.Thread(target=review)
         self._reviewer.start()

@@ -36,3 +36,4 @@ with Run(run_id) as run:
         messages += [reply.model_dump(exclude_none=True), {"role": "tool", "tool_call_id": call.id, "content": result}]
 for provider in (logs, spans) if first == "logs" else (spans, logs):
     provider.force_flush()
+print("Flushed.")

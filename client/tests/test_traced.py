@@ -1,9 +1,6 @@
 """Real frameworks under real instrumentations and the gate: a ticket is one run, and nothing in it is told twice."""
 
 import json
-import os
-import subprocess
-import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -12,6 +9,7 @@ from uuid import uuid4
 import pytest
 
 from .console import CLIENT, approve, edit, eventually, reject
+from .forked import fork_server
 
 SET_UPS = [
     (framework, mode) for framework in ("pydantic_ai", "langgraph") for mode in ("full", "gate_only", "function")
@@ -23,15 +21,19 @@ def refund(amount, status):
     return ("refund", {"order": "A", "amount": amount}, status)
 
 
-def start(module, *arguments):
-    environment = os.environ | {"OTEL_SDK_DISABLED": "false", "PYTHONPATH": str(CLIENT)}
-    return subprocess.Popen(
-        [sys.executable, "-m", f"tests.{module}", *arguments], env=environment, stdout=subprocess.PIPE
-    )
+@pytest.fixture(scope="module")
+def start():
+    with fork_server({"OTEL_SDK_DISABLED": "false", "PYTHONPATH": str(CLIENT)}) as start:
+        yield start
 
 
-def counted(process):
-    return json.loads(process.communicate(timeout=120)[0].splitlines()[-1])
+def printed(output):
+    with output:
+        return output.read().splitlines()
+
+
+def counted(output):
+    return json.loads(printed(output)[-1])
 
 
 def run_ids(console):
@@ -52,10 +54,10 @@ def outcomes(watched):
     ],
     ids=["approve", "edit", "reject"],
 )
-def test_a_ticket_is_one_run(watched, framework, mode, answer, call, outcome):
+def test_a_ticket_is_one_run(watched, start, framework, mode, answer, call, outcome):
     before = run_ids(watched.console)
     watched.answers(answer)
-    own = counted(start("traced_agent", framework, watched.id, mode))
+    own = counted(start("tests.traced_agent", framework, watched.id, mode))
 
     view = watched.view()
     assert run_ids(watched.console) - before == {watched.id}
@@ -68,14 +70,14 @@ def test_a_ticket_is_one_run(watched, framework, mode, answer, call, outcome):
 
 
 @pytest.mark.parametrize(("framework", "mode"), SET_UPS)
-def test_a_crash_while_waiting_and_a_restart_are_one_run(watched, framework, mode):
+def test_a_crash_while_waiting_and_a_restart_are_one_run(watched, start, framework, mode):
     before = run_ids(watched.console)
-    process = start("traced_agent", framework, watched.id, mode, "crash")
+    output = start("tests.traced_agent", framework, watched.id, mode, "crash")
     eventually(watched.pending)
     Path("die").touch()
-    first = counted(process)
+    first = counted(output)
     watched.answers(approve)
-    second = counted(start("traced_agent", framework, watched.id, mode))
+    second = counted(start("tests.traced_agent", framework, watched.id, mode))
 
     ran = [[tool, args] for tool, args, status in watched.calls() if status == "ok"]
     assert sorted(ran, key=str) == sorted(first["ran"] + second["ran"], key=str)
@@ -86,9 +88,9 @@ def test_a_crash_while_waiting_and_a_restart_are_one_run(watched, framework, mod
 
 
 @pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph"])
-def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, framework):
+def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, start, framework):
     watched.answers(edit(amount=60))
-    first, second = (counted(start("traced_agent", framework, watched.id, "function")) for _ in range(2))
+    first, second = (counted(start("tests.traced_agent", framework, watched.id, "function")) for _ in range(2))
 
     assert [tool for tool, _ in first["ran"] + second["ran"]] == ["lookup", "refund", "lookup"]
     assert (watched.findings(), outcomes(watched)) == ([], ["succeeded"])
@@ -103,9 +105,9 @@ def test_a_result_that_the_gate_reads_back_is_no_second_execution(watched, frame
         ("pydantic_ai", "asks", [refund(60, "ok")]),
     ],
 )
-def test_a_tool_may_do_more_than_pass_its_arguments_to_the_gate(watched, framework, mode, calls):
+def test_a_tool_may_do_more_than_pass_its_arguments_to_the_gate(watched, start, framework, mode, calls):
     watched.answers(edit(amount=60))
-    counted(start("traced_agent", framework, watched.id, mode))
+    counted(start("tests.traced_agent", framework, watched.id, mode))
 
     assert sorted(watched.calls(), key=str) == [LOOKUP, *calls]
     assert (watched.findings(), outcomes(watched)) == ([], ["succeeded"])
@@ -148,9 +150,9 @@ def model_port():
         ("openai_agents:{}", ("ask", {"input": "Help."}, "ok"), 1),
     ],
 )
-def test_breakpoints_and_delegates_are_told_once(watched, model_port, framework, first_call, approvals, mode):
+def test_breakpoints_and_delegates_are_told_once(watched, start, model_port, framework, first_call, approvals, mode):
     watched.answers(approve)
-    own = counted(start("traced_agent", framework.format(model_port), watched.id, mode))
+    own = counted(start("tests.traced_agent", framework.format(model_port), watched.id, mode))
 
     assert sorted(call for call in watched.calls() if call[0] != "after:tools") == [first_call, refund(120, "ok")]
     assert (outcomes(watched), watched.findings()) == (["succeeded"] * approvals, [])
@@ -159,10 +161,10 @@ def test_breakpoints_and_delegates_are_told_once(watched, model_port, framework,
 
 
 @pytest.mark.parametrize("first", ["logs", "spans"])
-def test_content_in_log_records_joins_its_span(watched, model_port, first):
+def test_content_in_log_records_joins_its_span(watched, start, model_port, first):
     before = run_ids(watched.console)
     watched.answers(edit(amount=60))
-    assert start("logged_agent", watched.id, model_port, first).wait(120) == 0
+    assert printed(start("tests.logged_agent", watched.id, model_port, first)) == ["Flushed."]
 
     view = watched.view()
     assert [(message["role"], message["content"]) for message in view["messages"]] == [
