@@ -42,7 +42,14 @@ def _run(arguments: list[str]) -> None:
         return
     if arguments[0] in ("migrate", "makemigrations", "showmigrations"):  # These do not create the data folder.
         settings.FOLDLINE_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
-    management.execute_from_command_line(["foldline", *arguments])
+    _Commands(["foldline", *arguments]).execute()
+
+
+class _Commands(management.ManagementUtility):
+    def fetch_command(self, subcommand: str) -> management.BaseCommand:
+        command = super().fetch_command(subcommand)
+        tuning.freeze_imports()
+        return command
 
 
 def _usage() -> str:

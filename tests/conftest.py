@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 import shutil
@@ -47,6 +48,10 @@ def pytest_collection_modifyitems(config, items):
     if os.environ.get("DATABASE_URL"):
         config.hook.pytest_deselected(items=[item for item in items if not depends_on_the_database(item)])
         items[:] = filter(depends_on_the_database, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Modules and tests stay until the end, so no collection need scan them.
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """The product's own settings, on a scratch data folder. DATABASE_URL picks the database, as it does for users."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
 
+gc.set_threshold(15_000, 10, 10)  # As `foldline` does. With the default, collecting takes a tenth of the tests' time.
 os.environ["FOLDLINE_DATA"] = tempfile.mkdtemp(prefix="foldline-tests-")
 os.environ.pop("FOLDLINE_URL", None)
 os.environ["FOLDLINE_SLACK_API"] = "http://127.0.0.1:0/"  # Nothing can listen there. No test may reach Slack.

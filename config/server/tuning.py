@@ -14,6 +14,11 @@ def tune_command() -> None:
     gc.set_threshold(15_000, 10, 10)
 
 
+def freeze_imports() -> None:
+    # Python scans and frees them one by one as it exits, which takes a quarter of a short command's time.
+    gc.freeze()
+
+
 def tune_server(servers: int) -> None:
     """Call this once everything is imported. `servers` is how many server processes share the machine's cores."""
     # Beside a busy thread, a request waits one interval after each query. With the default of 5 ms, a read during
