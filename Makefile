@@ -9,6 +9,8 @@ HOST_PACKAGES := @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 POWERSHELL := powershell=7.6.6
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# $(call install,ENVIRONMENT,ARGUMENTS). uv is far quicker, but only pip may be set up to reach an index.
+install = $(BIN)/uv pip install --quiet --python $(1) $(2) || $(BIN)/python -m pip --python $(1) install --quiet $(2)
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 SLOW := tests/browser tests/faults
 
@@ -32,7 +34,7 @@ test-all: $(VENV)/.has-test
 
 # On a throwaway PostgreSQL cluster.
 test-postgres: $(VENV)/.has-test
-	$(BIN)/python -m tests.support.postgres $(MAKE) test-all
+	$(BIN)/python -m tests.support.postgres --no-fsync $(MAKE) test-all
 
 # The wheel, the last commit by its git URL and the tutorial, each installed and started outside the checkout.
 test-install: $(VENV)/.has-test
@@ -69,23 +71,26 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Foldline needs Python 3.11 or later: set PYTHON.")'
 	$(PYTHON) -m venv $(VENV)
 
+$(BIN)/uv: | $(BIN)/python
+	@$(INSTALL) uv
+
 $(VENV)/.has-server: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing dependencies into $(VENV) ..."
 	@$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.has-all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[test,lint]'
+$(VENV)/.has-all: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,$(VENV),--constraint constraints.txt --editable '.[test]' --editable '.[lint]')
 	@touch $@ $(VENV)/.has-server $(VENV)/.has-test $(VENV)/.has-lint
 
-$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing $* dependencies into $(VENV) ..."
-	@$(INSTALL) --editable '.[$*]'
+	@$(call install,$(VENV),--constraint constraints.txt --editable '.[$*]')
 	@touch $@ $(VENV)/.has-server
 
-$(FRAMEWORKS)/.has-frameworks: client/pyproject.toml client/constraints.txt
-	$(PYTHON) -m venv $(FRAMEWORKS)
-	$(FRAMEWORKS)/bin/python -m pip install --quiet --constraint client/constraints.txt --editable './client[test]'
+$(FRAMEWORKS)/.has-frameworks: client/pyproject.toml client/constraints.txt | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(FRAMEWORKS)
+	$(call install,$(FRAMEWORKS),--constraint client/constraints.txt --editable './client[test]')
 	@touch $@
 
 $(HOSTS)/.has-hosts: Makefile

@@ -24,6 +24,12 @@ def pip(programs, *arguments):
     return subprocess.check_output(command, cwd=programs, text=True)
 
 
+def uv_install(programs, *arguments):
+    """For many packages, which take pip half a minute."""
+    command = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", programs / "python", *arguments]
+    subprocess.check_call(command, cwd=programs)
+
+
 def lowest_version(requirement):
     [version] = [bound.version for bound in requirement.specifier if bound.operator == ">="]
     return version

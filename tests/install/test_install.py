@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.install.environments import empty_environment, pip
+from tests.install.environments import empty_environment, pip, uv_install
 from tests.support.api import Api
 from tests.support.servers import ROOT, Server, Site, eventually
 
@@ -19,12 +19,13 @@ def programs(tmp_path_factory):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_server_sets_itself_up_and_does_its_job(programs, tmp_path, source):
-    requirement = f"git+{ROOT.as_uri()}"
+    pip(programs, "uninstall", "--yes", "foldline")
     if source == "wheel":
         pip(programs, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-        [requirement] = tmp_path.glob("*.whl")
-    pip(programs, "uninstall", "--yes", "foldline")
-    pip(programs, "install", "--constraint", ROOT / "constraints.txt", requirement)
+        [wheel] = tmp_path.glob("*.whl")
+        uv_install(programs, "--constraint", ROOT / "constraints.txt", wheel)
+    else:
+        pip(programs, "install", "--constraint", ROOT / "constraints.txt", f"git+{ROOT.as_uri()}")
     site = Site(tmp_path / "data")
     site.program = [programs / "foldline"]
     server = Server(site)

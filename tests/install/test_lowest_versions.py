@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.benchmarks.workloads import otlp_requests
-from tests.install.environments import DEPENDENCIES, empty_environment, lowest_version, pip
+from tests.install.environments import DEPENDENCIES, empty_environment, lowest_version, uv_install
 from tests.support.api import Api
 from tests.support.seed import PASSWORD
 from tests.support.servers import ROOT, Site, eventually
@@ -26,7 +26,8 @@ TABLE = "time;type;role;content\n1 March 2026 09:30;message;user;O√π est le caf√
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lowest")
     programs = empty_environment(folder / "environment")
-    pip(programs, "install", ROOT, *(f"{each.name}=={lowest_version(each)}" for each in DEPENDENCIES))
+    lowest = [f"{each.name}=={lowest_version(each)}" for each in DEPENDENCIES]
+    uv_install(programs, "--refresh-package", "foldline", ROOT, *lowest)
     return programs
 
 

@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL cluster. `python -m tests.support.postgres COMMAND...` runs a command against one."""
+"""A throwaway PostgreSQL cluster. `python -m tests.support.postgres [--no-fsync] COMMAND...` runs a command on one."""
 
 import os
 import shutil
@@ -24,7 +24,8 @@ def programs():
 
 
 class Cluster:
-    def __init__(self):
+    def __init__(self, fsync=False):
+        self.fsync = fsync  # It matters only if the machine fails, and to the benchmark.
         self.folder = Path(tempfile.mkdtemp(prefix="foldline-postgres-"))
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
@@ -45,6 +46,8 @@ class Cluster:
     def start(self):
         # Far from UTC on purpose: no time may depend on the database's zone.
         options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c timezone=America/Los_Angeles -c max_connections=200"
+        if not self.fsync:
+            options += " -c fsync=off -c full_page_writes=off"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
 
     def stop(self):
@@ -58,5 +61,6 @@ class Cluster:
 if __name__ == "__main__":
     if programs() is None:
         sys.exit("PostgreSQL's programs (initdb, pg_ctl) were not found.")
-    with Cluster() as cluster:
-        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"DATABASE_URL": cluster.url}))
+    fsync = sys.argv[1:2] != ["--no-fsync"]
+    with Cluster(fsync) as cluster:
+        sys.exit(subprocess.call(sys.argv[1 if fsync else 2 :], env=os.environ | {"DATABASE_URL": cluster.url}))
