@@ -56,6 +56,12 @@ def test_base64_gives_way_to_a_label(encoded):
     assert len(shown) < 60
 
 
+@pytest.mark.parametrize("rest", ["\\nThe end", '\\"', "\\/x"])
+def test_an_escape_after_base64_stays_whole(rest):
+    encoded = base64.b64encode(NOISE[:300]).decode()
+    assert blobs.without_files(f"before: {encoded}{rest}") == f"before: ⟦400 characters of base64⟧{rest}"
+
+
 @pytest.mark.parametrize(
     "text",
     [NOISE.hex(), "x" * 5000, "\n".join(f"src/Main/{'very_long-folder/' * 4}File{n}" for n in range(50))],

@@ -6,7 +6,8 @@ from runs.core import attachments
 from runs.core.json.values import Json
 
 # One long run, or wrapped lines, whose breaks may be escaped where JSON was sent as a string.
-_RUN = re.compile(r"(?<![\w+/-])[A-Za-z0-9+/_-]{60,}+(?:(?:\r?\n|(?:\\r)?\\n|\\(?=/))[A-Za-z0-9+/_-]{20,}+)*+=?=?")
+# The group is not possessive: on Python 3.11.2, which Debian 12 has, it would keep part of a repeat that failed.
+_RUN = re.compile(r"(?<![\w+/-])[A-Za-z0-9+/_-]{60,}+(?:(?:\r?\n|(?:\\r)?\\n|\\(?=/))[A-Za-z0-9+/_-]{20,}+)*=?=?")
 _SHORTEST = 256
 _FEWEST_DISTINCT = 40  # Hex, a ruler or a long number has fewer.
 
