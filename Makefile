@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Debian builds its Python with profile-guided optimisation. One from pyenv lacks that, and takes a quarter longer.
+PYTHON ?= $(shell /usr/bin/python3.11 -c 'import ensurepip' 2>/dev/null && echo /usr/bin/python3.11 || echo python3)
 VENV ?= .venv
 PORT ?= 8000
 WORKERS ?= 3
@@ -12,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # $(call install,ENVIRONMENT,ARGUMENTS). uv is far quicker, but only pip may be set up to reach an index.
 install = $(BIN)/uv pip install --quiet --python $(1) $(2) || $(BIN)/python -m pip --python $(1) install --quiet $(2)
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
-SLOW := tests/browser tests/faults
+SLOW := tests/browser tests/deploy tests/faults
 
 # The tests start hundreds of processes, and without bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE

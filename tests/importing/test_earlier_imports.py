@@ -47,6 +47,7 @@ def added(report):
     return {run["run"]: run["appended"] for run in report["runs"]}
 
 
+@pytest.mark.once  # These two vary the reader. The tests below take the same way through each database.
 @pytest.mark.parametrize("name", sorted(RELEASED.keys() - set(RIGHT)), ids=lambda name: Path(name).stem)
 def test_a_misread_file_gets_a_new_run_once_and_says_so(project, runtime, name):
     old = import_as_released(project, name)
@@ -61,6 +62,7 @@ def test_a_misread_file_gets_a_new_run_once_and_says_so(project, runtime, name):
     assert added(import_now(runtime, name)) == {new: 0}
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("name", RIGHT, ids=lambda name: Path(name).stem)
 def test_a_file_that_was_read_rightly_adds_nothing(project, runtime, name):
     runs = import_as_released(project, name)

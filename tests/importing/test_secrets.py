@@ -37,7 +37,10 @@ def test_every_format_has_a_log_here():
     assert {*LOGS, "export"} == set(registry.readers())
 
 
-@pytest.mark.parametrize("format", LOGS)
+# Masking comes before storing, so one format is enough for PostgreSQL's tables and its search.
+@pytest.mark.parametrize(
+    "format", [name if name == "native" else pytest.param(name, marks=pytest.mark.once) for name in LOGS]
+)
 def test_no_piece_of_a_secret_is_stored_or_found(rules, runtime, format):
     for at, text in enumerate(TEXTS):
         runtime.send("imports", LOGS[format](text), format=format, run=f"r{at}")
