@@ -141,6 +141,24 @@ def test_each_page_is_accessible_and_fits_a_phone(server, visit, planted, path):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.once
+def test_two_rows_of_a_breakdown_are_compared(server, visit):
+    for run, ending in (("first", "run.completed"), ("second", "run.failed")):
+        server.api().append(f"by-{run}", {"type": "run.started", "metadata": {"prompt": f"the {run} & best"}})
+        server.api().append(f"by-{run}", call("c"), {"type": ending})
+    page = visit(server, "/p/default/overview/")
+    page.get_by_text("Metadata", exact=True).click()
+    page.get_by_role("link", name="prompt", exact=True).click()
+    page.get_by_label("Take the first & best as set A").check()
+    page.get_by_label("Take the second & best as set B").check()
+    page.get_by_role("button", name="Compare A with B").click()
+
+    expect(page.get_by_role("row", name="Failure rate")).to_contain_text(re.compile("0 of 1.*1 of 1\\s*No clear"))
+    assert_accessible(page)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_a_question_about_state_survives_live_updates_and_other_filters(server, visit, planted):
     page = watch(server, visit)
     page.get_by_label("Status").select_option("completed")
@@ -158,3 +176,22 @@ def test_a_question_about_state_survives_live_updates_and_other_filters(server, 
     expect(page.locator(".lead")).to_have_text(["clean"])
     page.get_by_label("Status").select_option("")
     expect(page.locator(".lead")).to_have_text(["racers", "clean"])
+
+
+@pytest.mark.once
+def test_a_failed_row_leads_to_its_group_and_on_to_the_failing_step(server, visit):
+    failure = {"type": "tool.result", "tool": "ship", "error": "No parcel 17"}
+    server.api().append("unshipped", {"type": "run.started"}, failure, {"type": "run.failed"})
+    page = visit(server, "/p/default/runs/?q=unshipped")
+
+    page.get_by_role("link", name="Its group").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("No parcel <number>")
+    assert_accessible(page)
+    page.get_by_role("link", name="No parcel 17").click()
+    expect(page).to_have_url(re.compile(r"/runs/unshipped/\?at=2"))
+    page.get_by_role("link", name="Failures").click()
+    expect(page.get_by_role("link", name="No parcel <number>")).to_be_visible()
+    assert_accessible(page)
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
