@@ -24,6 +24,7 @@ from .history import RELOADED, History
 from .link import BRIEFLY, Link
 from .outbox import new_event
 from .prompt_log import PromptLog
+from .replay.playback import Playback
 from .state import StateTracker
 from .suspension import Suspension
 from .values import Json, holds_mask, to_json
@@ -56,6 +57,7 @@ class Journal:
         self.history = History()
         self.state = StateTracker()
         self.root = Scope()
+        self.playback: Playback | None = None
         self.suspension = Suspension()
         self._link = Link(connection, run, self._mark_stale, self._forget_sent, self.suspension) if connection else None
         self._resume = resume
@@ -258,6 +260,13 @@ class Journal:
         with self.lock:
             self._send_change(self.state.replay_until(seq))
 
+    def skip(self, steps: int, seq: int) -> None:
+        """Pass the steps inside a tool's body, which a replay does not run."""
+        with self.lock:
+            self.root.count = max(self.root.count, steps)
+            if steps:
+                self.replay_until(seq)
+
     def go_live(self) -> None:
         with self.lock:
             self._send_change(self.state.go_live())
@@ -354,6 +363,8 @@ class Journal:
     def _add(self, event: Json, name: str | None = None) -> None:
         """Record an event unless it is a repeat. It has a `name` if it is held in the spool already."""
         if self._link is None:
+            if self.playback:
+                self.playback.note(event)
             return
         held = self._link.outbox.held
         with held.lock:

@@ -127,6 +127,16 @@ def _result(given: Any, objects: Mapping[str, Any]) -> Json:
     return {"result": objects[given], "restated": True} if given in objects else {"result": given}
 
 
+def opened_text(text: str, key: str) -> Json:
+    """A text under `key`: as the value that it holds, if it holds one. `as_text` gives it back."""
+    value = _parsed(text)
+    return {key: value, **(_style_of(value, text) or {})}
+
+
+def as_text(value: Any, style: str | None) -> str:
+    return value if isinstance(value, str) else _STYLES.get(style, _STYLES[None])(value)
+
+
 def _parsed(given: Any) -> Any:
     if not isinstance(given, str) or given[:1] not in ("{", "["):
         return given

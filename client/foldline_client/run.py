@@ -7,6 +7,7 @@ import functools
 import inspect
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ from .options import GateOptions, QuestionOptions, RequestOptions, StepOptions, 
 from .outbox import new_event
 from .prompts import prompt_of
 from .question_step import QuestionStep
+from .replay.differences import Comparison
+from .replay.playback import Playback
 from .steps import Gate, Step
 from .values import Json, describe, present, to_json
 from .waiting import Patience
@@ -92,22 +95,39 @@ class Run:
         self._owner: workers.Owner | None = None
 
     @classmethod
-    def replay(cls, log: str | os.PathLike[str]) -> Run:
-        """Make a run that returns the outcomes in an exported `log.jsonl`. It runs no step and needs no server."""
+    def replay(
+        cls,
+        log: str | os.PathLike[str],
+        *,
+        ignore: str | re.Pattern[str] | Iterable[str | re.Pattern[str]] = (),
+        ignore_wording: bool = False,
+        keep_masks: bool = False,
+    ) -> Run:
+        """Make a run that returns the outcomes in an exported `log.jsonl`. It runs no step and needs no server.
+
+        An adapter is served its models' replies, tools' results and decisions. What it sends is compared with the log,
+        less the text that an `ignore` pattern matches. With `ignore_wording`, system and user messages and tools'
+        descriptions may say anything. With `keep_masks`, a masked reply or result is served as the log has it.
+        """
+        patterns = [re.compile(each) for each in ([ignore] if isinstance(ignore, (str, re.Pattern)) else ignore)]
         try:
             with Path(log).open("rb") as file:
                 records = [json.loads(line) for line in file if line.strip()]
             (name,) = {record["run"] for record in records}
+            playback = Playback(records, Comparison(patterns, ignore_wording), keep_masks)
         except (LookupError, TypeError, ValueError):
             raise ConfigurationError(f"{log} is not one run's log. Use `foldline export RUN --format jsonl`.") from None
         run = cls.__new__(cls)
         run._prepare(Journal(name, None, None, resume=True), records)
+        run.journal.playback, playback.on_skip = playback, run.journal.skip
         return run
 
     def __enter__(self) -> Run:
         self.journal.open(new_event("run.started", self._start_data, actor=self.journal.actor), self._records)
         self._outer_run, self._owner = tracing.run_id.get(), workers.Owner()
-        if not self.journal.replaying:
+        if self.journal.playback:
+            self.journal.playback.open()
+        else:
             tracing.enter(self.id)
         return self
 
@@ -120,7 +140,8 @@ class Run:
             if not journal.replaying:
                 journal.link.outbox.close(CLOSING_SECONDS)
             return self.partial is not None
-        if journal.replaying:
+        if journal.playback:
+            journal.playback.close(error)
             if error is None and (skipped := journal.history.steps.get(str(journal.root.count + 1))):
                 raise StepDrift(f"The program ended before step {skipped.position}, {skipped.name!r}.")
             return self.partial is not None

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from .fixtures import background, console, watched
+from .replaying import world
 
-__all__ = ["background", "console", "watched"]
+__all__ = ["background", "console", "watched", "world"]
 
 # No framework may report anywhere from a test.
 os.environ.update(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import json
 import threading
@@ -17,9 +18,11 @@ from ..calls import refused_call
 from ..decimals import decimal_args
 from ..errors import NotApproved, ServerError, Stopped
 from ..prompts import EDITED_ARGUMENTS
+from ..replay import raised
 from ..run import Run
 from ..values import Json, describe, present, same, to_json
 from ..waiting import Patience, log
+from .stored import packed_reply
 
 _asked: WeakKeyDictionary[Run, Counter[str]] = WeakKeyDictionary()
 
@@ -49,7 +52,11 @@ class Desk:
         self.gate_only = gate_only
         # The open calls of each id, innermost last, as a nested agent may use its caller's. None once recorded.
         self._unrecorded: dict[str, list[tuple[Json, Json] | None]] = {}
-        self._approvals = run.journal.link.approvals
+        self.playback = run.journal.playback
+        self.approvals = self.playback.approvals if self.playback else run.journal.link.approvals
+        if self.playback:
+            self.playback.has_adapter, self.playback.gate_only = True, gate_only
+        self._asking: dict[str, tuple[str, Json]] = {}  # The open model calls.
         self._lock = threading.Lock()
         self._granted: list[tuple[Request, Approval]] = []
         self._open: dict[str, tuple[str, Any]] = {}
@@ -69,13 +76,15 @@ class Desk:
         return decimal_args(args, self.hints.get(tool, Any), parsed)
 
     def name(self, *parts: Any) -> str:
+        if self.playback:
+            return hashlib.sha256(json.dumps(to_json(parts), sort_keys=True).encode()).hexdigest()[:20]
         return self.run.journal.link.connection.fingerprint(to_json(parts))
 
     def answers(self, requests: Sequence[Request]) -> list[Approval | NotApproved]:
         """Submit every request, then wait for each decision. Nothing is claimed yet."""
         self.run.journal.ready(None)
         patience = Patience(self.run.timeout)
-        submitted = [self._approvals.submit(request, patience) for request in requests]
+        submitted = [self.approvals.submit(request, patience) for request in requests]
         return [self._wait(request, first, patience) for request, first in zip(requests, submitted, strict=True)]
 
     def afresh(self, request: Request) -> tuple[Request, bool]:
@@ -93,7 +102,7 @@ class Desk:
             if isinstance(answer, NotApproved):
                 raise answer
             self.run.obey()
-            self._approvals.claim(request, answer, Patience(self.run.timeout))
+            self.approvals.claim(request, answer, Patience(self.run.timeout))
         except Stopped as error:
             self._record_rejection(request, error, tool_hears=False)
             raise
@@ -110,6 +119,8 @@ class Desk:
 
     def look_up(self, id: str) -> Json:
         """What the server has of a request. Empty if it was never submitted."""
+        if self.playback:
+            return {}
         connection = self.run.journal.link.connection
         try:
             return Patience(self.run.timeout).retry(lambda: connection.get(self.run.id, f"/approvals/{id}"))
@@ -119,7 +130,7 @@ class Desk:
             return {}
 
     def withdraw(self, request: Request, refusal: NotApproved | None = None) -> None:
-        self._approvals.withdraw(request, refusal)
+        self.approvals.withdraw(request, refusal)
 
     def release(self, which: Callable[[Request], bool], why: str) -> None:
         """Record that the calls of these claimed approvals, which nothing has used, did not run."""
@@ -163,16 +174,28 @@ class Desk:
                 tracing.set_skipped(tool, call_id)
             raise
 
-    def returned(self, call_id: str, result: Any = None, error: str | None = None, **fields: Any) -> None:
+    def returned(
+        self, call_id: str, result: Any = None, error: str | None = None, more: Json | None = None, **fields: Any
+    ) -> None:
+        """`more` is what a replay needs to give the result or the error back."""
         if self._end(call_id):
             self._open.pop(call_id, None)
             return
         data: Json = {"ok": True, "result": result} if error is None else {"ok": False, "error": error}
+        data |= more or {}
         if call_id in self._declined:
             self._declined.remove(call_id)
             data |= {"ok": False, "rejected": True}
         self._open.pop(call_id, None)
         self.run.event("tool.result", data, correlation_id=call_id, **present(**fields))
+
+    def is_open(self, call_id: str) -> bool:
+        return call_id in self._open
+
+    def is_first_turn(self) -> bool:
+        """Whether the run has made no call yet, so that what a thread or a session holds came from before it."""
+        self.run.journal.ready(None)
+        return not (self.playback or self.gate_only or self.run.journal.history.spent["calls"])
 
     def paused(self, call_id: str) -> str:
         """Mark a call as paused for approval and return its tool. It stays open, as the framework restarts it."""
@@ -189,14 +212,25 @@ class Desk:
 
     def record(self, type: str, data: Json, **fields: Any) -> None:
         """Record something that the gate does not need."""
-        if not self.gate_only:
+        if self.playback and type == "step.started":
+            self.playback.node(data["name"], fields["correlation_id"])
+        elif not self.gate_only:
             self.run.event(type, data, **present(**fields))
 
     def message(self, role: str, content: Any) -> None:
         self.record("message", {"role": role, "content": content})
 
     def model_asked(self, model: str, call_id: str, sent: Sent | None = None, **fields: Any) -> None:
+        self._asking[call_id] = (model, fields)
+        if self.playback:
+            self.playback.asking[call_id] = (sent.make_prompt if sent else None, fields.get("actor"))
         self._record_model("model.requested", {"model": model}, sent, correlation_id=call_id, **fields)
+
+    def model_failed(self, call_id: str, error: Exception) -> None:
+        if call_id in self._asking:
+            model, fields = self._asking.pop(call_id)
+            data = {"model": model, "ok": False, "error": describe(error), "raised": raised.stored(error)}
+            self.record("model.responded", data | present(span_id=tracing.span_id()), correlation_id=call_id, **fields)
 
     def model_answered(
         self,
@@ -209,20 +243,25 @@ class Desk:
         *,
         provider: str | None = None,
         response_model: str | None = None,
+        reply: Callable[[], Any] | None = None,
         **fields: Any,
     ) -> None:
         """`sent` is for a framework that tried again, with another request than it began with.
 
         `response_model` is the model that answered, where `model` may be an alias, a default or a list of fallbacks.
+        `reply` makes the framework's own form of it, for a replay.
         """
         ids = present(response_id=response_id, span_id=tracing.span_id(), provider=provider)
         ids |= present(response_model=None if response_model == model else response_model)
         usage = {name: count for name, count in usage.items() if count or name in ("input_tokens", "output_tokens")}
         data = {"model": model, "content": content, "usage": usage, **ids}
+        self._asking.pop(call_id, None)
+        if reply and not (self.gate_only or self.playback):
+            data["reply"] = packed_reply(reply, content)
         self._record_model("model.responded", data, sent, correlation_id=call_id, **fields)
 
     def _record_model(self, type: str, data: Json, sent: Sent | None, **fields: Any) -> None:
-        if sent is None or self.gate_only:
+        if sent is None or self.gate_only or self.playback:
             self.record(type, data, **fields)
             return
         try:
@@ -245,8 +284,8 @@ class Desk:
         try:
             if first["status"] == "pending" and not patience.left:
                 # Check once more: an earlier request of the batch used the time up, but this one may be decided.
-                first = self._approvals.submit(request, patience)
-            return self._approvals.wait(request, first, patience)
+                first = self.approvals.submit(request, patience)
+            return self.approvals.wait(request, first, patience)
         except NotApproved as error:
             return error
 

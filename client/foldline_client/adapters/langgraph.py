@@ -16,11 +16,13 @@ from ..drivers import off_loop
 from ..errors import ConfigurationError
 from ..run import Run
 from ..values import Json
+from . import langgraph_replay
 from .desk import Decision, Desk
 from .langgraph_breakpoints import CONFIG_KEY, Breakpoints, nodes_to_review
 from .langgraph_interrupts import Answer, Interrupts
 from .langgraph_questions import Questions
 from .langgraph_recorder import Recorder
+from .stored import typed
 
 __all__ = ["Decision", "ainvoke", "invoke"]
 
@@ -111,12 +113,15 @@ class _Turn:
         self._questions = Questions(desk) if questions else None
         self._was_refused = False
         self.interrupts = Interrupts(desk, self.recorder, answer, self.breakpoints, self._questions)
+        self._desk = desk
+        langgraph_replay.prepare(desk, graph, self.config)
 
     @contextmanager
     def asking_again(self) -> Iterator[None]:
         """Absorb the error of an answer that fits the form, but not the validators of a `response_schema`."""
         try:
-            yield
+            with langgraph_replay.raising_drift(self._desk.playback):
+                yield
         except Exception as error:
             if not (self._questions and self._questions.take_refusal(error)):
                 raise
@@ -129,6 +134,8 @@ class _Turn:
         self.breakpoints.recall(must_know=bool(unfinished))
         if unfinished and (snapshot.metadata or {}).get(INPUT_MARK) == self._input_hash:
             self.input = None
+        if snapshot.values and not unfinished and self._desk.is_first_turn():
+            self._desk.record("memory.loaded", {"source": "thread", **typed(snapshot.values)})
         if unfinished and self.input is None:
             self.interrupts.refuse_if_in_doubt()
 

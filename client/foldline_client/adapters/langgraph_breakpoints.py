@@ -67,7 +67,8 @@ class Breakpoints:
         """Take up the breakpoints that this run has asked about, which hold even if this `invoke` is not given them."""
         run = self._desk.run
         run.journal.ready(Patience(run.timeout) if must_know else None)
-        self.asked_before = frozenset(run.journal.history.breakpoints)
+        if not self._desk.playback:  # A replay must notice a breakpoint that has gone.
+            self.asked_before = frozenset(run.journal.history.breakpoints)
 
     def take_held(self) -> dict[str, list[Stop]]:
         """What each stopped graph or subgraph is waiting for."""

@@ -82,6 +82,8 @@ class Interrupts:
 
     def refuse_if_in_doubt(self) -> None:
         """Raise if a claimed approval has no result. LangGraph saved it, and after a crash would act on it again."""
+        if self._desk.playback:
+            return
         run = self._desk.run
         run.journal.ready(Patience(run.timeout))
         if names := sorted(name for name in run.journal.history.claims.unfinished if name.startswith(PREFIX)):

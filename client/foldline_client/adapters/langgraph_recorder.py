@@ -12,9 +12,12 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from ..approvals import Request
+from ..replay import raised
 from ..values import Json, describe, present
 from .desk import Desk, Sent
 from .langgraph_prompts import prompt_in
+from .langgraph_replay import details_of, reply_in
+from .stored import typed
 
 PREFIX = "interrupt-"  # Of the ids of a graph's requests.
 ROLES = {"human": "user", "system": "system"}
@@ -98,8 +101,8 @@ class Recorder(BaseCallbackHandler):
         for interrupt in task["interrupts"]:
             # A subgraph's interrupt comes up through each enclosing node; the first to report it raised it.
             where, call_id = self._raised_in.get(interrupt["id"], (name, None))
-            raised = Raised(where, interrupt["value"], interrupt.get("response_schema"), call_id)
-            self._interrupts.setdefault(interrupt["id"], raised)
+            found = Raised(where, interrupt["value"], interrupt.get("response_schema"), call_id)
+            self._interrupts.setdefault(interrupt["id"], found)
         for call_id in self._actions.pop(name, []) + self._actions.pop(task["id"], []):
             self._desk.returned(call_id, task["result"], error, actor=name)
         if task["result"] and not namespace:
@@ -131,8 +134,20 @@ class Recorder(BaseCallbackHandler):
         text, id = "".join(reply.text for reply in replies), _reply_field(response, "id")
         provider, answered_by = _reply_field(response, "model_provider"), _reply_field(response, "model_name")
         self._desk.model_answered(
-            model, run_id.hex, text, usage, id, provider=provider, response_model=answered_by, **fields
+            model,
+            run_id.hex,
+            text,
+            usage,
+            id,
+            provider=provider,
+            response_model=answered_by,
+            reply=lambda: reply_in(response),
+            **fields,
         )
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if self._open.pop(run_id, None) and isinstance(error, Exception):
+            self._desk.model_failed(run_id.hex, error)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any
@@ -146,7 +161,7 @@ class Recorder(BaseCallbackHandler):
         call_id, fields = self._open.pop(run_id)
         failed = isinstance(output, ToolMessage) and output.status == "error"
         result = output.content if isinstance(output, ToolMessage) else output
-        self._desk.returned(call_id, result, str(result) if failed else None, **fields)
+        self._desk.returned(call_id, result, str(result) if failed else None, details_of(output), **fields)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         call_id, fields = self._open.pop(run_id)
@@ -154,9 +169,10 @@ class Recorder(BaseCallbackHandler):
             tool = self._desk.paused(call_id)
             self._raised_in.update({interrupt.id: (tool, call_id) for interrupt in error.args[0]})
         elif isinstance(error, GraphBubbleUp):
-            self._desk.returned(call_id, "Handed control to the parent graph.", **fields)
+            more = {"command": typed(error.args[0])} if error.args else None
+            self._desk.returned(call_id, "Handed control to the parent graph.", more=more, **fields)
         else:
-            self._desk.returned(call_id, error=describe(error), **fields)
+            self._desk.returned(call_id, error=describe(error), more={"raised": raised.stored(error)}, **fields)
 
 
 def _reply_field(response: LLMResult, name: str) -> str | None:

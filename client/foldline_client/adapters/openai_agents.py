@@ -18,6 +18,7 @@ from ..values import same, to_json
 from .desk import Decision, Desk, edit_notice
 from .openai_calls import ToolCall, hints_of, paused_call, paused_tool
 from .openai_recorder import Recorder, Recording
+from .openai_replay import take_session
 
 
 async def run_agent(
@@ -34,6 +35,8 @@ async def run_agent(
     With `gate_only`, it records only the calls that need approval, and leaves the rest to a trace.
     """
     desk, saved = Desk(run, gate_only), Path(state_file) if state_file else None
+    saved = None if desk.playback else saved
+    await take_session(desk, options)
     recording = Recording(desk)
     reviews = _Reviews(recording)
     hooks = Recorder(recording, options.pop("hooks", None))

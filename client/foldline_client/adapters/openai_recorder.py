@@ -18,10 +18,12 @@ from agents.run_internal import tool_actions
 
 from ..errors import Stopped
 from ..run import Run
-from ..values import to_json
+from ..values import present, to_json
 from .desk import Desk, Sent
 from .openai_calls import ToolCall, failure_of, function_call, hints_of, hosted_call, paused_call
 from .openai_prompts import model_in_use, patch_requests, prompt_in
+from .openai_replay import BUILT_IN, following, note_asked, reply_in
+from .stored import types_in
 
 # The text that the SDK gives the model and the hooks in place of a tool's exception.
 TOOL_FAILED = "An error occurred while running the tool"
@@ -48,7 +50,8 @@ class Recording:
         patch_requests()
         token = _recording.set(self)
         try:
-            yield
+            with following(self.desk):
+                yield
         except Exception as error:
             stopped = error if isinstance(error, Stopped) else self.stopped
             if stopped is None:
@@ -128,6 +131,7 @@ class Recorder(RunHooks[Any]):
         self._model_call, self._model_in_use = uuid4().hex, model_in_use()
         sent = Sent(lambda: prompt_in(system_prompt, input_items, self._recording.objects), self._model_in_use)
         self._desk.model_asked(_model_name(agent), self._model_call, sent, actor=agent.name)
+        note_asked(self._desk, self._model_call)
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
@@ -142,6 +146,7 @@ class Recorder(RunHooks[Any]):
             _usage(response),
             response.response_id,
             response_model=self._model_in_use,
+            reply=lambda: reply_in(response),
             actor=agent.name,
         )
         await self._inner.on_llm_end(context, agent, response)
@@ -171,7 +176,7 @@ class Recorder(RunHooks[Any]):
                     raise self._recording.stopped
                 self._recording.delegations.remove((call_id, agent.name))
             error = result if isinstance(result, str) and result.startswith(TOOL_FAILED) else None
-            self._desk.returned(call_id, result, error, actor=agent.name)
+            self._desk.returned(call_id, result, error, present(types=types_in(result)), actor=agent.name)
             if not self._desk.gate_only and isinstance(value := to_json(result), (dict, list)):
                 self._recording.objects[str(result)] = value
         await self._inner.on_tool_end(context, agent, tool, result)
@@ -243,7 +248,7 @@ def _patch_built_in_tools() -> None:
         return staticmethod(executing)
 
     actions: Any = tool_actions
-    for name in ("ShellAction", "LocalShellAction", "ApplyPatchAction", "CustomToolAction", "ComputerAction"):
+    for name in BUILT_IN:
         action = getattr(actions, name)
         action.execute = followed(action.execute)
     format_error = actions.format_shell_error  # Each of them turns a tool's exception into text with this.

@@ -33,10 +33,13 @@ from ..calls import faults_in
 from ..drivers import off_loop
 from ..errors import NotApproved
 from ..run import Run
-from ..values import describe
+from ..values import describe, present
+from . import pydantic_replay
 from .desk import Decision, Desk, Sent
 from .pydantic_content import described
 from .pydantic_prompts import each_attempt, prompt_in
+from .pydantic_replay import as_recorded
+from .stored import types_in
 
 _INVALID = (ValidationError, ModelRetry, ToolFailed)
 _delegating: ContextVar[Desk | None] = ContextVar("foldline_delegating", default=None)
@@ -57,6 +60,7 @@ class _Recorder(AbstractCapability[Any]):
         await self._desk.run.aobey()
         call_id, model = uuid4().hex, request_context.model.model_name
         attempts: list[Sent] = []
+        failure: Exception | None = None
 
         def sending(request: ModelRequestContext) -> None:
             attempts.append(Sent(functools.partial(prompt_in, request), request.model.model_name))
@@ -65,10 +69,15 @@ class _Recorder(AbstractCapability[Any]):
 
         try:
             with each_attempt(ctx, sending):
-                response: ModelResponse = await handler(request_context)
+                response: ModelResponse = await as_recorded(self._desk.playback, handler, request_context)
+        except Exception as error:
+            failure = error
+            raise
         finally:
             if not attempts:  # A hook answered in the model's place, or failed.
                 self._desk.model_asked(model, call_id, actor=_actor(ctx))
+            if failure:
+                self._desk.model_failed(call_id, failure)
         retried = attempts[-1] if len(attempts) > 1 else None
         self._desk.model_answered(
             model,
@@ -79,6 +88,7 @@ class _Recorder(AbstractCapability[Any]):
             retried,
             provider=response.provider_name,
             response_model=response.model_name,
+            reply=lambda: pydantic_replay.reply_in(response),
             actor=_actor(ctx),
         )
         return response
@@ -91,17 +101,17 @@ class _Recorder(AbstractCapability[Any]):
         self._desk.called(call.tool_name, call.args_as_dict(), call_id, parsed=_unwrapped(call, args), actor=actor)
         try:
             with self._following_delegates():
-                result = await handler(args)
+                result = await as_recorded(self._desk.playback, handler, args)
         except ApprovalRequired:
             self._asked_for_approval(call_id, actor)
             raise
         except CallDeferred:
-            self._desk.returned(call_id, "Deferred, to run outside the agent.", actor=actor)
+            self._desk.returned(call_id, "Deferred, to run outside the agent.", more={"deferred": "call"}, actor=actor)
             raise
         except Exception as error:
-            self._desk.returned(call_id, error=describe(error), actor=actor)
+            self._desk.returned(call_id, error=describe(error), more=pydantic_replay.details_of(error), actor=actor)
             raise
-        self._desk.returned(call_id, described(result), actor=actor)
+        self._desk.returned(call_id, described(result), more=present(types=types_in(result)), actor=actor)
         return result
 
     async def wrap_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any) -> Any:
@@ -140,7 +150,9 @@ class _Delegated(_Recorder):
         return await super().wrap_tool_execute(ctx, args=args, handler=handler, **call)
 
     def _asked_for_approval(self, call_id: str, actor: str | None) -> None:
-        self._desk.returned(call_id, "Deferred, for the calling agent's tool to approve.", actor=actor)
+        self._desk.returned(
+            call_id, "Deferred, for the calling agent's tool to approve.", more={"deferred": "approval"}, actor=actor
+        )
 
 
 @dataclass
@@ -155,8 +167,11 @@ class Foldline(_Recorder):
 
     def __post_init__(self) -> None:
         self._desk = Desk(self.run, self.gate_only)
+        if self._desk.playback:
+            pydantic_replay.prepare()
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
+        pydantic_replay.check_limits(self._desk.playback, ctx)
         if ctx.prompt is not None:
             self._desk.message("user", described(ctx.prompt))
 
