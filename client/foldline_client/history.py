@@ -15,6 +15,7 @@ RELOADED = "state.reloaded"
 # Types that are never skipped as duplicates: a step or a call that runs again on a resume did happen again.
 ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
 ENDS = ("run.completed", "run.failed", "run.interrupted")
+_BUDGETS = ("steps", "tokens", "seconds", "repeats", "cost")
 SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale", "answered")}
 
 
@@ -134,7 +135,7 @@ class History:
             self.breakpoints.add(data["breakpoint"])
         elif record["type"] in SPENDS_APPROVAL:
             self.spent_approvals.add(data.get("approval", ""))
-        elif record["type"] == "console.halted" and "budget" in data:
+        elif _as_inherited(record) == "console.halted" and "budget" in data:
             self.left_to_server.add(str(data["budget"]))
         elif record["type"] == "run.completed":
             self.partial = data.get("reason", "") if data.get("partial") else ""
@@ -158,7 +159,7 @@ class History:
         self.began = self.began or event.get("recorded_at") or event["time"]
         budget = event.get("data", {}).get("budget")
         for name, limit in budget.items() if isinstance(budget, dict) else ():
-            if isinstance(limit, (int, float)):
+            if name in _BUDGETS and _is_amount(limit):
                 self.budget[name] = min(limit, self.budget.get(name, limit))
 
     def note(self, event: Json) -> None:
@@ -178,9 +179,9 @@ class History:
             self.spent["calls"] += 1
             usage = data.get("usage")
             counts = (usage.get("input_tokens"), usage.get("output_tokens")) if isinstance(usage, dict) else ()
-            self.spent["tokens"] += sum(count for count in counts if isinstance(count, int))
-            if isinstance(usage, dict) and type(usage.get("cost")) in (int, float):
-                self.cost += max(usage["cost"], 0)
+            self.spent["tokens"] += sum(int(count or 0) for count in counts if _is_amount(count))
+            if isinstance(usage, dict) and _is_amount(usage.get("cost")):
+                self.cost += usage["cost"]
 
     def take_echo(self, event: Json) -> bool:
         """Whether the event duplicates a record from an earlier start of this run. Each record matches once."""
@@ -283,6 +284,17 @@ class History:
         for failed in self._latest_failures:
             failed.may_retry |= failed.position.startswith(f"{step.position}.")
         self._latest_failures.append(step)
+
+
+def _is_amount(value: Any) -> bool:
+    """Whether the server counts this as a number of tokens, a cost or a limit."""
+    return type(value) in (int, float) and 0 <= value < 10**12
+
+
+def _as_inherited(record: Json) -> str:
+    """A record's type. A fork keeps what its source was granted, and an import does not."""
+    type: str = record["type"]
+    return type.removeprefix("reported.") if record.get("origin") and not record.get("via") else type
 
 
 def _is_duplicate(record: Json, event: Json) -> bool:
