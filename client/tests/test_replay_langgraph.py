@@ -247,6 +247,15 @@ def test_a_thread_from_before_the_run_comes_from_the_log(world):
     assert world.replay(asking(support(world, []), config=thread)) == recorded
 
 
+def test_a_masked_argument_of_an_edited_request_is_the_programs_own(world):
+    def act(state):
+        return {"said": [interrupt({"tool": "refund", "args": {"key": SECRET, "amount": 120}})]}
+
+    world.watched.answers(edit(amount=60))
+    program = asking(chain(("act", act)), {"said": []}, answer=lambda decision: decision.args)
+    assert world.both(program)["said"] == [{"key": SECRET, "amount": 60}]
+
+
 def test_a_mask_matches_what_is_sent_and_is_never_served_unasked(world):
     program = asking(support(world, [], system_prompt=f"Use {SECRET}."))
     world.both(program)

@@ -1,4 +1,5 @@
 import contextlib
+import json
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from foldline_client import StepDrift, Unrestorable
 from foldline_client.adapters.openai_agents import run_agent_sync
+from foldline_client.adapters.stored import packed_reply, unpacked_reply
 
 from .console import approve, edit, reject
 
@@ -150,3 +152,13 @@ def test_a_built_in_tool_is_refused(world):
     world.record(program)
     with pytest.raises(Unrestorable, match="built-in tool's shell_call"):
         world.replay(program)
+
+
+def test_a_reply_holds_arguments_and_text_only_where_path_masks_find_them():
+    call = function_call("pay", '{"pin": "4417"}', call_id="c0")
+    items = [call.model_dump(), assistant_message("Paying.").model_dump()]
+    items.append({"type": "tool_use", "input": {"pin": "4417"}, "partial_json": '{"pin":"4417"}'})
+    packed = packed_reply(lambda: items, "Paying.")
+    text = json.dumps(packed)
+    assert (text.count("4417"), text.count('"args": {"pin": "4417"}'), text.count("Paying.")) == (3, 3, 0)
+    assert unpacked_reply(packed, "Paying.") == items

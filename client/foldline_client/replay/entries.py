@@ -70,7 +70,8 @@ def own_records(records: list[Json]) -> Iterator[Json]:
     """The records that are not a trace's. A fork's copies of decisions count as the decisions."""
     for record in records:
         if not isinstance((record.get("data") or {}).get("span"), dict):
-            yield {**record, "type": record["type"].removeprefix("reported.")}
+            by = (record.get("origin") or record).get("by")
+            yield {**record, "type": record["type"].removeprefix("reported."), "by": by}
 
 
 def entries_in(records: list[Json]) -> list[Entry]:
@@ -99,7 +100,7 @@ def entries_in(records: list[Json]) -> list[Entry]:
             if entry.kind == REQUEST:
                 requests[record["id"]] = entry
         elif type in _ENDS and not data.get("interrupted") and (ended := open.pop((_ENDS[type], id), None)):
-            ended.ended = record
+            ended.ended = None if _was_cut_short(ended.kind, data) else record
             if data.get("rejected") and (request := requests.get(ended.data.get("approval"))):
                 request.later[type] = record
         elif type.startswith("approval.") and (request := requests.get(str(data.get("approval")))):
@@ -109,6 +110,11 @@ def entries_in(records: list[Json]) -> list[Entry]:
         entry.is_optional = entry.ended is None or (entry.start != start and entry.start not in completed)
     _mark_repeats(entries, completed)
     return [entry for entry in entries if not (entry.kind == TOOL and _never_ran(entry))]
+
+
+def _was_cut_short(kind: str, outcome: Json) -> bool:
+    """A stream's consumer stopped, so the call's end says nothing of what it would have given."""
+    return outcome.get("outcome") == "unknown" or (kind == MODEL and "error" in outcome and "raised" not in outcome)
 
 
 def _never_ran(call: Entry) -> bool:
