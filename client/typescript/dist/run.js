@@ -1,0 +1,158 @@
+/** `Run`, the client's public API: recording, gates and questions. */
+import { Connection } from "./connection.js";
+import { ConfigurationError, describe, Halted, InDoubt, Suspended, Unrestorable, warn } from "./errors.js";
+import { randomHex } from "./hashes.js";
+import { Journal } from "./journal.js";
+import { holdsMask, toJson } from "./json.js";
+import { Patience } from "./patience.js";
+import { Steps } from "./steps.js";
+const CLOSING_SECONDS = 30;
+/** One start of an agent's run. Under the same id, it resumes. */
+export class Run {
+    id;
+    /** For the helpers, and no part of the public API. */
+    journal;
+    #steps;
+    #started;
+    constructor(id = `run-${randomHex(8)}`, options = {}) {
+        this.id = id;
+        const { name, tags, metadata, parentRun, budget, url, key, ...settings } = options;
+        if (!((settings.timeout ?? 0) >= 0))
+            throw new ConfigurationError("`timeout` is a number of seconds.");
+        if (settings.callbackUrl !== undefined && settings.wait !== false) {
+            throw new ConfigurationError("`callbackUrl` needs `wait: false`, or it would wake an agent that is still running.");
+        }
+        this.journal = new Journal(new Connection(id, url, key), settings);
+        this.#steps = new Steps(this.journal);
+        this.#started = { name, tags, metadata, parent_run: parentRun, budget };
+    }
+    /** Run the program, and record how it ended. If anything in it was suspended, this throws `Suspended`. */
+    async execute(program) {
+        await this.journal.open(this.#started);
+        const [ended] = await Promise.allSettled([(async () => program(this))()]);
+        // A gate beside the one that threw may be running its function, and must record what came of it.
+        if (ended.status === "rejected" && !this.journal.suspended)
+            this.journal.ending.abort();
+        while (this.#steps.open.size)
+            await Promise.allSettled(this.#steps.open);
+        const reason = this.journal.failure ?? this.journal.suspended;
+        const outcome = reason ? { status: "rejected", reason } : ended;
+        if (reason instanceof Suspended && ended.status === "rejected" && ended.reason !== reason)
+            reason.cause = ended.reason;
+        await this.#close(outcome);
+        if (outcome.status === "rejected")
+            throw outcome.reason;
+        return outcome.value;
+    }
+    /** Make each call of `fn` wait for approval, and run at most once, with the approved arguments. */
+    gate(name, fn, options = {}) {
+        if (typeof name !== "string" || !name || typeof fn !== "function") {
+            throw new ConfigurationError("A gate takes the tool's name, and then its function.");
+        }
+        return (args) => this.#steps.gate(name, fn, args ?? {}, options);
+    }
+    /** Ask a person. An integer beyond 2^53 in the answer is a `bigint`. */
+    question(question, options = {}) {
+        return this.#steps.question(question, options);
+    }
+    /** Wait out a pause, pick up a revert, and throw on a halt. Each gate does this itself. */
+    async obey() {
+        if (this.journal.settings.wait !== false)
+            await this.journal.obey();
+        else if (await this.journal.look(this.journal.patience()))
+            throw this.journal.suspend("it is paused.");
+    }
+    /** Wait until the server has everything recorded so far. */
+    flush() {
+        return this.journal.flush(this.journal.patience());
+    }
+    // Recording: none of this waits for the server, or throws.
+    event(type, data, fields) {
+        this.journal.record(type, data, fields, !this.#steps.running);
+    }
+    message(role, content) {
+        this.event("message", { role, content });
+    }
+    /** Record what a model is about to be sent, in OpenAI's, Anthropic's or Gemini's shape. */
+    modelRequest(model, messages, { tools, ...call } = {}) {
+        this.event("model.requested", { model, messages, tools }, { correlation_id: call.callId, actor: call.actor });
+    }
+    modelResponse(model, content, reply = {}) {
+        this.event("model.responded", replyData(model, content, reply), {
+            correlation_id: reply.callId,
+            actor: reply.actor,
+        });
+    }
+    /** Record the whole state. Only what changed is sent. */
+    setState(state) {
+        const [{ journal }, value, isInsideGate] = [this, toJson(state), this.#steps.running > 0];
+        if (!journal.isLoaded)
+            journal.state.value = value;
+        journal.whenLoaded(() => journal.state.write(value, isInsideGate));
+    }
+    /** A copy of the state, with any revert or approved change that the client has seen. */
+    get state() {
+        const { value, isFromLog } = this.journal.state;
+        if (isFromLog && holdsMask(value)) {
+            const advice = "Keep secrets out of the state, or call `setState` with the real values.";
+            throw new Unrestorable(`The state was read back from the log, where a secret in it is masked. ${advice}`);
+        }
+        return toJson(value);
+    }
+    checkpoint(label) {
+        this.event("checkpoint", { label });
+    }
+    /** The attributes that send an OpenTelemetry span to this run. */
+    get spanAttributes() {
+        return { "foldline.run": this.id, "foldline.scope": "span" };
+    }
+    async #close(outcome) {
+        const { journal } = this;
+        const patience = new Patience(Math.min(journal.settings.timeout ?? Infinity, CLOSING_SECONDS));
+        try {
+            for (const cleanup of journal.cleanups)
+                await cleanup();
+            if (outcome.status === "fulfilled") {
+                journal.whenLoaded(() => journal.state.catchUp());
+                journal.record("run.completed", { result: outcome.value });
+            }
+            else if (outcome.reason instanceof Suspended || outcome.reason instanceof Halted) {
+                // Unlike the other two endings, this keeps a pending request open for the next start.
+                journal.record("run.interrupted", { reason: describe(outcome.reason) });
+            }
+            else if (!(outcome.reason instanceof InDoubt && (await this.#leaveToRival(patience)))) {
+                journal.record("run.failed", { error: describe(outcome.reason) });
+            }
+            await journal.flush(patience);
+        }
+        catch (error) {
+            warn(`Events of run ${this.id} were not recorded. ${describe(error)}`);
+        }
+        journal.ending.abort();
+        journal.closed.abort();
+    }
+    /** A callback may come twice. If another start is at work or has ended the run, this one must not fail it. */
+    async #leaveToRival(patience) {
+        const { journal } = this;
+        const records = await journal.connection.records(patience, journal.history.lastSeq);
+        const theirs = records.filter((record) => !journal.isOurs(record) && !record.data?.span);
+        const ending = theirs.findLast(({ type }) => /^run\.(completed|failed|interrupted)$/.test(type));
+        const started = records.find((record) => journal.isOurs(record));
+        if (ending && started && ending.seq < started.seq)
+            journal.record(ending.type, ending.data);
+        const ranHere = new Set(records.filter((record) => journal.isOurs(record)).map(({ data }) => data?.approval));
+        const claims = theirs.filter(({ type }) => type === "approval.claimed");
+        return ending !== undefined || claims.some(({ data }) => !ranHere.has(data?.approval));
+    }
+}
+export function replyData(model, content, reply) {
+    const usage = {
+        input_tokens: reply.inputTokens ?? 0,
+        output_tokens: reply.outputTokens ?? 0,
+        cache_read_tokens: reply.cacheReadTokens || undefined,
+        cache_write_tokens: reply.cacheWriteTokens || undefined,
+        reasoning_tokens: reply.reasoningTokens || undefined,
+        cost: reply.cost,
+    };
+    return { model, content, usage, response_id: reply.responseId };
+}
