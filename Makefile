@@ -5,6 +5,11 @@ PORT ?= 8000
 WORKERS ?= 3
 FRAMEWORKS := $(VENV)-frameworks
 HOSTS := $(VENV)-hosts
+NODES := $(VENV)-nodes
+TYPESCRIPT := client/typescript
+IN_TYPESCRIPT := cd $(TYPESCRIPT) && export PATH="$(abspath $(NODES))/22/bin:$$PATH" &&
+NPM_INSTALL := npm install --legacy-peer-deps --ignore-scripts --no-audit --no-fund
+ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 # docs/gates.md names these versions.
 HOST_PACKAGES := @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 POWERSHELL := powershell=7.6.6
@@ -18,7 +23,7 @@ SLOW := tests/browser tests/deploy tests/faults
 # The tests start hundreds of processes, and without bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all test-postgres test-install test-lowest test-frameworks test-hosts lint bench environments
+.PHONY: demo test test-slow test-all test-postgres test-install test-lowest test-frameworks test-typescript test-claude test-hosts lint typescript bench environments
 
 demo: $(VENV)/.has-server
 	$(BIN)/python manage.py demo --port $(PORT)
@@ -50,10 +55,27 @@ test-frameworks: $(VENV)/.has-server $(FRAMEWORKS)/.has-frameworks
 	cd client && $(abspath $(FRAMEWORKS))/bin/mypy
 	cd client && FOLDLINE_BIN=$(abspath $(BIN))/foldline $(abspath $(FRAMEWORKS))/bin/python -m pytest $(ARGS)
 
+# The TypeScript client: types, lint, its own tests and its half of the scenarios. Needs micromamba, for Node 20 and 22.
+test-typescript: $(VENV)/.has-test $(NODES)/.has-packages
+	$(IN_TYPESCRIPT) rm -rf build && node_modules/.bin/tsc --strict --project tsconfig.check.json
+	@diff -rq $(TYPESCRIPT)/build/src $(TYPESCRIPT)/dist || { echo "dist is out of date: run make typescript."; exit 1; }
+	$(IN_TYPESCRIPT) node_modules/.bin/eslint --max-warnings 0 .
+	FOLDLINE_NODES=$(abspath $(NODES)) $(BIN)/python -m pytest -m install -k 'not real_claude' \
+		tests/client/test_scenarios.py tests/client/test_typescript.py $(ARGS)
+
+# Its helper on the real Claude Agent SDK, whose program takes 330 MB, in a network namespace that has only loopback.
+test-claude: $(VENV)/.has-test $(NODES)/.has-packages
+	$(IN_TYPESCRIPT) $(NPM_INSTALL)
+	FOLDLINE_NODES=$(abspath $(NODES)) $(ONLY_LOOPBACK) \
+		$(BIN)/python -m pytest -m install -k real_claude tests/client/test_typescript.py $(ARGS)
+
+# dist is committed, since npm installs no compiler for a package that comes from a path.
+typescript: $(NODES)/.has-packages
+	$(IN_TYPESCRIPT) rm -rf dist && node_modules/.bin/tsc
+
 # The hooks on the real Codex and Gemini CLI, in a network namespace that has only loopback. Needs Linux, npm and micromamba.
 test-hosts: $(VENV)/.has-test $(HOSTS)/.has-hosts
-	FOLDLINE_HOSTS=$(abspath $(HOSTS)) unshare --map-root-user --net \
-		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/python -m pytest -m install tests/hosts $(ARGS)
+	FOLDLINE_HOSTS=$(abspath $(HOSTS)) $(ONLY_LOOPBACK) $(BIN)/python -m pytest -m install tests/hosts $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -66,7 +88,7 @@ bench: $(VENV)/.has-test
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 # All that the checks need, so that they can then run side by side.
-environments: $(VENV)/.has-all $(FRAMEWORKS)/.has-frameworks
+environments: $(VENV)/.has-all $(FRAMEWORKS)/.has-frameworks $(NODES)/.has-packages
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Foldline needs Python 3.11 or later: set PYTHON.")'
@@ -92,6 +114,16 @@ $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/uv
 $(FRAMEWORKS)/.has-frameworks: client/pyproject.toml client/constraints.txt | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip $(FRAMEWORKS)
 	$(call install,$(FRAMEWORKS),--constraint client/constraints.txt --editable './client[test]')
+	@touch $@
+
+$(NODES)/.has-nodes:
+	for version in 20 22; do \
+		micromamba create --yes --quiet --prefix $(abspath $(NODES))/$$version --channel conda-forge nodejs=$$version || exit; \
+	done
+	@touch $@
+
+$(NODES)/.has-packages: $(TYPESCRIPT)/package.json $(NODES)/.has-nodes
+	$(IN_TYPESCRIPT) $(NPM_INSTALL) --omit=optional
 	@touch $@
 
 $(HOSTS)/.has-hosts: Makefile

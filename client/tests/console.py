@@ -81,7 +81,7 @@ class Console:
         self.command, self.folder, self.port = command, folder, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
-        self.environment = {**inherited, "FOLDLINE_DATA": str(folder / "data")}
+        self.environment = {**inherited, "FOLDLINE_DATA": str(folder / "data"), "FOLDLINE_NOTIFY_PRIVATE": "1"}
         self.key = self.manage("key", "add", "agent")
         self.manage("user", "add", "ines", "--role", "approver", "--password-stdin", stdin="a long test password")
         self.personal_key = self.manage("key", "add", "laptop", "--user", "ines")
@@ -171,6 +171,10 @@ class Watched:
 
     def pending(self):
         return [each for each in self.console.api("/approvals?status=pending")["approvals"] if each["run"] == self.id]
+
+    def next_request(self):
+        """The pending request, once there is one. It looks less often than `eventually`, which costs the server."""
+        return eventually(lambda: self.pending() or time.sleep(0.2))[0]
 
     def card(self):
         """The last request that was answered, as it stands now."""

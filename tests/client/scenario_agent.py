@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from foldline_client import FoldlineError, Run
+from foldline_client import FoldlineError, Run, Suspended
 
 options = json.loads(sys.argv[2])
 run = Run(sys.argv[1], wait=options.pop("wait", True))
@@ -24,5 +24,5 @@ try:
         run.result = refund("A-4417", 120)
         run.set_state({**run.state, "refunded": True})
     print(run.result)
-except FoldlineError as error:
+except (FoldlineError, Suspended) as error:
     print(type(error).__name__, getattr(error, "status", ""))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pytest
 
-from client.tests.console import approve, edit, eventually, reject
+from client.tests.console import approve, edit, reject
 from tests.support.node import PACKAGE, node
 from tests.support.relay import Relay
 
@@ -70,35 +70,35 @@ class Stage:
         self.printed.append(self.process.communicate(timeout=120)[0].strip())
 
     def kill(self):
-        self._asked()
+        self.watched.next_request()
         self.process.kill()
         self.process.communicate()
 
     def approve(self):
-        self.watched.decide(self._asked(), approve)
+        self.watched.decide(self.watched.next_request(), approve)
 
     def edit(self):
-        self.watched.decide(self._asked(), edit(amount=LARGE))
+        self.watched.decide(self.watched.next_request(), edit(amount=LARGE))
 
     def reject(self):
-        self.watched.decide(self._asked(), reject)
+        self.watched.decide(self.watched.next_request(), reject)
 
     def pause(self):
-        self._asked()
+        self.watched.next_request()
         self.watched.control("pause")
 
     def resume(self):
         self.watched.control("resume")
 
     def halt(self):
-        self._asked()
+        self.watched.next_request()
         self.watched.control("halt")
 
     def move_state(self):
         self.watched.api("/events", {"type": "state.changed", "change": {"merge": {"total": 5}}})
 
     def restart_server(self):
-        self._asked()
+        self.watched.next_request()
         self.watched.console.stop()
         self.watched.console.start()
 
@@ -120,9 +120,6 @@ class Stage:
         self.relay.close()
         if self.process:
             self.process.kill()
-
-    def _asked(self):
-        return eventually(self.watched.pending)[0]
 
 
 @pytest.fixture(params=["python", pytest.param("typescript", marks=pytest.mark.install)])

@@ -1,6 +1,7 @@
 """The TypeScript client's own tests against a real server, and its installs. `make test-typescript` runs them."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -35,16 +36,16 @@ def test_the_five_line_gate_runs_from_a_path_and_from_a_packed_file(console, wat
     packed = tmp_path / run_with(20, "npm", "pack", "--silent", checkout)
     assert len((PACKAGE / "examples" / "quickstart.ts").read_text().splitlines()) == 5
     run = console.run("refund-4417")
-    run.answers(approve)
-    try:
+    with ThreadPoolExecutor() as pool:
         for source in (checkout, packed):
             (project := tmp_path / f"from-{source.name}").mkdir()
             monkeypatch.chdir(project)
             Path("package.json").write_text('{"type": "module"}')
             run_with(20, "npm", "install", "--offline", "--no-audit", "--no-fund", source)
             shutil.copy(PACKAGE / "build" / "examples" / "quickstart.js", project)
-            assert run_with(20, "node", "quickstart.js") == "Refunded 120 on A-4417."
+            running = pool.submit(run_with, 20, "node", "quickstart.js")
+            if source is checkout:
+                run.decide(run.next_request(), approve)
+            assert running.result() == "Refunded 120 on A-4417."
             assert [path.name for path in Path("node_modules").glob("[!.]*")] == ["foldline-client"]
-    finally:
-        run.stop_answering()
     assert run.calls() == [("refund", {"order": "A-4417", "amount": 120}, "ok")]

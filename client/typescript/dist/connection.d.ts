@@ -14,11 +14,14 @@ export interface Stored {
     change?: JsonObject;
     masked?: string[];
 }
-/** What the server says of a run, also in its reply to an append. */
+/** What the server says of a run. */
 export interface Standing {
     control: string;
     last_seq: number;
     state_seq: number | null;
+}
+export interface Appended extends Standing {
+    appended: number;
 }
 export declare class Connection {
     #private;

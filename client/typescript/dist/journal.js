@@ -25,11 +25,13 @@ export class Journal {
     #loading;
     /** What the program did before its past was read, which tells whether that is new. */
     #held = [];
+    /** The last record that `state` accounts for, and the last that an append has shown. */
     #seen = 0;
+    #tail = 0;
     constructor(connection, settings) {
         this.connection = connection;
         this.settings = settings;
-        this.outbox = new Outbox(connection, this.closed.signal, () => this.state.forgetSent());
+        this.outbox = new Outbox(connection, this.closed.signal, (reply) => this.#noticeOthers(reply), () => this.state.forgetSent());
     }
     get isLoaded() {
         return !this.#held;
@@ -82,12 +84,13 @@ export class Journal {
     }
     /** Throw on a halt, and pick up others' changes of the state. Return whether the run is paused. */
     async look(patience) {
+        const before = this.state.value;
         await this.flush(patience);
         const standing = await this.connection.send("", patience);
         if (standing.control !== "continue" && standing.control !== "pause")
             throw await this.#halt(patience);
         if ((standing.state_seq ?? 0) > this.#seen)
-            await this.#readChanges(standing.last_seq, patience);
+            await this.#readChanges(standing.last_seq, before, patience);
         return standing.control === "pause";
     }
     /** Wait out a pause, and throw on a halt. */
@@ -107,14 +110,23 @@ export class Journal {
         const history = new History(records);
         const latest = history.changes.length ? await this.connection.stateAt(history.lastSeq, patience) : {};
         this.history = this.settings.resume === false ? new History() : history;
-        this.#seen = this.history.lastSeq = history.lastSeq;
+        this.#seen = this.#tail = this.history.lastSeq = history.lastSeq;
         this.state.begin(this.history, latest);
         const held = this.#held;
         this.#held = undefined;
         held?.forEach((action) => action());
     }
-    async #readChanges(until, patience) {
-        const before = this.state.value;
+    /** A patch must not build on a state that someone else has moved since. */
+    async #noticeOthers({ last_seq: last, state_seq: changed, appended }) {
+        const after = Math.max(this.#tail, this.#seen);
+        this.#tail = last;
+        if (last - appended <= after || (changed ?? 0) <= after)
+            return;
+        const records = await this.connection.records(new Patience(Infinity, this.closed.signal), after);
+        if (records.some((record) => record.change && !this.isOurs(record)))
+            this.state.forgetSent();
+    }
+    async #readChanges(until, before, patience) {
         const changes = (await this.connection.records(patience, this.#seen)).filter((record) => record.change);
         if (changes.some((record) => !this.isOurs(record) || record.type !== "state.changed")) {
             const theirs = await this.connection.stateAt(until, patience);

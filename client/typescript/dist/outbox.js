@@ -9,6 +9,7 @@ const GATHER_MS = 50;
 export class Outbox {
     connection;
     closed;
+    onSent;
     onRefused;
     /** What the id of each event of this start begins with. */
     prefix = `${randomHex(8)}-`;
@@ -18,9 +19,10 @@ export class Outbox {
     #sending;
     #timer;
     #trouble;
-    constructor(connection, closed, onRefused) {
+    constructor(connection, closed, onSent, onRefused) {
         this.connection = connection;
         this.closed = closed;
+        this.onSent = onSent;
         this.onRefused = onRefused;
     }
     put(event) {
@@ -77,8 +79,9 @@ export class Outbox {
         this.#queue.splice(0, count);
         this.#sent += count;
     }
-    #post(events) {
-        return this.connection.send("/events", new Patience(Infinity, this.closed), `[${events.join(",")}]`);
+    async #post(events) {
+        const patience = new Patience(Infinity, this.closed);
+        await this.onSent(await this.connection.send("/events", patience, `[${events.join(",")}]`));
     }
 }
 function isAboutAnEvent(error) {

@@ -22,11 +22,15 @@ export interface Stored {
   masked?: string[];
 }
 
-/** What the server says of a run, also in its reply to an append. */
+/** What the server says of a run. */
 export interface Standing {
   control: string;
   last_seq: number;
   state_seq: number | null;
+}
+
+export interface Appended extends Standing {
+  appended: number;
 }
 
 export class Connection {

@@ -1,9 +1,9 @@
 /** One start of a run: reads its past, records its events, and notices pauses, halts and others' changes. */
 
-import type { Connection, Standing, Stored } from "./connection.js";
+import type { Appended, Connection, Standing, Stored } from "./connection.js";
 import { FoldlineError, Halted, Suspended, warn } from "./errors.js";
 import { History } from "./history.js";
-import { toJson, type JsonObject } from "./json.js";
+import { toJson, type Json, type JsonObject } from "./json.js";
 import { Outbox } from "./outbox.js";
 import { atMost, Patience } from "./patience.js";
 import { State } from "./state.js";
@@ -39,13 +39,20 @@ export class Journal {
   #loading: Promise<void> | undefined;
   /** What the program did before its past was read, which tells whether that is new. */
   #held: (() => void)[] | undefined = [];
+  /** The last record that `state` accounts for, and the last that an append has shown. */
   #seen = 0;
+  #tail = 0;
 
   constructor(
     readonly connection: Connection,
     readonly settings: Settings,
   ) {
-    this.outbox = new Outbox(connection, this.closed.signal, () => this.state.forgetSent());
+    this.outbox = new Outbox(
+      connection,
+      this.closed.signal,
+      (reply) => this.#noticeOthers(reply),
+      () => this.state.forgetSent(),
+    );
   }
 
   get isLoaded(): boolean {
@@ -99,10 +106,11 @@ export class Journal {
 
   /** Throw on a halt, and pick up others' changes of the state. Return whether the run is paused. */
   async look(patience: Patience): Promise<boolean> {
+    const before = this.state.value;
     await this.flush(patience);
     const standing = await this.connection.send<Standing>("", patience);
     if (standing.control !== "continue" && standing.control !== "pause") throw await this.#halt(patience);
-    if ((standing.state_seq ?? 0) > this.#seen) await this.#readChanges(standing.last_seq, patience);
+    if ((standing.state_seq ?? 0) > this.#seen) await this.#readChanges(standing.last_seq, before, patience);
     return standing.control === "pause";
   }
 
@@ -124,15 +132,23 @@ export class Journal {
     const history = new History(records);
     const latest = history.changes.length ? await this.connection.stateAt(history.lastSeq, patience) : {};
     this.history = this.settings.resume === false ? new History() : history;
-    this.#seen = this.history.lastSeq = history.lastSeq;
+    this.#seen = this.#tail = this.history.lastSeq = history.lastSeq;
     this.state.begin(this.history, latest);
     const held = this.#held;
     this.#held = undefined;
     held?.forEach((action) => action());
   }
 
-  async #readChanges(until: number, patience: Patience): Promise<void> {
-    const before = this.state.value;
+  /** A patch must not build on a state that someone else has moved since. */
+  async #noticeOthers({ last_seq: last, state_seq: changed, appended }: Appended): Promise<void> {
+    const after = Math.max(this.#tail, this.#seen);
+    this.#tail = last;
+    if (last - appended <= after || (changed ?? 0) <= after) return;
+    const records = await this.connection.records(new Patience(Infinity, this.closed.signal), after);
+    if (records.some((record) => record.change && !this.isOurs(record))) this.state.forgetSent();
+  }
+
+  async #readChanges(until: number, before: Json, patience: Patience): Promise<void> {
     const changes = (await this.connection.records(patience, this.#seen)).filter((record) => record.change);
     if (changes.some((record) => !this.isOurs(record) || record.type !== "state.changed")) {
       const theirs = await this.connection.stateAt(until, patience);

@@ -1,6 +1,6 @@
 /** Sends a run's events in order and in batches, under ids that a retry keeps. They are held only in memory. */
 
-import type { Connection } from "./connection.js";
+import type { Appended, Connection } from "./connection.js";
 import { ServerError, warn } from "./errors.js";
 import { randomHex } from "./hashes.js";
 import { stringify, type JsonObject } from "./json.js";
@@ -23,6 +23,7 @@ export class Outbox {
   constructor(
     private readonly connection: Connection,
     private readonly closed: AbortSignal,
+    private readonly onSent: (reply: Appended) => Promise<void>,
     private readonly onRefused: () => void,
   ) {}
 
@@ -83,8 +84,9 @@ export class Outbox {
     this.#sent += count;
   }
 
-  #post(events: string[]): Promise<unknown> {
-    return this.connection.send("/events", new Patience(Infinity, this.closed), `[${events.join(",")}]`);
+  async #post(events: string[]): Promise<void> {
+    const patience = new Patience(Infinity, this.closed);
+    await this.onSent(await this.connection.send("/events", patience, `[${events.join(",")}]`));
   }
 }
 

@@ -23,6 +23,7 @@ async function api(path, body) {
 
 export class Watched {
   id = `run-${crypto.randomUUID()}`;
+  #seen = 0;
 
   api(path = "", body) {
     return api(`/runs/${this.id}${path}`, body);
@@ -40,9 +41,14 @@ export class Watched {
 
   /** The first request that is pending, as soon as there is one. */
   async pending() {
-    for (const deadline = Date.now() + 90_000; Date.now() < deadline; await sleep(100)) {
-      const card = (await this.cards()).find(({ status }) => status === "pending");
-      if (card) return card;
+    for (const deadline = Date.now() + 90_000; Date.now() < deadline; ) {
+      const { events } = await this.api(`/events?after=${this.#seen}&wait=10`);
+      if (!events) await sleep(100);
+      for (const { seq, type, id } of events ?? []) {
+        const card = type === "approval.requested" && (await this.api(`/approvals/${id}`));
+        if (card.status === "pending") return card;
+        this.#seen = seq;
+      }
     }
     throw new Error("Nothing was asked.");
   }

@@ -264,6 +264,19 @@ test("a pause suspends a run that does not wait, and its approval keeps", async 
   assert.deepEqual(ran, [ORDER]);
 });
 
+test("after another's change, the next write is the whole state", async () => {
+  const { watched, start } = agent();
+  await start(async (run) => {
+    run.setState({ items: [1] });
+    await run.flush();
+    await watched.api("/events", { type: "state.changed", change: { snapshot: {} } });
+    run.message("user", "One more.");
+    await run.flush();
+    run.setState({ items: [1, 2] });
+  });
+  assert.deepEqual((await watched.api("/state")).state, { items: [1, 2] });
+});
+
 test("a revert shows in the state, and a spent budget halts", async () => {
   const { watched, start } = agent({ budget: { tokens: 5 } });
   const program = async (run) => {
