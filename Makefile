@@ -7,7 +7,8 @@ FRAMEWORKS := $(VENV)-frameworks
 HOSTS := $(VENV)-hosts
 NODES := $(VENV)-nodes
 TYPESCRIPT := client/typescript
-IN_TYPESCRIPT := cd $(TYPESCRIPT) && export PATH="$(abspath $(NODES))/22/bin:$$PATH" &&
+# With Node's small default for new objects, these tools spend much of their time collecting garbage.
+IN_TYPESCRIPT := cd $(TYPESCRIPT) && export PATH="$(abspath $(NODES))/22/bin:$$PATH" NODE_OPTIONS=--max-semi-space-size=128 &&
 NPM_INSTALL := npm install --legacy-peer-deps --ignore-scripts --no-audit --no-fund
 ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 # docs/gates.md names these versions.
@@ -59,7 +60,7 @@ test-frameworks: $(VENV)/.has-server $(FRAMEWORKS)/.has-frameworks
 test-typescript: $(VENV)/.has-test $(NODES)/.has-packages
 	$(IN_TYPESCRIPT) rm -rf build && node_modules/.bin/tsc --strict --project tsconfig.check.json
 	@diff -rq $(TYPESCRIPT)/build/src $(TYPESCRIPT)/dist || { echo "dist is out of date: run make typescript."; exit 1; }
-	$(IN_TYPESCRIPT) node_modules/.bin/eslint --max-warnings 0 .
+	$(IN_TYPESCRIPT) node --no-opt node_modules/.bin/eslint --max-warnings 0 .
 	FOLDLINE_NODES=$(abspath $(NODES)) $(BIN)/python -m pytest -m install -k 'not real_claude' \
 		tests/client/test_scenarios.py tests/client/test_typescript.py $(ARGS)
 
