@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from .prompt_log import holds_prompt
 from .values import Json, matches
 
 RELOADED = "state.reloaded"
+CONTINUED = "run.continued"
 # Types that are never skipped as duplicates: a step or a call that runs again on a resume did happen again.
 ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
 ENDS = ("run.completed", "run.failed", "run.interrupted")
@@ -58,7 +60,7 @@ class Claims:
             self._by_call[call] = record["id"]
         elif record["type"] == "tool.called" and isinstance(approval, str):
             self._by_call[call] = approval
-        elif record["type"] == "tool.result":
+        elif record["type"] == "tool.result" and record.get("data", {}).get("outcome") != "unknown":
             self.unfinished.discard(self._by_call.get(call, ""))
 
 
@@ -80,8 +82,12 @@ class History:
     began: str = ""
     partial: str = ""
     last_end: Json = field(default_factory=dict)
-    # When a start last began a step or claimed a call, unless the run has ended since.
+    # When a start last logged some work, unless the run has ended since.
     last_work_at: str = ""
+    # How often a start has taken the right to run a framework's turn, and the start that still has it.
+    continued: int = 0
+    holder: str = ""
+    notes: Json = field(default_factory=dict)  # What adapters left when they suspended.
     last_seq: int = 0
     last_step_seq: int = 0
     checkpoint_seq: int | None = None
@@ -119,8 +125,6 @@ class History:
             self._reads.append(record["seq"])
         if record["type"] in ENDS:
             self.last_end = record
-        if record["type"] in ("step.started", "approval.claimed", "tool.called"):
-            self.last_work_at = record.get("recorded_at", "")
         if record["type"] == "run.started":
             self.start(record)
         elif record["type"] == "step.started":
@@ -149,10 +153,24 @@ class History:
             self._in_steps[record["parent_id"]].append(record)
         elif record["type"] in ENDS and not self.suspended:
             self._since_last_end.clear()
-            self.last_work_at = ""
         self._add_question(record, data)
-        self.claims.add(record)
+        self.follow(record)
         self.note(record)
+
+    def follow(self, record: Json) -> None:
+        """Fold in what a record says of who is at work. It may be another start's, made after the history was read."""
+        data = record.get("data") or {}
+        self.claims.add(record)
+        if record["type"] == CONTINUED:
+            self.continued, self.holder = self.continued + 1, str(data.get("start"))
+        elif record["type"] in ENDS and record.get("id", "").startswith(self.holder):
+            self.holder = ""
+        if record["type"].startswith(("step.", "tool.", "model.", "approval.claimed", CONTINUED)):
+            self.last_work_at = record.get("recorded_at", "")
+        elif record["type"] in ENDS and data.get("suspended") is not True and not self.holder:
+            self.last_work_at = ""
+        elif record["type"] == "run.interrupted" and isinstance(data.get("notes"), dict):
+            self.notes |= data["notes"]
 
     def start(self, event: Json) -> None:
         """Apply a `run.started` event. A later start may tighten a budget, but never raise or reset one."""
@@ -160,7 +178,7 @@ class History:
         budget = event.get("data", {}).get("budget")
         for name, limit in budget.items() if isinstance(budget, dict) else ():
             if name in _BUDGETS and _is_amount(limit):
-                self.budget[name] = min(limit, self.budget.get(name, limit))
+                self.budget[name] = min(limit, self.budget.get(name, math.inf))
 
     def note(self, event: Json) -> None:
         """Update steps and budget use from an event. One that this process made has no `seq` yet."""

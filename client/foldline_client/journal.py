@@ -271,6 +271,13 @@ class Journal:
         with self.lock:
             self._send_change(self.state.go_live())
 
+    def keep_state(self) -> None:
+        """Stop catching up, and take the state as the log has it: the program will not repeat the writes."""
+        with self.lock:
+            if not self.state.live:
+                self.state.adopt(self.history.state_at(self.history.last_seq))
+                self.go_live()
+
     def obey(self, patience: Patience | None = None, new_step: bool = False) -> None:
         self.ready(None)
         self.link.obey(patience)

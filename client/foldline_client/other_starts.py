@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from datetime import datetime, timezone
 
@@ -14,6 +15,8 @@ from .waiting import Patience
 
 # For this long after the log's last sign of work, a call with no outcome may be that of a living process.
 GRACE_SECONDS = 10.0
+# For this long, a start that has not ended is taken to be alive, where going on would repeat its work unasked.
+LEASE_SECONDS = 300.0
 SENDING_SECONDS = 30.0
 
 
@@ -22,7 +25,7 @@ def give_way(journal: Journal, timeout: float | None, is_sign: Callable[[Json], 
     history, link = journal.history, journal.link
     if not journal.suspension.enabled:
         return
-    grace = Patience(min(_grace_left(history.last_work_at), GRACE_SECONDS if timeout is None else timeout))
+    grace = Patience(min(GRACE_SECONDS - _idle_seconds(journal), GRACE_SECONDS if timeout is None else timeout))
     while True:
         records = link.records(Patience(timeout), after=history.last_seq)
         if any(is_sign(record) and not link.is_of_this_start(record) for record in records):
@@ -30,6 +33,25 @@ def give_way(journal: Journal, timeout: float | None, is_sign: Callable[[Json], 
         if not grace.left:
             return
         grace.sleep(PAUSE_POLL)
+
+
+def hold_back(journal: Journal) -> None:
+    """Suspend if a start that never ended was at work a short while ago."""
+    if journal.suspension.enabled and _idle_seconds(journal) < LEASE_SECONDS:
+        raise journal.suspension.for_other_process()
+
+
+def await_holder(journal: Journal, timeout: float | None) -> None:
+    """Give the start that runs a framework's turn a moment to end. It may have missed the answer that woke this one."""
+    history, seen = journal.history, journal.history.last_seq
+    grace = Patience(min(GRACE_SECONDS / 2, GRACE_SECONDS if timeout is None else timeout))
+    while history.holder and not journal.suspension.is_holder and _idle_seconds(journal) < LEASE_SECONDS:
+        if not grace.left:
+            raise journal.suspension.for_other_process()
+        grace.sleep(PAUSE_POLL)
+        for record in journal.link.records(Patience(timeout), after=seen):
+            seen = record["seq"]
+            history.follow(record)
 
 
 def is_progress(record: Json) -> bool:
@@ -41,11 +63,13 @@ def leave(journal: Journal, signal: Suspended, timeout: float | None) -> None:
     patience = Patience(SENDING_SECONDS if timeout is None else timeout)
     try:
         journal.ready(patience)
-        if not signal.elsewhere and not _other_end(journal, patience, ("run.completed", "run.failed"))[0]:
+        has_ended = _other_end(journal, patience, ("run.completed", "run.failed"))[0]
+        if journal.suspension.is_holder or not (signal.elsewhere or has_ended):
             steps = sorted(journal.suspension.steps) or None
-            journal.record("run.interrupted", present(reason=str(signal), suspended=True, steps=steps))
+            left = present(steps=steps, notes=journal.suspension.notes or None)
+            journal.record("run.interrupted", {"reason": str(signal), "suspended": True, **left})
         end, is_hidden = _other_end(journal, patience, ENDS if signal.elsewhere else ("run.completed", "run.failed"))
-        if end and is_hidden:
+        if end and is_hidden and not journal.suspension.is_holder:
             journal.record(end["type"], end.get("data"))
             journal.link.outbox.flush(patience)
     except Unavailable as error:
@@ -65,8 +89,7 @@ def _other_end(journal: Journal, patience: Patience, types: tuple[str, ...]) -> 
     return others[-1], others[-1] is not phases[-1]
 
 
-def _grace_left(since: str) -> float:
-    if not since:
-        return 0.0
-    age = datetime.now(timezone.utc) - datetime.fromisoformat(since.replace("Z", "+00:00"))
-    return min(GRACE_SECONDS, GRACE_SECONDS - age.total_seconds())
+def _idle_seconds(journal: Journal) -> float:
+    if not (since := journal.history.last_work_at):
+        return math.inf
+    return max(0.0, (datetime.now(timezone.utc) - datetime.fromisoformat(since.replace("Z", "+00:00"))).total_seconds())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
@@ -43,10 +44,16 @@ def _inlined(schema: Any) -> Any:
     return inline({key: value for key, value in schema.items() if key != "$defs"}, schema["$defs"])
 
 
-def obtain_answer(approvals: Approvals, request: Request, patience: Patience, first: Json | None = None) -> Any:
+def obtain_answer(
+    approvals: Approvals,
+    request: Request,
+    patience: Patience,
+    first: Json | None = None,
+    submit: Callable[[Request, Patience], Json] | None = None,
+) -> Any:
     """Submit a question, unless `first` is the reply to that, and wait for its answer. Any other outcome raises."""
     try:
-        reply = approvals.poll(request, first or approvals.submit(request, patience), patience)
+        reply = approvals.poll(request, first or (submit or approvals.submit)(request, patience), patience)
         if reply["status"] != "answered":
             raise decision_error(request, reply)
     except NotApproved as error:

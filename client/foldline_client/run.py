@@ -30,6 +30,7 @@ from .question_step import QuestionStep
 from .replay.differences import Comparison
 from .replay.playback import Playback
 from .steps import Gate, Step
+from .streams import STOPPED_EARLY, Streams
 from .values import Json, describe, present, to_json
 from .waiting import Patience
 
@@ -88,6 +89,7 @@ class Run:
         self.result: Any = None
         #: Why the run stopped short, if it ran out of budget.
         self.partial: str | None = None
+        self.streams = Streams()
         self._records = records
         self._asked: Counter[str] = Counter()
         self._start_data = {}
@@ -140,6 +142,7 @@ class Run:
             if not journal.replaying:
                 journal.link.outbox.close(CLOSING_SECONDS)
             return self.partial is not None
+        self.streams.close_all()
         if journal.playback:
             journal.playback.close(error)
             if error is None and (skipped := journal.history.steps.get(str(journal.root.count + 1))):
@@ -162,6 +165,7 @@ class Run:
 
     async def __aexit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
         tracing.run_id.set(self._outer_run)  # The thread below has a copy of this context.
+        await self.streams.aclose_all()
         return await off_loop(lambda: self.__exit__(kind, error, traceback))
 
     def _suspend(self, signal: Suspended, error: BaseException | None) -> NoReturn:
@@ -187,7 +191,8 @@ class Run:
             result = self.journal.state.value if self.result is None else self.result
             return "run.completed", {"result": result, "partial": True, "reason": self.partial}
         if error is None or (isinstance(error, SystemExit) and not error.code):
-            return "run.completed", present(result=self.result)
+            short = {"partial": True, "reason": STOPPED_EARLY} if self.streams.stopped_early else {}
+            return "run.completed", present(result=self.result) | short
         if isinstance(error, InDoubt) and self.journal.suspension.enabled:
             # A callback that comes again must not undo the run's end, or close a request that is still needed.
             end = self.journal.history.last_end

@@ -163,6 +163,8 @@ class Step:
             await self._driver.wait(lambda: other_starts.give_way(self._journal, self._wait, self._is_about_this))
         if "check" in self._options:
             result = await self._check()
+            if result is NOT_LANDED and not recorded.suspended and self._needs_server:
+                other_starts.hold_back(self._journal)
         elif self._options.get("repeatable"):
             return NOT_LANDED
         else:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 from .errors import ConfigurationError, Suspended
+from .values import Json
 
 LONGEST_WAIT_FOR_OTHERS = 600.0
 
@@ -42,6 +43,8 @@ class Suspension:
         self.requests: dict[str, None] = {}  # The open ones, in the order of asking.
         self.steps: set[str] = set()  # The positions of the steps that were left in the middle.
         self.paused = self.elsewhere = False
+        self.notes: Json = {}  # What an adapter leaves in the log for the next start.
+        self.is_holder = False  # Whether this start has the right to run a framework's turn.
         self.refusal: ConfigurationError | None = None
         self._busy: set[Underway] = set()
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import runpy
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
 
-from client.tests.console import SECRET, answer, approve, edit, eventually, reject
+from client.tests.console import EXAMPLES, SECRET, answer, approve, edit, eventually, reject
 from foldline_client import (
     ConfigurationError,
     Halted,
@@ -332,3 +334,24 @@ def test_it_does_not_suspend_with_events_unsent(start, refund, monkeypatch):
 def test_a_run_that_cannot_be_resumed_cannot_suspend(start):
     with pytest.raises(ConfigurationError, match="resume=False"):
         start(resume=False)
+
+
+def test_a_check_does_not_repeat_what_a_start_that_never_ended_may_still_be_doing(
+    watched, start, background, paid, monkeypatch
+):
+    monkeypatch.setattr(other_starts, "GRACE_SECONDS", 0.1)
+
+    def program():
+        with start() as run:
+            run.step("send", lambda: paid.append(background(program).exception()), check=lambda key: None)
+
+    program()
+    assert ([each.elsewhere for each in paid], phase(watched)) == ([True], "completed")
+
+
+def test_the_example(watched, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["suspend.py", watched.id])
+    runpy.run_path(str(EXAMPLES / "suspend.py"))
+    decide_all(watched)
+    runpy.run_path(str(EXAMPLES / "suspend.py"))
+    assert capsys.readouterr().out == "Suspended until there is an answer to step-1-1.\nRefunded 120 on A-4417.\n"

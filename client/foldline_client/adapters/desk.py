@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .. import tracing
+from .. import suspension, tracing
 from ..approvals import STILL_OPEN, Approval, Request
 from ..calls import refused_call
 from ..decimals import decimal_args
-from ..errors import NotApproved, ServerError, Stopped
+from ..errors import NotApproved, ServerError, Stopped, Suspended
 from ..prompts import EDITED_ARGUMENTS
 from ..replay import raised
 from ..run import Run
+from ..streams import STOPPED_EARLY
 from ..values import Json, describe, present, same, to_json
-from ..waiting import Patience, log
+from ..waiting import Abandoned, Patience, log
+from . import turns
 from .stored import packed_reply
 
 _asked: WeakKeyDictionary[Run, Counter[str]] = WeakKeyDictionary()
+_AS_BEFORE: Any = object()  # The arguments of a call that an earlier start recorded.
 
 
 @dataclass(frozen=True)
@@ -58,16 +62,72 @@ class Desk:
             self.playback.has_adapter, self.playback.gate_only = True, gate_only
         self._asking: dict[str, tuple[str, Json]] = {}  # The open model calls.
         self._lock = threading.Lock()
+        # Held around each submission and claim, so that `stop` comes wholly before it or after it.
+        self._sending = threading.Lock()
+        self._unsettled: dict[str, Request] = {}
+        self.is_stopped = False
         self._granted: list[tuple[Request, Approval]] = []
         self._open: dict[str, tuple[str, Any]] = {}
+        self._under: dict[str, str | None] = {}  # The approval of each call.
         self._paused: set[str] = set()
         self._declined: set[str] = set()
         self.hints: dict[str, Any] = {}  # The annotations of each tool's arguments, where the adapter knows them.
 
+    @property
+    def asked(self) -> Counter[str]:
+        return _asked.setdefault(self.run, Counter())
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no approval is claimed and unused, and no call is open."""
+        return not (self._granted or self._open)
+
+    def submit(self, request: Request, patience: Patience) -> Json:
+        with self._unless_stopped():
+            self._unsettled[request.id] = request
+            return self.approvals.submit(request, patience)
+
+    def stop(self, *, release: bool) -> None:
+        """Close what a stream's consumer left open. Without `release`, an unused claim is left to show as in doubt."""
+        with self._sending:
+            self.is_stopped = True
+        for request in list(self._unsettled.values()):
+            self.withdraw(request)
+        for call_id in list(self._asking):
+            self.model_stopped(call_id)
+        for call_id in list(self._open):
+            self.cut_short(call_id)
+        if release:
+            self.release(lambda request: True, STOPPED_EARLY)
+        self.run.journal.history.claims.unfinished.update(request.id for request, _ in self._granted)
+
+    def cut_short(self, call_id: str, why: str = STOPPED_EARLY) -> None:
+        """End an open call whose outcome nobody knows. One that was waiting for approval did not run."""
+        if self._open.pop(call_id, None) is None or self._end(call_id):
+            return
+        data: Json = {"outcome": "unknown", "reason": why}
+        if call_id in self._paused | self._declined:
+            data = {"ok": False, "rejected": True, "error": why}
+        elif approval := self._under.get(call_id):
+            self.run.journal.history.claims.unfinished.add(approval)
+        self.run.event("tool.result", data, correlation_id=call_id)
+
+    def model_stopped(self, call_id: str) -> None:
+        if asked := self._asking.pop(call_id, None):
+            data = {"model": asked[0], "ok": False, "error": STOPPED_EARLY}
+            self.record("model.responded", data, correlation_id=call_id, **asked[1])
+
+    @contextlib.contextmanager
+    def _unless_stopped(self) -> Iterator[None]:
+        with self._sending:
+            if self.is_stopped:
+                raise Abandoned(STOPPED_EARLY)
+            yield
+
     def request(self, tool: str, args: Any, call_id: str, **details: Any) -> Request:
         """Make the request for a paused call. Its id is stable, so its card and its decision survive a restart."""
         name = self.name(tool, args, call_id)
-        asked = _asked.setdefault(self.run, Counter())
+        asked = self.asked
         asked[name] += 1  # Some models give every call the same id.
         details = {"decimal_args": self.decimal_args(tool, args), **details}
         return Request(tool, to_json(args), f"call-{name}-{asked[name]}", present(correlation_id=call_id, **details))
@@ -84,8 +144,21 @@ class Desk:
         """Submit every request, then wait for each decision. Nothing is claimed yet."""
         self.run.journal.ready(None)
         patience = Patience(self.run.timeout)
-        submitted = [self.approvals.submit(request, patience) for request in requests]
-        return [self._wait(request, first, patience) for request, first in zip(requests, submitted, strict=True)]
+        submitted = [self.submit(request, patience) for request in requests]
+        answers = []
+        for request, first in zip(requests, submitted, strict=True):
+            with contextlib.suppress(Suspended):  # Go on, so that it names every open request.
+                answers.append(self._wait(request, first, patience))
+        if len(answers) < len(requests):
+            raise self.run.journal.suspension.signal()
+        return answers
+
+    def go_on(self) -> None:
+        """Between the answers and the first claim: the last point at which a run with `wait=False` may suspend."""
+        if self.run.journal.suspension.enabled:
+            with contextlib.suppress(Stopped):  # `settle` records what a halt stopped.
+                self.run.obey()
+            turns.hold(self.run)
 
     def afresh(self, request: Request) -> tuple[Request, bool]:
         """A request under its first id that is not used up, and whether it was rejected. A rejection stands."""
@@ -98,11 +171,18 @@ class Desk:
 
     def settle(self, request: Request, answer: Approval | NotApproved, *, tool_hears: bool = False) -> Decision:
         """Claim an approval or record a rejection. With `tool_hears`, a paused tool restarts even if rejected."""
+        if self.is_stopped:
+            raise Abandoned(STOPPED_EARLY)
         try:
             if isinstance(answer, NotApproved):
                 raise answer
-            self.run.obey()
-            self.approvals.claim(request, answer, Patience(self.run.timeout))
+            with suspension.ruled_out(turns.NOT_SAVED_HERE):
+                self.run.obey()
+                with self._unless_stopped():
+                    self.approvals.claim(request, answer, Patience(self.run.timeout))
+                    self._unsettled.pop(request.id, None)
+                    with self._lock:
+                        self._granted.append((request, answer))
         except Stopped as error:
             self._record_rejection(request, error, tool_hears=False)
             raise
@@ -113,8 +193,6 @@ class Desk:
             if error.status in ("cancelled", "halted"):
                 self.run.obey()
             return Decision(False, request.args, reason=error.reason)
-        with self._lock:
-            self._granted.append((request, answer))
         return Decision(True, answer.args, answer.edited, answer.reason)
 
     def look_up(self, id: str) -> Json:
@@ -130,6 +208,7 @@ class Desk:
             return {}
 
     def withdraw(self, request: Request, refusal: NotApproved | None = None) -> None:
+        self._unsettled.pop(request.id, None)
         self.approvals.withdraw(request, refusal)
 
     def release(self, which: Callable[[Request], bool], why: str) -> None:
@@ -145,10 +224,10 @@ class Desk:
     ) -> None:
         """Record that a call begins, under the approval that was granted for it, if any."""
         args, decimals = to_json(args), self.decimal_args(tool, args, parsed)
-        approval = self._take_grant(tool, args, call_id)
+        approval = self._under[call_id] = self._take_grant(tool, args, call_id)
         if call_id in self._paused:
             self._paused.remove(call_id)
-            if same(self._open[call_id][1], args):
+            if self._open[call_id][1] is _AS_BEFORE or same(self._open[call_id][1], args):
                 return
             replaced = {"ok": False, "rejected": True, "error": "The reviewer changed its arguments."}
             self.run.event("tool.result", replaced, correlation_id=call_id)
@@ -202,6 +281,11 @@ class Desk:
         self._paused.add(call_id)
         self.reveal(call_id)
         return self._open[call_id][0]
+
+    def take_up_paused(self, call_id: str, tool: str) -> None:
+        """Go on with a paused call that an earlier start recorded."""
+        self._open[call_id] = (tool, _AS_BEFORE)
+        self._paused.add(call_id)
 
     def reveal(self, call_id: str) -> None:
         """Record an open call that `gate_only` left out, now that a request comes from it."""
@@ -284,12 +368,13 @@ class Desk:
         try:
             if first["status"] == "pending" and not patience.left:
                 # Check once more: an earlier request of the batch used the time up, but this one may be decided.
-                first = self.approvals.submit(request, patience)
+                first = self.submit(request, patience)
             return self.approvals.wait(request, first, patience)
         except NotApproved as error:
             return error
 
     def _record_rejection(self, request: Request, error: BaseException, tool_hears: bool) -> None:
+        self._unsettled.pop(request.id, None)
         call_id = request.details.get("correlation_id", request.id)
         events = refused_call(request.tool or "", request.args, request.id, str(error))
         events[0][1].update(present(namespace=request.details.get("namespace")))
@@ -299,6 +384,7 @@ class Desk:
         if call_id in self._paused:
             self._paused.remove(call_id)
             self._end(call_id)
+            self._open.pop(call_id, None)
             events = events[1:]
         for type, data in events:
             self.run.event(type, data, correlation_id=call_id)

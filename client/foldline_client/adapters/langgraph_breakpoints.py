@@ -19,7 +19,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel._io import read_channels
-from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel._loop import DuplexStream, PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
 
 from ..approvals import Request
@@ -57,7 +57,7 @@ class Breakpoints:
         _patch_loop()
         self.thread_id = str(thread_id)
         self._desk = desk
-        self._recorder = recorder
+        self.recorder = recorder
         self._held: dict[str, list[Stop]] = {}
         self._granted: dict[str, Request] = {}
         self._passed: set[str] = set()
@@ -98,7 +98,7 @@ class Breakpoints:
                 request = self._granted[stop.key]
                 self._desk.called(stop.tool, stop.args, request.id, actor=stop.node)
                 if stop.task_id:
-                    self._recorder.end_with_task(stop.task_id, request.id)
+                    self.recorder.end_with_task(stop.task_id, request.id)
                 else:
                     self._desk.returned(request.id, actor=stop.node)
             self._passed.add(stop.key)
@@ -119,6 +119,19 @@ def _patch_loop() -> None:
     loop_class: Any = PregelLoop
     graph_class: Any = Pregel
     tick, put_checkpoint, defaults = loop_class.tick, loop_class._put_checkpoint, graph_class._defaults
+
+    init = loop_class.__init__
+
+    @functools.wraps(init)
+    def followed_init(loop: Any, *args: Any, **options: Any) -> None:
+        # The recorder gets a stream of its own, so the caller's is exactly what they asked LangGraph for.
+        init(loop, *args, **options)
+        if breakpoints := _breakpoints_of(loop):
+            ours = StreamProtocol(breakpoints.recorder.follow(loop.checkpoint_ns), {"values", "tasks"})
+            loop.stream = DuplexStream(ours, loop.stream) if loop.stream else ours
+            # This config is in the `checkpoints` and `debug` chunks.
+            shown = {key: value for key, value in loop.checkpoint_config["configurable"].items() if key != CONFIG_KEY}
+            loop.checkpoint_config = {**loop.checkpoint_config, "configurable": shown}
 
     @functools.wraps(defaults)
     def joined_defaults(graph: Any, config: Json, **options: Any) -> Any:
@@ -163,7 +176,7 @@ def _patch_loop() -> None:
         put_checkpoint(loop, metadata)
 
     loop_class.tick, loop_class._put_checkpoint = checked_tick, marked_put
-    graph_class._defaults = joined_defaults
+    loop_class.__init__, graph_class._defaults = followed_init, joined_defaults
 
 
 def _joined(*lists: Nodes) -> Nodes:

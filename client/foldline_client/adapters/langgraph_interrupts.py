@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from ..approvals import Approval, Request
 from ..decimals import below, decimal_args
 from ..drivers import in_thread
-from ..errors import InDoubt, NotApproved
+from ..errors import InDoubt, NotApproved, Suspended
 from ..values import Json, present, to_json
 from ..waiting import Patience
 from .desk import Decision, Desk, edit_error
@@ -98,6 +98,8 @@ class Interrupts:
         waits = {id: self._wait(pause.requests, gone) for id, pause in self.pending.items()}
         waits |= {place: self._wait([request for _, request in asked], gone) for place, asked in self.held.items()}
         try:
+            if self._desk.run.journal.suspension.enabled:
+                self._drop_open(waits)
             while not wait(waits.values(), min(patience.left, 0.05)).done:
                 pass
         finally:
@@ -111,6 +113,34 @@ class Interrupts:
         for place in [place for place in self.held if place in decided]:
             self._pass(self.held.pop(place), decided.pop(place).result())
         return answers | {id: self._resume_value(self.pending.pop(id), wait.result()) for id, wait in decided.items()}
+
+    def _drop_open(self, waits: dict[str, Future[Any]]) -> None:
+        """Keep only what is decided. If nothing is, suspend, now that every request has been asked."""
+        waiting = self._desk.run.journal.suspension
+        for id in [id for id, future in waits.items() if isinstance(future.exception(), Suspended)]:
+            del waits[id]
+        if not waits:
+            raise waiting.signal()
+        self._desk.go_on()
+
+    def notes(self) -> Json:
+        """What a later start needs to ask the same requests without running their nodes again."""
+        pauses = {} if self.held else self.pending
+        return {id: [each.raised.source, each.raised.call_id, _ids(each)] for id, each in pauses.items()}
+
+    def take_up(self, saved: Sequence[Any], notes: Json) -> None:
+        """Wait for the interrupts of a checkpoint, if they give the requests that `notes` names."""
+        found = {
+            each.id: Raised(notes[each.id][0], each.value, getattr(each, "response_schema", None), notes[each.id][1])
+            for each in saved
+            if each.id in notes
+        }
+        pauses = {id: self._read(id, raised) for id, raised in found.items()}
+        if {id: _ids(pause) for id, pause in pauses.items()} == {id: note[2] for id, note in notes.items()}:
+            self.pending = pauses
+            for raised in found.values():
+                if raised.call_id:
+                    self._desk.take_up_paused(raised.call_id, raised.source)
 
     def _wait(self, requests: list[Request], gone: threading.Event) -> Future[Any]:
         if (questions := self._questions) and requests and requests[0].is_question:
@@ -220,6 +250,10 @@ class Interrupts:
             "rejected",
             decision.reason,
         )
+
+
+def _ids(pause: Pause) -> list[str]:
+    return [request.id for request in pause.requests]
 
 
 def _custom_summary(summary: Any) -> str | None:

@@ -43,7 +43,7 @@ class Questions:
     def wait(self, request: Request) -> Any:
         run = self._desk.run
         run.journal.ready(None)
-        return obtain_answer(self._desk.approvals, request, Patience(run.timeout))
+        return obtain_answer(self._desk.approvals, request, Patience(run.timeout), submit=self._desk.submit)
 
     def note_answered(self, ids: list[str]) -> None:
         self._last_answered = ids

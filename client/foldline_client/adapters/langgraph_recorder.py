@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextvars
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -12,8 +14,11 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from ..approvals import Request
+from ..errors import Suspended
 from ..replay import raised
+from ..streams import STOPPED_EARLY
 from ..values import Json, describe, present
+from ..waiting import Abandoned
 from .desk import Desk, Sent
 from .langgraph_prompts import prompt_in
 from .langgraph_replay import details_of, reply_in
@@ -47,8 +52,29 @@ class Recorder(BaseCallbackHandler):
         self._raised_in: dict[str, tuple[str, str]] = {}
         self._actions: dict[str, list[str]] = {}  # Calls that end with a node, by its name or its task's id.
         self._running: dict[str, tuple[tuple[str, ...], str]] = {}
+        self._followed: set[tuple[str, ...]] = set()
+        # Nodes end in other threads. What is recorded belongs where the adapter was called.
+        self._lock, self._context = threading.RLock(), contextvars.copy_context()
+        self._last_step: tuple[Any, Suspended | None] = (None, None)
 
     # The stream
+
+    def follow(self, namespace: tuple[str, ...]) -> Callable[[Any], None]:
+        """Make the receiver of one loop's chunks. It may be passed its subgraphs' too, which have their own."""
+        self._followed.add(namespace)
+
+        def receive(chunk: Any) -> None:
+            if chunk[0] == namespace and not self._desk.is_stopped:
+                with self._lock:
+                    self._context.copy().run(self.chunk, *chunk)
+
+        return receive
+
+    def take_remote(self, namespace: tuple[str, ...], mode: str, payload: Any) -> None:
+        """Record a chunk of a `RemoteGraph`, whose loop runs elsewhere."""
+        if namespace not in self._followed:
+            with self._lock:
+                self.chunk(namespace, mode, payload)
 
     def chunk(self, namespace: tuple[str, ...], mode: str, payload: Any) -> None:
         if mode == "values" and not namespace:
@@ -75,11 +101,11 @@ class Recorder(BaseCallbackHandler):
     def end_with_task(self, task_id: str, call_id: str) -> None:
         self._actions.setdefault(task_id, []).append(call_id)
 
-    def interrupt_running(self) -> None:
-        """End the nodes whose subgraph stopped at a breakpoint. The stream reports no end for them."""
+    def interrupt_running(self, error: BaseException | None = None) -> None:
+        """End the nodes that a breakpoint, a pause or a closed stream stopped. The stream reports no end for them."""
         for id, (namespace, name) in reversed(list(self._running.items())):
-            task: Json = {"id": id, "name": name, "error": None, "result": None, "interrupts": []}
-            self._finish_task(namespace, task, is_held=True)
+            task: Json = {"id": id, "name": name, "error": error, "result": None, "interrupts": []}
+            self._finish_task(namespace, task, is_held=error is None)
 
     def _record_state(self, values: Any) -> None:
         if isinstance(values, dict) and "__interrupt__" in values:
@@ -98,13 +124,21 @@ class Recorder(BaseCallbackHandler):
     def _finish_task(self, namespace: tuple[str, ...], task: Json, is_held: bool = False) -> None:
         self._running.pop(task["id"], None)
         name, error = task["name"], task["error"] and describe(task["error"])
+        is_cut_short = isinstance(task["error"], BaseException) and not isinstance(task["error"], Exception)
+        if isinstance(task["error"], Suspended):
+            error, is_held = None, True
+        elif isinstance(task["error"], GeneratorExit):
+            error = STOPPED_EARLY
         for interrupt in task["interrupts"]:
             # A subgraph's interrupt comes up through each enclosing node; the first to report it raised it.
             where, call_id = self._raised_in.get(interrupt["id"], (name, None))
             found = Raised(where, interrupt["value"], interrupt.get("response_schema"), call_id)
             self._interrupts.setdefault(interrupt["id"], found)
         for call_id in self._actions.pop(name, []) + self._actions.pop(task["id"], []):
-            self._desk.returned(call_id, task["result"], error, actor=name)
+            if is_cut_short:
+                self._desk.cut_short(call_id, error or STOPPED_EARLY)
+            else:
+                self._desk.returned(call_id, task["result"], error, actor=name)
         if task["result"] and not namespace:
             self._writers.append(name)
         data = present(name=name, ok=not error, error=error, interrupted=bool(task["interrupts"]) or is_held or None)
@@ -114,7 +148,25 @@ class Recorder(BaseCallbackHandler):
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, tags: list[str] | None = None, **kwargs: Any) -> None:
         if any(tag.startswith("graph:step:") for tag in tags or ()):
+            if self._desk.is_stopped:
+                raise Abandoned(STOPPED_EARLY)
+            self._suspend_if_paused(kwargs.get("metadata") or {})
             self._run.obey()
+
+    def _suspend_if_paused(self, metadata: Json) -> None:
+        """Decide once for each step of the root graph, when all before it is saved and none of its nodes has begun."""
+        if not self._run.journal.suspension.enabled or "|" in metadata.get("langgraph_checkpoint_ns", ""):
+            return
+        with self._lock:
+            if self._last_step[0] != (step := metadata.get("langgraph_step")):
+                self._last_step = (step, None)
+                try:
+                    if self._desk.is_idle:
+                        self._context.copy().run(self._run.obey)
+                except Suspended as signal:
+                    self._last_step = (step, signal)
+            if suspended := self._last_step[1]:
+                raise suspended
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, metadata: Json | None = None, **kwargs: Any

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -23,7 +23,7 @@ _request: ContextVar[Json | None] = ContextVar("foldline_request", default=None)
 
 def prompt_in(system_prompt: str | None, items: list[Any], objects: Mapping[str, Any]) -> dict[str, list[Json]]:
     messages = [{"role": "system", "content": system_prompt}] * bool(system_prompt) + items
-    if (request := _request.get()) is None or "settings" not in request:  # An inner agent's run is streamed.
+    if (request := _request.get()) is None or "settings" not in request:
         return prompt_of(messages, objects=objects)
     tools = [_tool(tool) for tool in request["all_tools"]]
     for each in request["handoffs"]:
@@ -84,6 +84,34 @@ def patch_requests() -> None:
 
         return making
 
-    loop.get_new_response = asking
+    stream, stream_signature = loop.run_single_turn_streamed, inspect.signature(loop.run_single_turn_streamed)
+
+    @functools.wraps(stream)
+    async def streaming(*args: Any, **options: Any) -> Any:
+        given = stream_signature.bind(*args, **options).arguments
+        token = _request.set({"server_conversation_tracker": None, "is_streamed": True, **given})
+        try:
+            return await stream(*args, **options)
+        finally:
+            _request.reset(token)
+
+    def parts(make: Any, read: Callable[[Any, Json], Json]) -> Any:
+        """A streamed turn makes the parts of its request itself."""
+
+        @functools.wraps(make)
+        def making(*args: Any, **options: Any) -> Any:
+            made, request = make(*args, **options), _request.get() or {}
+            if request.get("is_streamed") and "settings" not in request:
+                request |= read(made, options)
+            return made
+
+        return making
+
+    loop.get_new_response, loop.run_single_turn_streamed = asking, streaming
+    loop.get_output_schema = parts(loop.get_output_schema, lambda made, _: {"output_schema": made})
+    loop.get_model_settings = parts(loop.get_model_settings, lambda _, given: {"prompt_config": given.get("prompt")})
+    loop.resolve_tool_name_collisions = parts(
+        loop.resolve_tool_name_collisions, lambda made, _: {"all_tools": made[0], "handoffs": made[1]}
+    )
     loop.get_model = noting("model", loop.get_model)
     loop.maybe_reset_tool_choice = noting("settings", loop.maybe_reset_tool_choice)

@@ -16,13 +16,17 @@ from agents.run import AgentRunner
 from agents.run_context import RunContextWrapper
 from agents.run_internal import tool_actions
 
-from ..errors import Stopped
+from .. import suspension
+from ..errors import FoldlineError, Stopped
 from ..run import Run
+from ..streams import STOPPED_EARLY
 from ..values import present, to_json
+from ..waiting import Abandoned
+from . import turns
 from .desk import Desk, Sent
 from .openai_calls import ToolCall, failure_of, function_call, hints_of, hosted_call, paused_call
 from .openai_prompts import model_in_use, patch_requests, prompt_in
-from .openai_replay import BUILT_IN, following, note_asked, reply_in
+from .openai_replay import BUILT_IN, following, note_asked, raising_drift, reply_in
 from .stored import types_in
 
 # The text that the SDK gives the model and the hooks in place of a tool's exception.
@@ -40,17 +44,26 @@ class Recording:
         self.objects = _objects.setdefault(desk.run, {})
         self.is_over = False
         # The SDK wraps an exception from a tool's hook, and turns one from a nested agent into text for the model.
-        self.stopped: Stopped | None = None
+        self.stopped: FoldlineError | None = None
         self.delegations: list[tuple[str, str]] = []  # The id and actor of each open `as_tool` call.
 
     @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
+    def entered(self) -> Iterator[None]:
+        """Record the runs that start within it. The SDK's state is not saved there, so nothing may suspend."""
         _patch_runner()
         _patch_built_in_tools()
         patch_requests()
         token = _recording.set(self)
         try:
-            with following(self.desk):
+            with suspension.ruled_out(turns.NOT_SAVED_HERE), following(self.desk):
+                yield
+        finally:
+            _recording.reset(token)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        try:
+            with raising_drift(self.desk):
                 yield
         except Exception as error:
             stopped = error if isinstance(error, Stopped) else self.stopped
@@ -61,7 +74,6 @@ class Recording:
             raise stopped from None
         finally:
             self.is_over = True
-            _recording.reset(token)
 
     def take_up(self, state: RunState[Any]) -> None:
         """Find the `as_tool` calls that a saved state is in the middle of. The SDK does not start them again."""
@@ -79,6 +91,11 @@ class Recording:
         return call._replace(id=f"{actor}/{call.id}") if is_taken else call
 
     async def obey(self, call: ToolCall | None = None) -> None:
+        if refusal := self.desk.run.journal.suspension.refusal:  # A tool's error, which is not for the model to handle.
+            self.stopped = refusal
+            raise refusal
+        if self.desk.is_stopped:
+            raise Abandoned(STOPPED_EARLY)
         try:
             await (self.desk.obey_before(call.tool, call.args, call.id) if call else self.desk.run.aobey())
         except Stopped as error:

@@ -52,19 +52,26 @@ def reply_in(response: ModelResponse) -> list[Json]:
 
 @contextlib.contextmanager
 def following(desk: Desk) -> Iterator[None]:
-    """Record the errors of calls. In a replay, raise the drift that the SDK wrapped or gave to the model."""
+    """Record the errors of calls."""
     _patch_errors()
     if desk.playback:
         _patch_replay()
     token = _desk.set(desk)
     try:
         yield
+    finally:
+        _desk.reset(token)
+
+
+@contextlib.contextmanager
+def raising_drift(desk: Desk) -> Iterator[None]:
+    """In a replay, raise the drift that the SDK wrapped or gave to the model."""
+    try:
+        yield
     except Exception:
         if desk.playback and desk.playback.failure:
             raise desk.playback.failure from None
         raise
-    finally:
-        _desk.reset(token)
     if desk.playback:
         desk.playback.check()
 

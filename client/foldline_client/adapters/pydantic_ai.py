@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import functools
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ from pydantic_ai.models import ModelRequestContext
 from ..approvals import Approval, Request
 from ..calls import faults_in
 from ..drivers import off_loop
-from ..errors import NotApproved
+from ..errors import ConfigurationError, NotApproved
 from ..run import Run
 from ..values import describe, present
 from . import pydantic_replay
@@ -70,6 +71,9 @@ class _Recorder(AbstractCapability[Any]):
         try:
             with each_attempt(ctx, sending):
                 response: ModelResponse = await as_recorded(self._desk.playback, handler, request_context)
+        except asyncio.CancelledError:
+            self._desk.model_stopped(call_id)
+            raise
         except Exception as error:
             failure = error
             raise
@@ -107,6 +111,9 @@ class _Recorder(AbstractCapability[Any]):
             raise
         except CallDeferred:
             self._desk.returned(call_id, "Deferred, to run outside the agent.", more={"deferred": "call"}, actor=actor)
+            raise
+        except asyncio.CancelledError:
+            self._desk.cut_short(call_id, "The call was cancelled.")
             raise
         except Exception as error:
             self._desk.returned(call_id, error=describe(error), more=pydantic_replay.details_of(error), actor=actor)
@@ -166,6 +173,11 @@ class Foldline(_Recorder):
     gate_only: bool = False
 
     def __post_init__(self) -> None:
+        if self.run.journal.suspension.enabled:
+            raise ConfigurationError(
+                "Pydantic AI does not save a run that waits, so its adapter cannot suspend. Use wait=True, or "
+                "run the agent in a `run.step` without this capability and put its action behind `run.gate`."
+            )
         self._desk = Desk(self.run, self.gate_only)
         if self._desk.playback:
             pydantic_replay.prepare()
