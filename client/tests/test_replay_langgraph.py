@@ -13,6 +13,7 @@ from langchain_core.tools import InjectedToolCallId, tool
 from langchain_core.tracers.langchain import LangChainTracer
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
@@ -301,3 +302,23 @@ def test_models_are_real_again_after_a_replay(world):
     with pytest.raises(StepDrift, match="ended before"), Run.replay(world.log):
         pass
     assert Scripted(world=world).invoke("again").text == "Heard again"
+
+
+def test_a_tool_hands_control_to_the_parent_graph(world):
+    @tool
+    def leave() -> Command:
+        """Hand over."""
+        world.touch("the tool")
+        inner = StateGraph(State).add_node(
+            "out",
+            lambda state: Command(graph=Command.PARENT, update={"messages": [ToolMessage("Bye.", tool_call_id="c0")]}),
+        )
+        return inner.add_edge(START, "out").compile().invoke({"said": []})
+
+    assert world.both(asking(support(world, [("leave", {})], [leave])))["messages"][-1].text.endswith("Bye.")
+
+
+def test_a_remote_graph_is_refused(world):
+    world.record(asking(chain(("node", lambda state: {})), {"said": []}))
+    with pytest.raises(Unrestorable, match="remote graph 'node'"):
+        world.replay(asking(chain(("node", RemoteGraph("other", url=world.watched.console.url))), {"said": []}))

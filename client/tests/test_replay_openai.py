@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 from agents import Agent, ModelSettings, ShellTool, SQLiteSession, UserError, function_tool
+from agents.mcp import MCPServerStdio
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from agents.tracing import get_trace_provider
 from openai.types.responses import ResponseFunctionShellToolCall
@@ -162,3 +163,10 @@ def test_a_reply_holds_arguments_and_text_only_where_path_masks_find_them():
     text = json.dumps(packed)
     assert (text.count("4417"), text.count('"args": {"pin": "4417"}'), text.count("Paying.")) == (3, 3, 0)
     assert unpacked_reply(packed, "Paying.") == items
+
+
+def test_an_mcp_server_is_refused(world):
+    world.record(asking(lambda: Agent("support", model=scripted(world, DONE))))
+    server = MCPServerStdio({"command": "never-started"})
+    with pytest.raises(Unrestorable, match="MCP servers of the agent 'support'"):
+        world.replay(asking(lambda: Agent("support", model=scripted(world, DONE), mcp_servers=[server])))

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 import replay_agent
 from pydantic import BaseModel
-from pydantic_ai import Agent, ApprovalRequired, ModelHTTPError, ModelRetry, RunContext, Tool, ToolReturn
+from pydantic_ai import Agent, ApprovalRequired, ModelHTTPError, ModelRetry, RunContext, Tool, ToolReturn, UsageLimits
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
@@ -152,3 +152,18 @@ def test_a_result_that_the_log_does_not_hold(world, result, why):
     world.record(program)
     with pytest.raises(Unrestorable, match=why):
         world.replay(program)
+
+
+def test_what_the_log_cannot_answer_is_refused(world):
+    class Judging(AbstractCapability):
+        async def after_model_request(self, ctx, *, request_context, response):
+            await Agent(scripted(world), name="judge").run("Is it good?")
+            return response
+
+    agent = Agent(scripted(world), name="support")
+    world.record(asking(agent, Judging()))
+    with pytest.raises(StepDrift, match="a model call of 'judge'"):
+        world.replay(asking(agent, Judging()))
+    limits = UsageLimits(count_tokens_before_request=True)
+    with pytest.raises(Unrestorable, match="count of tokens"):
+        world.replay(lambda run: agent.run_sync("Hi.", capabilities=[Foldline(run)], usage_limits=limits))

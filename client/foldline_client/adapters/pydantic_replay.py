@@ -29,7 +29,8 @@ from .stored import LEFT_OUT, restored, unpacked_reply
 _RESPONSE = TypeAdapter(ModelResponse)
 _OF_THE_RUN = {"run_id", "conversation_id", "request_timestamp", "duration"}
 
-# What was served inside the call of a hook. The log has it as other capabilities left it, so it stands as it is.
+# What was served inside one of our hooks, and for a reply the id of the agent's run. The log has it as other
+# capabilities left it, so it stands as it is.
 _served: ContextVar[list[Any]] = ContextVar("foldline_served")
 
 
@@ -77,12 +78,13 @@ class _Model(WrapperModel):
 
 
 def _send(playback: Playback, send: Any, model: Any, **options: Any) -> Any:
-    request, agent = options["request_context"], options["run_context"].agent
-    served = _served.get([])
-    if not served:  # Else a hook has asked again.
-        entry = playback.model(prompt_in(request), agent.name if agent else None)
-        served.append(_response(playback, entry))
-    return send(_Model(model, copy.deepcopy(served[0])), **options)
+    ctx, served = options["run_context"], _served.get([])
+    # A hook may ask again, which the log has as one call. It may also run another agent.
+    if not (response := served[0] if served[1:2] == [ctx.run_id] else None):
+        entry = playback.model(prompt_in(options["request_context"]), ctx.agent.name if ctx.agent else None)
+        response = _response(playback, entry)
+        served += [response, ctx.run_id]
+    return send(_Model(model, copy.deepcopy(response)), **options)
 
 
 def _response(playback: Playback, entry: Entry) -> ModelResponse:
