@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLLM
@@ -19,9 +20,11 @@ from langchain_core.tracers import context as tracers
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
 from langgraph.errors import ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
+from langgraph.types import Command
 
 from ..replay import earlier, raised
 from ..replay.entries import Entry
@@ -157,7 +160,10 @@ def _output(playback: Playback, entry: Entry, call_id: str | None) -> Any:
         return restored(playback, f"the result of {entry}", stored.get("value"), stored.get("types"))
 
     if "command" in outcome:
-        raise ParentCommand(value(outcome["command"]))
+        command = value(outcome["command"])
+        if command.graph != Command.PARENT:  # It names the tool's own task, which has another id now.
+            command = replace(command, graph=get_config()["configurable"]["checkpoint_ns"])
+        raise ParentCommand(command)
     is_error = "error" in outcome
     if is_error and not outcome.get("handled"):
         raise raised.rebuilt(outcome)
