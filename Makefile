@@ -66,7 +66,7 @@ test-typescript: $(VENV)/.has-test $(NODES)/.has-packages
 
 # Its helper on the real Claude Agent SDK, whose program takes 330 MB, in a network namespace that has only loopback.
 test-claude: $(VENV)/.has-test $(NODES)/.has-packages
-	$(IN_TYPESCRIPT) $(NPM_INSTALL)
+	$(IN_TYPESCRIPT) rm -rf node_modules/@anthropic-ai/claude-agent-sdk && $(NPM_INSTALL)
 	FOLDLINE_NODES=$(abspath $(NODES)) $(ONLY_LOOPBACK) \
 		$(BIN)/python -m pytest -m install -k real_claude tests/client/test_typescript.py $(ARGS)
 

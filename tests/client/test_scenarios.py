@@ -127,7 +127,8 @@ def agent(request):
     """Gives the command of the agent with that name, in each language."""
     if request.param == "python":
         return lambda name: [sys.executable, Path(__file__).with_name(f"{name}_agent.py")]
-    return lambda name: [node(20), PACKAGE / "test" / f"{name}-agent.js"]
+    # Otherwise each start spends a third of its time optimising the parser behind `fetch`.
+    return lambda name: [node(20), "--liftoff-only", PACKAGE / "test" / f"{name}-agent.js"]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
