@@ -16,7 +16,7 @@ class Arrivals:
         """The page that `reader` gets with these filters. The requests with these numbers are new."""
         self._rows = inbox.pending(reader, filters).rows
         self.cards = cards_of(reader, [row for row in self._rows if row.pk in numbers])
-        self._rendered: dict[tuple[int, str, str], str] = {}
+        self._rendered: dict[tuple[int, str, str, bool], str] = {}
         self._lock = threading.Lock()
 
     def listed_for(self, who: Principal) -> list[tuple[int, str]]:

@@ -82,11 +82,10 @@ class Card:
             self.outcome,
             self.approval.votes,
             self.is_awaited,
-            self.blocked_reason,
             self.row.run.control,
             self.row.run.name,
             self.expected,
-            self.has_voted,
+            self.personal,
             self.offer,
             [each.reason for each in self.standings],
         ]
@@ -166,9 +165,13 @@ class Card:
         return "Your vote has been cast: a person and their stand-in count as one." if is_taken else ""
 
     @property
-    def personal(self) -> tuple[str, str]:
+    def can_grant(self) -> bool:
+        return bool(self.offer and self.can_decide and people.may_give_grant(self.approval, voters.person_of(self.who)))
+
+    @property
+    def personal(self) -> tuple[str, str, bool]:
         """All that depends on who looks. People for whom it is equal are sent one rendering."""
-        return self.blocked_reason, self.has_voted
+        return self.blocked_reason, self.has_voted, self.can_grant
 
     @property
     def can_batch(self) -> bool:

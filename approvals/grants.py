@@ -9,7 +9,7 @@ from accounts import clock
 from accounts.access import Principal
 from accounts.models import Project, Role
 from approvals import store, voters
-from approvals.core import grants
+from approvals.core import grants, people
 from approvals.core.model import Approval
 from approvals.core.policy import Policy
 from approvals.models import GrantRow
@@ -53,7 +53,8 @@ def use(project: Project, policy: Policy, approval: Approval, now: datetime) -> 
     for row in found:
         if grants.covers(row.grant, approval, givers.get(row.given_by), now, policy.longest_grant):
             GrantRow.objects.filter(pk=row.pk).update(used=F("used") + 1)
-            return row.grant
+            seat = people.seats_of(approval, givers[row.given_by])[0]
+            return row.grant._replace(standing_in_for=None if seat == row.given_by else seat)
     return None
 
 

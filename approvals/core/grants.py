@@ -38,6 +38,7 @@ class Grant(NamedTuple):
     times: int | None = None
     used: int = 0
     is_revoked: bool = False
+    standing_in_for: str | None = None  # For whom its giver decides the request that it is about to approve.
 
     def ends_at(self, longest: float) -> datetime:
         """A policy that has become stricter since also shortens it."""
@@ -90,6 +91,13 @@ def why_not_grantable(approval: Approval) -> str | None:
         "repeats a step that may already have had its effect": approval.repeats_doubt,
     }
     return next((f"This request {cause}." for cause, holds in causes.items() if holds), None)
+
+
+def why_cannot_give(approval: Approval, person: Person) -> str | None:
+    is_entitled = people.may_give_grant(approval, person)
+    return why_not_grantable(approval) or (
+        None if is_entitled else "You could not decide the same request when it is made."
+    )
 
 
 def covers(grant: Grant, approval: Approval, giver: Person | None, now: datetime, longest: float) -> bool:

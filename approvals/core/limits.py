@@ -66,7 +66,7 @@ def scaled(amount: float) -> int:
 
 
 def as_text(amount: int) -> str:
-    return f"{Decimal(amount) / SCALE:,f}"
+    return f"over {LARGEST:,}" if amount > LARGEST * SCALE else f"{Decimal(amount) / SCALE:,f}"
 
 
 class Standing(NamedTuple):

@@ -314,7 +314,7 @@ def _with_decision(approval: Approval, record: Record) -> Approval:
         approval = replace(approval, reasons=[*approval.reasons, said])
     stand_ins = {by: seat for by, seat in approval.stand_ins.items() if by in approval.votes and by != record.by}
     if "standing_in_for" in data:
-        stand_ins[record.by] = data["standing_in_for"]
+        stand_ins[data["grant"]["by"] if "grant" in data else record.by] = data["standing_in_for"]
     if "answer" in data:
         masked = [each.removeprefix("/data") for each in record.masked or () if pointers.within(each, "/data/answer")]
         approval = replace(approval, answer=data["answer"], masked=[*approval.masked, *masked])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -29,6 +30,7 @@ _CONSTRAINTS = (*_BOUNDS, "multipleOf", "pattern", "format")
 # A form could not show what these ask for.
 _NESTING = ("$ref", "$dynamicRef", "allOf", "not", "if", "patternProperties", "dependentRequired", "dependentSchemas")
 _NUMBER = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]{0,100})((?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?)")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
 _YES_OR_NO: JsonObject = {"true": True, "false": False}
 _MOST_FIELDS, _MOST_CHOICES = 50, 500
 _PATTERNS = re2.Options()
@@ -123,7 +125,7 @@ def check_answer(schema: Json, answer: Json) -> None:
 def _is_empty(value: Json) -> bool:
     if isinstance(value, dict | list):
         return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or (isinstance(value, str) and not any(each.isprintable() for each in "".join(value.split())))
 
 
 def _check_is_flat(schema: Json) -> None:
@@ -199,17 +201,18 @@ def _check_constraints(field: Field) -> None:
 def _check_value(field: Field, value: Json) -> None:
     import jsonschema
 
-    formats = jsonschema.FormatChecker(("email", "date"))
+    formats = jsonschema.FormatChecker(("date",))
+    formats.checks("email")(lambda given: not isinstance(given, str) or bool(_EMAIL.fullmatch(given)))
     formats.checks("date-time", ValueError)(_is_time)
     formats.checks("uri", ValueError)(_is_uri)
-    validator = jsonschema.Draft202012Validator(_schema_of(field), format_checker=formats)
+    schema = _schema_of(field)
+    step = schema.pop("multipleOf", None)  # The library divides floats, and so refuses 19.99 as a multiple of 0.01.
+    validator = jsonschema.Draft202012Validator(schema, format_checker=formats)
     named, pattern = field.title or field.name or "The answer", field.constraints.get("pattern")
-    try:
-        error = next(validator.iter_errors(value), None)
-    except OverflowError:
-        raise Problem("bad_answer", f"{named} is too large a number.") from None
-    if error:
+    if error := next(validator.iter_errors(value), None):
         raise Problem("bad_answer", f"{named} does not fit the question: {error.message[-300:]}.")
+    if step and type(value) in (int, float) and Fraction(repr(value)) % Fraction(repr(step)):
+        raise Problem("bad_answer", f"{named} must be a multiple of {step}.")
     if pattern and isinstance(value, str) and not re2.search(pattern, value, _PATTERNS):
         raise Problem("bad_answer", f"{named} must match the pattern {pattern[:200]}.")
 

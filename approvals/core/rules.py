@@ -78,7 +78,8 @@ def on_request(approval: Approval, *, is_halted: bool, grant: Grant | None = Non
         return Verdict([close(approval, "cancelled", "The run is halted.")])
     if terms.action == "review" and grant:
         reason = f"Covered by a grant that {grant.given_by.removeprefix('user:')} gave."
-        named = {"voters": [grant.given_by], "grant": {"id": grant.id, "by": grant.given_by}}
+        named: JsonObject = {"voters": [grant.given_by], "grant": {"id": grant.id, "by": grant.given_by}}
+        named |= {"standing_in_for": grant.standing_in_for}
         return Verdict([(_decision(approval, "approved", reason, **named), f"grant:{grant.id}")])
     if terms.action == "review":
         return Verdict()
@@ -160,9 +161,7 @@ def _vote(approval: Approval, answer: Answer, voters: list[str], **data: Any) ->
         detail = "You and your stand-in, or the person whom you stand in for, are one vote. It has been cast."
         return Verdict(error=conflict("already_voted", detail))
     name = "approved" if voters and len(voters) >= approval.needed else "voted"
-    if answer.offer and (
-        cause := grants.why_not_grantable(approval) or (name == "voted" and "Others must approve it.")
-    ):
+    if answer.offer and (cause := grants.why_cannot_give(approval, answer.person)):
         return Verdict(error=Problem("not_grantable", f"{cause} Decide it without a grant."))
     given = answer.offer and answer.offer.as_json()
     return _by_person(approval, name, answer, seat, voters=voters, gave_grant=given, **data)

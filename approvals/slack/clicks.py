@@ -8,7 +8,7 @@ from django.core import signing
 
 from accounts import access, clock
 from accounts.access import Principal
-from approvals import inbox, services
+from approvals import inbox, policies, reservations, services
 from approvals.core.model import Approval
 from approvals.slack import api, content, credentials, modals, sync
 from approvals.slack.models import SlackLink, SlackMessage
@@ -45,6 +45,7 @@ def on_click(click: Click) -> None:
     if is_unread and _is_pending(case) and action.action_id == content.APPROVE:
         raise conflict("stale", "The request changed a moment ago. Read it again, then decide.")
     if action.action_id == content.APPROVE:
+        _check_totals(case)
         _decide(case, "approved", approves=True)
     else:
         _open_form(case, click, is_answer=action.action_id == content.ANSWER)
@@ -94,6 +95,14 @@ def _principal(sender: Interaction, project: str) -> Principal:
     if (who := access.for_member(link.user_id, project)) is None:
         raise forbidden("not_a_member", f"Your Foldline account is disabled, or is not in the project {project}.")
     return who
+
+
+def _check_totals(case: _Case) -> None:
+    """A message does not follow a limit's total. Nobody may go over one by more than they were told."""
+    project, told = case.who.project, case.approval.terms.over_note or ""
+    [standings] = reservations.of_pending(project, policies.in_force(project), [case.approval], clock.now())
+    if _is_pending(case) and (news := [each.reason for each in standings if each.is_over and each.reason not in told]):
+        raise conflict("stale", f"The total has changed since this message. {' '.join(news)} Decide in Foldline.")
 
 
 def _is_pending(case: _Case) -> bool:

@@ -52,8 +52,10 @@ def _sections(approval: Approval) -> Iterator[tuple[str, str | None]]:
         kind = "over the limit" if terms.rule in (terms.over or ()) else "the rule"
         rule = f"{kind} {terms.rule}" if terms.rule else "no rule matches it"
         yield f"Why it needs a person: {rule}.", None
-    if terms.notes:
-        yield terms.notes, None
+    if terms.note:
+        yield terms.note, None
+    if terms.over_note:
+        yield f"When it was {'edited' if approval.edited else 'asked'}: {terms.over_note}", None
 
 
 def _effects(approval: Approval) -> Iterator[tuple[str, str]]:

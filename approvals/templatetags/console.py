@@ -77,10 +77,9 @@ def status_word(approval: Approval, status: str) -> str:
 
 
 @register.filter
-def channel_name(channel: str) -> str:
-    """ "slack:#ops" gives "Slack #ops"."""
-    service, _, name = channel.partition(":")
-    return f"{service.capitalize()} {name}"
+def service(channel: str) -> str:
+    """The service of a decision's channel, such as Slack. The rest of it is ids."""
+    return channel.partition(":")[0].capitalize()
 
 
 @register.filter

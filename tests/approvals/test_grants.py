@@ -156,12 +156,13 @@ def test_some_requests_take_no_grant_and_stay_pending(runtime, approver, set_pol
 
 def test_it_does_not_repeat_a_call_in_doubt(runtime, approver):
     runtime.append("r", {"type": "run.started"})
-    give(approver, first := ask(runtime))
+    give(approver, first := ask(runtime), scope="key")
     claim(runtime, id=first["id"])
     called = {"type": "tool.called", "data": {"tool": "shell", "args": TEST["args"], "approval": first["id"]}}
     runtime.append("r", called, {"type": "run.started"})
     assert current(runtime, first["id"])["outcome"] == "in doubt"
-    assert ask(runtime)["status"] == "pending"
+    runtime.send("runs/r/fork", {"at": runtime.read("runs/r")["last_seq"], "run": "copy"})
+    assert [ask(runtime, run)["status"] for run in ("r", "copy", "new")] == ["pending", "pending", "approved"]
 
 
 def test_it_holds_only_while_its_giver_could_decide(project, runtime, approver, set_policy):

@@ -33,14 +33,15 @@ def ask(runtime, schema=None, id="a", **fields):
 @pytest.mark.parametrize(
     ("schema", "fitting", "unfit"),
     [
-        (None, ["yes"], ["", "  ", None, True, 1, {}]),
+        ({"type": "number", "multipleOf": 0.01, "maximum": 1e300}, [19.99, 0.07, 10**40], [19.995, 10**400]),
+        (None, ["yes"], ["", "  ", "\u200b", None, True, 1, {}]),
         ({"type": "number", "maximum": 10}, [0, -1.5], ["3", True, 11, None]),
         ({"type": "integer"}, [0, 10**30], [1.5]),
         ({"type": "boolean"}, [False, True], [0, "no"]),
         (COLOURS, ["red"], ["blue", ["red"]]),
         ({"enum": [1, 2]}, [1], [True, "1"]),
         (SEVERAL, [["a"], ["b", "a"]], [[], ["a", "a"], ["Alpha"], "a"]),
-        ({"type": "string", "format": "email"}, ["a@example.com"], ["nobody"]),
+        ({"type": "string", "format": "email"}, ["a@example.com"], ["nobody", "@"]),
         ({"type": "string", "format": "date-time"}, ["2026-03-01T09:30:00Z"], ["2026-03-01T09:30:00", "soon"]),
         ({"type": "string", "pattern": "^(a+)+$"}, ["aaa"], ["a" * 5000 + "!"]),
         (FORM, [{"seats": 1}, {"seats": 2, "urgent": False}], [{}, {"note": "x"}, {"seats": 0}, {"seats": 1, "x": 1}]),

@@ -43,11 +43,22 @@ def test_another_group_may_decide_once_it_has_escalated(runtime, second, join, s
     services.sweep()
     assert mine(second) == ["a"]
 
-    assert second.decide(asked, grant={"scope": "run"}).json()["status"] == "approved"
+    assert "Stop asking?" not in words(second.pages.get(approval_url(asked)))
+    assert refusal(second.decide(asked, grant={"scope": "run"})) == (422, "not_grantable")
+    assert second.decide(asked).json()["status"] == "approved"
 
     assert claim(runtime).status_code == 200
     assert runtime.records("r")[1]["data"]["to"] == "managers"
-    assert runtime.ask("r", "b", tool="refund")["status"] == "pending"  # That one has not escalated.
+
+
+def test_a_stand_ins_grant_says_for_whom_and_ends_with_the_standing_in(runtime, approver, admin, set_policy, later):
+    set_policy(FINANCE)
+    name(approver, "admin")
+    admin.decide(runtime.ask("r", "a", tool="wire"), grant={"scope": "run"})
+    assert runtime.ask("r", "b", tool="wire")["stand_ins"] == {"user:admin": "user:approver"}
+    assert runtime.records("r")[-1]["data"]["standing_in_for"] == "user:approver"
+    approver.pages.post(f"/p/default/stand-ins/{StandIn.objects.get().pk}/end/")
+    assert runtime.ask("r", "c", tool="wire")["status"] == "pending"
 
 
 def test_a_stand_in_decides_on_those_days_only_and_the_log_says_for_whom(runtime, approver, admin, set_policy, later):

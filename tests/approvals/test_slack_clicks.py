@@ -20,6 +20,7 @@ from tests.approvals.slack_helpers import (
     shown,
     told,
 )
+from tests.approvals.test_right_person import name
 from tests.support import block_kit
 from tests.support.console import words
 from tests.support.slack import buttons
@@ -126,6 +127,21 @@ def test_a_click_decides_only_what_was_shown_and_could_be_read(slack, ask, runti
     later(seconds=6)
     assert told(slack, slack.click(user, message, "Approve")) == ""
     assert current(runtime)["status"] == "approved"
+
+
+def test_nobody_goes_over_a_limit_by_more_than_they_were_told(slack, ask, runtime, approver, set_policy):
+    set_policy('[[limit]]\nname = "daily"\nsum = "args.amount"\nmax = 5\nwithin = "24h"')
+    first, second, user = ask(), ask("b"), link(slack, approver)
+    assert told(slack, slack.click(user, first, "Approve")) == ""
+    assert "with 10 used" in told(slack, slack.click(user, second, "Approve"))
+    assert current(runtime, "b")["status"] == "pending"
+
+
+def test_a_stand_in_decides_for_the_group(slack, ask, runtime, approver, admin, set_policy):
+    set_policy(rule("review", group="finance"))
+    name(approver, "admin")
+    assert told(slack, slack.click(link(slack, admin), ask(), "Approve")) == ""
+    assert "by admin (for approver) in Slack" in words(admin.pages.get("/p/default/approvals/r/a/"))
 
 
 def test_only_a_message_that_we_posted_with_buttons_decides(slack, ask, runtime, admin, approver, second, set_policy):

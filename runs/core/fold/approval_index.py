@@ -162,7 +162,9 @@ class ApprovalIndex(msgspec.Struct):
         if not earlier or earlier[-1].has_returned:
             return False
         states = {use.state for use in earlier[-1].uses.values()}
-        may_be_lost = earlier[-1].is_in_doubt or (logs_result and earlier[-1].claimed is not None)
+        # In a fork, no result will come for a call that was under way in the original.
+        was_cut_off = not earlier[-1].is_real and (earlier[-1].claimed is not None or "running" in states)
+        may_be_lost = earlier[-1].is_in_doubt or was_cut_off or (logs_result and earlier[-1].claimed is not None)
         return "unknown" in states or (may_be_lost and states <= {"", "running"})
 
     def named(self, *names: str | None) -> Iterator[IndexedApproval]:
