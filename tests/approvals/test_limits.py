@@ -9,6 +9,7 @@ from accounts import services as accounts
 from approvals import policy_dry_run
 from approvals.core import policy_file
 from tests.approvals.helpers import claim, rule
+from tests.formats import spans
 from tests.support.api import Api, refusal
 from tests.support.console import INBOX, answer, words
 
@@ -194,6 +195,14 @@ def test_no_mail_after_reading_secrets_even_if_it_was_allowed_before(runtime, se
     assert refusal(claim(runtime)) == (409, "stale")
     runtime.send("runs/r/fork", {"at": runtime.read("runs/r")["last_seq"], "run": "copy"})
     assert runtime.ask("copy", "c", tool="mail")["status"] == "rejected"
+
+
+def test_a_traced_call_counts_as_succeeded_only_if_it_did(runtime, set_policy):
+    set_policy(NO_MAIL)
+    for number, code, status in ((1, 2, "approved"), (2, 1, "rejected")):
+        span = spans.tool(number, "read_secret", {"n": number}, "x", status={"code": code})
+        runtime.send("/v1/traces", spans.request(span, resource={"foldline.run": "r"}))
+        assert runtime.ask("r", f"a{number}", tool="mail")["status"] == status
 
 
 def test_no_deploy_before_the_tests(runtime, set_policy):
