@@ -53,6 +53,11 @@ def gauges_of(run: Run) -> list[Gauge]:
     return [Gauge(name, used[name], limits[name], cost) for name in budget.NAMES if name in limits]
 
 
+def ignored_limits_of(run: Run) -> list[str]:
+    """What the run gave as limits and was not understood. No limit binds an import, so there it is no news."""
+    return [] if run.via else list(loads(run.budget).get("ignored", ()))
+
+
 def hold_of(run: Run) -> Entry | None:
     """The record that paused or halted the run, while that lasts."""
     if run.control == "continue":

@@ -34,6 +34,7 @@ class Run(models.Model):
     state_seq = models.IntegerField(default=0)
     parent = models.CharField(max_length=200, null=True)
     forked_from = models.CharField(max_length=200, null=True)
+    is_fork = models.BooleanField(null=True)  # True or null. An imported fork may have no `forked_from`.
     via = models.CharField(max_length=64, null=True)
     created = models.BigIntegerField(default=0)  # These two are by the server's clock.
     updated = models.BigIntegerField(default=0)
@@ -44,7 +45,8 @@ class Run(models.Model):
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     cost = models.BigIntegerField(default=0)  # Times `runs.core.fold.usage.COST_SCALE`.
-    budget = models.TextField(default="{}")  # JSON: the run's own `limits`, and what it has `used`.
+    has_uncounted = models.BooleanField(null=True)  # True or null: a reply's usage could not be read.
+    budget = models.TextField(default="{}")  # JSON: the run's own `limits`, those `ignored`, and what it has `used`.
     minimap = models.TextField(default="")  # For the scrubber: see runs.core.timeline.minimap.
     snapshot_credit = models.BigIntegerField(default=0)  # Bytes of changes until the next snapshot.
 
@@ -345,12 +347,13 @@ class UsageSums(models.Model):
 
 
 class RunUsage(UsageSums):
-    """What a run spent on one model. A fork's copied calls are left out, so any sum counts each call once."""
+    """What one agent of a run spent on one model. A fork's copied calls are left out, so a sum counts each once."""
 
-    pk = models.CompositePrimaryKey("run_id", "model")
+    pk = models.CompositePrimaryKey("run_id", "model", "agent")
     run = models.ForeignKey(Run, models.CASCADE, related_name="usage", db_index=False, db_constraint=False)
     project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    model = models.TextField()  # Empty if it is not known.
+    model = models.TextField()  # These two are empty if they are not known.
+    agent = models.TextField()
 
     class Meta:
         indexes = [models.Index(fields=["project", "model", "run"], name="usage_by_model")]

@@ -28,6 +28,7 @@ def stats(
     cursor: str = "",
 ) -> HttpResponse:
     """The figures of all runs that pass the filters, by `group`: model, agent, tool, tag, day or metadata.KEY."""
+    wanted.refuse_others(request, "group", "limit", "cursor")
     project, group, start = request.auth.project, breakdown.checked(group), position_of(cursor) if cursor else 0
     chosen = select(project, run_filters.given(request.GET), times.micros(clock.now()))
     not_priced = costs.catch_up(chosen.runs, downloads.PRICING_SECONDS)
@@ -45,12 +46,14 @@ def stats(
 @router.get("/stats.csv")
 def stats_sheet(request: ApiRequest, wanted: Query[Wanted], group: str = "") -> HttpResponse:
     """The same groups, all of them, as CSV."""
+    wanted.refuse_others(request, "group")
     return downloads.sheet(request.auth.project, run_filters.given(request.GET), group)
 
 
 @router.get("/stats/compare")
 def compare(request: ApiRequest, wanted: Query[Wanted], a: str = "", b: str = "") -> HttpResponse:
     """Two sets of runs side by side. `a` and `b` each hold a query of `/runs`, such as tag=v1. Others apply to both."""
+    wanted.refuse_others(request, "a", "b")
     if not (a.strip() or b.strip()):
         raise Problem("bad_parameter", "Give the filters of each set, as in a=tag=prompt-v1&b=tag=prompt-v2.")
     project, common, now = request.auth.project, run_filters.given(request.GET), wanted.parsed(request).now
@@ -63,6 +66,7 @@ def compare(request: ApiRequest, wanted: Query[Wanted], a: str = "", b: str = ""
         "b": _set(second, found.totals[1]),
         "shared": found.shared,
         "overlap": found.overlap or None,
+        "whole_runs": found.whole_runs or None,
         **{name: [each.as_json() for each in getattr(found, name)] for name in ("measures", "failures", "tools")},
         "not_compared": found.not_compared,
     }

@@ -69,6 +69,7 @@ class Comparison(NamedTuple):
     failures: list[Difference]  # These two have the surest differences first.
     tools: list[Difference]
     not_compared: int  # Rare failure groups and tools.
+    whole_runs: str  # A warning, if a model or an agent picks a set.
 
     @property
     def overlap(self) -> str:
@@ -119,6 +120,17 @@ def compare(a: Selection, b: Selection) -> Comparison:
         [each for each in judged if "failure" in each.link],
         [each for each in judged if "tool" in each.link],
         rare_groups + rare_tools,
+        _whole_runs(a.given, b.given),
+    )
+
+
+def _whole_runs(*sets: Given) -> str:
+    kinds = [kind for kind in figures.OWN_USAGE if any(kind in [*each, *each.get("without", ())] for each in sets)]
+    if not (names := " or ".join(kinds)):
+        return ""
+    return (
+        f"These figures are of whole runs, with the calls of every {' and '.join(kinds)} in them. "
+        f"A breakdown by {names} gives each only its own cost and tokens, so its figures can be lower."
     )
 
 
@@ -131,13 +143,14 @@ def _measures(sets: list[list[Figures]]) -> list[_Unjudged]:
         return _Unjudged(key, title, shares[0], shares[1], link, differences.of_rates(*shares[2:]))
 
     def amount(key: str, title: str, of: Callable[[Figures], int | None]) -> _Unjudged:
-        """Only runs that have ended count: one that is under way would seem cheap and quick."""
-        values = [[value for run in runs if run.ended and (value := of(run)) is not None] for runs in sets]
+        """A run that is under way would seem cheap and quick, and a fork cheap and slow."""
+        counted = [[run for run in runs if run.ended and not run.forks] for runs in sets]
+        values = [[value for run in runs if (value := of(run)) is not None] for runs in counted]
         a, b = (
             Amount(
                 median(each) if each else None, len(each), key == "cost" and any(run.cost.is_estimate for run in runs)
             )
-            for each, runs in zip(values[:2], sets, strict=False)
+            for each, runs in zip(values[:2], counted, strict=False)
         )
         return _Unjudged(key, title, a, b, {}, differences.of_amounts(*values[2:]))
 

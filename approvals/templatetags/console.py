@@ -24,6 +24,7 @@ _MOST_BRIEF = 12
 
 register = template.Library()
 register.simple_tag(run_header.gauges_of)
+register.simple_tag(run_header.ignored_limits_of)
 register.simple_tag(run_header.hold_of)
 register.filter(run_header.before_last_change)
 register.simple_tag(question_forms.inputs_of, name="question_inputs")

@@ -18,6 +18,7 @@ def list_failures(
     request: ApiRequest, wanted: Query[Wanted], limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""
 ) -> HttpResponse:
     """The failure groups of all the runs that pass the filters, the commonest first."""
+    wanted.refuse_others(request, "limit", "cursor")
     project, chosen, offset = request.auth.project, wanted.parsed(request), position_of(cursor) if cursor else 0
     chosen = run_list.look(project, chosen)
     runs = run_list.matching(project, chosen).filter(run_list.named(chosen.q))

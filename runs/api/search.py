@@ -33,7 +33,7 @@ class Wanted(Schema):
     asked: str = Field("", description="any for the runs that asked for an approval.")
     unpriced: str = Field("", description="any for the runs with a model call that has no price.")
     finding: str = Field("", description="A kind of finding, or any.")
-    failure: str = Field("", description="The runs in the failure group with this id.")
+    failure: str = Field("", description="The runs in the failure group with this id. It may be repeated.")
     failed_of: str = Field("", description="The runs that failed of the failure group with this id.")
     errors: str = Field("", description="any for the runs with an error at any step, however they ended, or none.")
     origin: str = Field("", description="The forks and child runs of this run.")
@@ -48,6 +48,14 @@ class Wanted(Schema):
     def parsed(request: HttpRequest) -> run_filters.RunFilters:
         """Read from the query itself: a schema holds neither repeats nor the names of metadata keys."""
         return run_filters.parse(request.GET, times.micros(clock.now()))
+
+    @staticmethod
+    def refuse_others(request: HttpRequest, *own: str) -> None:
+        """For a route that adds runs up, where a mistyped filter would pass unseen. `own` are its other parameters."""
+        for name in request.GET:
+            if not (name in own or run_filters.is_filter(name)):
+                known = ", ".join([*own, *run_filters.NAMES])
+                raise Problem("bad_parameter", f"There is no parameter {name[:60]!r}. Use: {known}, or metadata.KEY.")
 
 
 @router.get("/runs")

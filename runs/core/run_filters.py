@@ -35,8 +35,8 @@ class RunFilters:
     asked: str = ""  # "any", for those that asked for an approval.
     unpriced: str = ""  # "any", for those with a model call that has no price.
     finding: str = ""
-    failure: str = ""  # The id of a failure group.
-    failed_of: str = ""  # The same, for the runs that failed of it.
+    failure: tuple[str, ...] = ()  # The ids of failure groups.
+    failed_of: tuple[str, ...] = ()  # The same, for the runs that failed of one.
     origin: str = ""  # The run that they were forked from, or are children of.
     since: int | None = None
     until: int | None = None
@@ -61,13 +61,17 @@ def given(query: Mapping[str, object]) -> Given:
     found = {}
     for name, value in getattr(query, "lists", query.items)():
         texts = [str(each) for each in (value if isinstance(value, list) else [value]) if each]
-        if texts and (name in NAMES or name.startswith(facets.METADATA)):
+        if texts and is_filter(name):
             found[name] = list(dict.fromkeys(texts)) if _may_repeat(name) or name in question.NAMES else texts[-1:]
     return found
 
 
+def is_filter(name: str) -> bool:
+    return name in NAMES or name.startswith(facets.METADATA)
+
+
 def _may_repeat(name: str) -> bool:
-    return name == "without" or facets.is_kind(name)
+    return name in ("without", "failure", "failed_of") or facets.is_kind(name)
 
 
 def joined(filters: Given, more: Given) -> Given:
@@ -106,8 +110,8 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         text["q"].strip(),
         text["status"],
         finding=text["finding"],
-        failure=text["failure"] and check_group_id("failure", text["failure"]),
-        failed_of=text["failed_of"] and check_group_id("failed_of", text["failed_of"]),
+        failure=_groups(found, "failure"),
+        failed_of=_groups(found, "failed_of"),
         errors=text["errors"],
         since=since,
         until=until,
@@ -119,6 +123,12 @@ def parse(query: Mapping[str, object], now: int) -> RunFilters:
         unpriced=text["unpriced"],
         state=question.parse(*(text[name] for name in question.NAMES)),
     )
+
+
+def _groups(found: Given, name: str) -> tuple[str, ...]:
+    if len(ids := found.get(name, [])) > _MOST_FACETS:
+        raise Problem("bad_parameter", f"Give {name} {_MOST_FACETS} times at most.")
+    return tuple(check_group_id(name, each) for each in ids)
 
 
 def _having(found: Given) -> tuple[tuple[str, str], ...]:

@@ -2,9 +2,9 @@
 
 import tomllib
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject
 from runs.core.problems import Problem
-from runs.formats.files.any_case import normalise_key
 from runs.formats.files.dates import ORDERS
 
 FIELDS = (

@@ -8,10 +8,11 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Protocol, cast
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import JsonObject
 from runs.core.problems import Problem
 from runs.formats.base import Item
-from runs.formats.files.any_case import names_in, normalise_key
+from runs.formats.files.any_case import names_in
 from runs.formats.mapping import describes_records, value_at
 from runs.formats.refusals import unknown_format
 from runs.formats.shared import file_records

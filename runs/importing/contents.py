@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint
 from runs.formats.base import Row
-from runs.formats.files.any_case import normalise_key
 from runs.formats.readers.generic.fields import NAMES, count_in
 from runs.formats.readers.generic.kinds import kind_of, outcome_of, says_failed
 from runs.formats.shared import chat

@@ -11,6 +11,8 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(model_name="run", name="is_fork", field=models.BooleanField(null=True)),
+        migrations.AddField(model_name="run", name="has_uncounted", field=models.BooleanField(null=True)),
         migrations.CreateModel(
             name="RunCost",
             fields=[
@@ -98,10 +100,11 @@ class Migration(migrations.Migration):
                 (
                     "pk",
                     models.CompositePrimaryKey(
-                        "run_id", "model", blank=True, editable=False, primary_key=True, serialize=False
+                        "run_id", "model", "agent", blank=True, editable=False, primary_key=True, serialize=False
                     ),
                 ),
                 ("model", models.TextField()),
+                ("agent", models.TextField()),
                 (
                     "project",
                     models.ForeignKey(

@@ -66,7 +66,8 @@ def spending_of(run: Run, seconds: float = PAGE_SECONDS) -> Spending:
 def spending_by_run(runs: Sequence[Run], seconds: float = PAGE_SECONDS) -> dict[int, Spending]:
     """For some runs of one project, by primary key. Those that are out of date are priced first, time allowing."""
     found = dict.fromkeys((run.pk for run in runs), Spending())
-    if not (used := {run.pk: run for run in runs if run.input_tokens or run.output_tokens or run.cost}):
+    used = {run.pk: run for run in runs if run.input_tokens or run.output_tokens or run.cost or run.has_uncounted}
+    if not used:
         return found
     book = costs.book_of(runs[0].project_id)
     key, stored = costs.key_of(book), RunCost.objects.in_bulk(list(used))
@@ -84,7 +85,7 @@ def _spending(run: Run, stored: RunCost | None, key: str) -> Spending:
     if stored is None or stored.key != key:  # At other prices, only the log's word still holds.
         return Spending(Cost(run.cost, is_behind=True), against_budget=Cost(_logged_since_renewal(run), is_behind=True))
     totals = run.input_tokens, run.output_tokens, run.cost
-    has_grown = (stored.input_tokens, stored.output_tokens, stored.logged_cost) != totals
+    has_grown = (stored.input_tokens, stored.output_tokens, stored.logged_cost) != totals or bool(run.has_uncounted)
     cost = stored.cost._replace(is_behind=has_grown and stored.last_seq < run.last_seq)
     parts = Parts(stored.cache_read_tokens, stored.cache_write_tokens, stored.reasoning_tokens)
     recent = stored.budget_used if stored.last_seq >= costs.renewed_at(run) else 0
@@ -104,7 +105,7 @@ def price_book(project: Project) -> PriceBook:
 def unpriced_models(project: Project, most: int) -> list[ModelUse]:
     """The most tokens first."""
     rows = RunUsage.objects.filter(project=project, unpriced_calls__gt=0).values_list("model")
-    sums = rows.annotate(Count("run"), Sum("unpriced_calls"), tokens=Sum("unpriced_tokens"))
+    sums = rows.annotate(Count("run", distinct=True), Sum("unpriced_calls"), tokens=Sum("unpriced_tokens"))
     return [ModelUse(*row) for row in sums.order_by("-tokens", "model")[:most]]
 
 

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 
 from accounts.models import Project
 from runs.core import times
 from runs.core.failures.failure import NO_TEXT, title_of, where
 from runs.core.failures.trends import Period, Trend, period_of, trend_of
 from runs.core.json.values import JsonObject
+from runs.core.periods import MINUTE
 from runs.models import Failure, Run
 from runs.store import failures
 
 REACH = 5000  # Failures that a page reads, unless it is asked for all.
 MOST_RUNS = 100  # Ids that a group lists.
-_COLUMNS = ("run_id", "seq", "group", "time", "is_fatal", "run__slug", "run__status", "run__first_time")
+# An undated failure before a log's first dated record is stored with the time of its import, after the run's end.
+_SEEN = Case(When(time__gt=F("run__last_time") + MINUTE, then="run__first_time"), default="time")
+_COLUMNS = ("run_id", "seq", "group", _SEEN, "is_fatal", "run__slug", "run__status", "run__first_time")
 
 
 class Occurrence(NamedTuple):

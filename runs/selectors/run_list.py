@@ -127,10 +127,10 @@ def candidates(project: Project, filters: RunFilters) -> QuerySet[Run]:
         runs = runs.filter(Exists(_facets("asked")))
     if filters.finding:
         runs = runs.filter(Exists(_findings(filters).filter(run=OuterRef("pk"))))
-    if filters.failure:
-        runs = runs.filter(pk__in=failures.counted().filter(project=project, group=filters.failure).values("run"))
-    if filters.failed_of:
-        fatal = Failure.objects.filter(project=project, group=filters.failed_of, is_fatal=True)
+    for group in filters.failure:
+        runs = runs.filter(pk__in=failures.counted().filter(project=project, group=group).values("run"))
+    for group in filters.failed_of:
+        fatal = Failure.objects.filter(project=project, group=group, is_fatal=True)
         runs = runs.filter(pk__in=fatal.values("run"), status="failed")
     if filters.origin:
         runs = runs.filter(Q(parent=filters.origin) | Q(forked_from=filters.origin))
@@ -165,9 +165,13 @@ def _started(filters: RunFilters) -> Q:
 
 
 def _has(kind: str, value: str) -> Q:
-    """An empty value stands for none. A model is known by a reply, which may state no usage, or by usage."""
+    """An empty value stands for none. A model is known by a reply, which may state no usage, or by usage.
+
+    A run with calls that name no model, or no agent, counts as having none too, since that group holds their cost.
+    """
     found = Q(Exists(_facets(kind).filter(value=value))) if value else ~Q(Exists(_facets(kind)))
-    return found | Q(Exists(RunUsage.objects.filter(run=OuterRef("pk"), model=value))) if kind == "model" else found
+    is_in_usage = kind == "model" or (kind == "agent" and not value)
+    return found | Q(Exists(RunUsage.objects.filter(run=OuterRef("pk"), **{kind: value}))) if is_in_usage else found
 
 
 def _facets(kind: str) -> QuerySet[Facet]:
@@ -196,8 +200,8 @@ def _narrowest(project: Project, filters: RunFilters, above: int, before: int) -
     if filters.origin:
         children, forks = (ids(runs.filter(**{link: filters.origin}), "id") for link in ("parent", "forked_from"))
         return children.union(forks).order_by("-id")
-    if group := filters.failed_of or filters.failure:
-        in_group = Failure.objects.filter(project=project, group=group)
+    if groups := filters.failed_of or filters.failure:
+        in_group = Failure.objects.filter(project=project, group=groups[0])
         return ids(in_group.distinct(), "run_id").order_by("-run_id")
     if filters.finding:
         return ids(_findings(filters).distinct(), "run_id").order_by("-run_id")

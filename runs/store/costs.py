@@ -30,7 +30,7 @@ from runs.store import database, record_lines
 from runs.store.lookups import joined
 from runs.store.projections import registry
 
-HAS_USAGE = Q(input_tokens__gt=0) | Q(output_tokens__gt=0) | Q(cost__gt=0)
+HAS_USAGE = Q(input_tokens__gt=0) | Q(output_tokens__gt=0) | Q(cost__gt=0) | Q(has_uncounted=True)
 
 _RUNS_A_TRANSACTION = 50
 _PAGE_SEQS = 1000
@@ -201,8 +201,11 @@ def _rows(priced: _Priced, key: str, now: int) -> tuple[RunCost, list[RunUsage]]
     cost = RunCost(run=run, key=key, last_seq=priced.seq, priced_at=now, **bills.sums_of(lines))
     cost.copied_cost = copied["logged_cost"] + copied["priced_cost"]
     cost.budget_used = recent["logged_cost"] + recent["priced_cost"]
-    own = bills.sums_by_model([line for line in lines if line.seq > bill.forked_at])
-    return cost, [RunUsage(run=run, project_id=run.project_id, model=model, **sums) for model, sums in own.items()]
+    own = bills.sums_by_model_and_agent([line for line in lines if line.seq > bill.forked_at])
+    return cost, [
+        RunUsage(run=run, project_id=run.project_id, model=model, agent=agent, **sums)
+        for (model, agent), sums in own.items()
+    ]
 
 
 def forget(runs: QuerySet[Run]) -> None:

@@ -23,7 +23,7 @@ def failure_title(group: str, project: Project) -> str:
 @register.simple_tag(takes_context=True)
 def runs_of(context: template.Context, group: failures.Group, link: str, **more: int | str) -> str:
     """The list of a group's runs by the filter `link`, within the page's filters. A time in `more` only narrows."""
-    query = parse_qs(context.get("failure_query") or "") | {link: [group.id]}
+    query = run_filters.joined(parse_qs(context.get("failure_query") or ""), {link: [group.id]})
     chosen: run_filters.RunFilters | None = context.get("filters")
     for name, value in more.items():
         if isinstance(value, int):

@@ -54,6 +54,11 @@ def pattern(error):
         ("Exit code: 1\nWall time: 0.1 seconds\nOutput:\nBuilding\n\x1b[31merror: no shim\nBye", "error: no shim"),
         ("Exit code 2\nsome\noutput", "Exit code 2"),
         ("余额不足：订单12345", "余额不足：订单<number>"),
+        ("No quota in org-AbCdEfGhIjKlMnOp for sk-proj-AbCdEfGhIjKl", "No quota in <id> for <id>"),
+        ("{'message': 'No quota for org-ABCDEFGHIJKL'} x", "{'message': 'No quota for <id>'} x"),
+        ("A non-deterministic user_authentication", "A non-deterministic user_authentication"),
+        ("model gpt-4.1 not found", "model gpt-4.1 not found"),
+        ("The model `gpt-4o` or model ft-8a1f does not exist", "The model `gpt-4o` or model <id> does not exist"),
         (True, ""),
     ],
 )

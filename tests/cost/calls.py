@@ -6,7 +6,7 @@ import genai_prices
 import msgspec
 
 from runs.core.fold.usage import COST_SCALE
-from runs.core.pricing.bill import Bill, sums_by_model, sums_of
+from runs.core.pricing.bill import Bill, sums_of
 from runs.core.pricing.prices import PriceBook
 from tests.formats.spans import span
 
@@ -48,4 +48,4 @@ def billed(replay, book=None):
     total = sums_of(lines)
     assert (total["input_tokens"], total["output_tokens"]) == (usage.input_tokens, usage.output_tokens)
     assert total["logged_cost"] == usage.cost
-    return total, sums_by_model(lines)
+    return total, {line.model: sums_of([each for each in lines if each.model == line.model]) for line in lines}

@@ -7,9 +7,10 @@ from decimal import Decimal
 import pytest
 
 from runs.core.fold.usage import COST_SCALE
+from runs.core.pricing.bill import Bill
 from runs.core.pricing.prices import OwnPrice, PriceBook
 from tests.core.accounts import at, by, folded
-from tests.cost.calls import GPT, SONNET, billed, listed, reply, traced
+from tests.cost.calls import GPT, NOON, SONNET, billed, listed, reply, traced
 from tests.formats.spans import span
 from tests.support.folding import replay
 
@@ -203,3 +204,60 @@ def test_spans_that_are_each_others_parents_are_still_priced():
     circle = [span(7, parent=8), span(8, parent=7), traced(1, GPT, 9, 1, parent=7)]
     total, _ = in_any_order([], [*circle, traced(2, GPT, 5, 5, more={"gen_ai.usage.cost": 1})])
     assert total["priced_cost"] == listed(GPT, 9, 1)
+
+
+def as_it_comes(usage):
+    return {"type": "model.responded", "time": NOON, "data": {"model": SONNET, "usage": usage}}
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 1000, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 200}},
+        {"prompt_tokens": 1000, "completion_tokens": 50, "cache_read_input_tokens": 200},  # LiteLLM
+        {
+            "promptTokenCount": 1000,
+            "candidatesTokenCount": 40,
+            "thoughtsTokenCount": 10,
+            "cachedContentTokenCount": 200,
+        },
+        {"inputTokens": 800, "outputTokens": 50, "totalTokens": 1050, "cacheReadInputTokens": 200},  # Bedrock
+        {"inputTokens": 1000, "outputTokens": 50, "totalTokens": 1050, "cachedInputTokens": 200},  # The AI SDK
+        {"input_tokens": 800, "output_tokens": 50, "cache_read_input_tokens": 200, "cache_creation_input_tokens": None},
+        {"input_tokens": "1000", "output_tokens": "50", "cache_read_tokens": "200"},
+    ],
+)
+def test_a_providers_usage_is_read_as_it_comes(usage):
+    total, _ = billed(replay(as_it_comes(usage)))
+
+    assert (total["input_tokens"], total["output_tokens"], total["cache_read_tokens"]) == (1000, 50, 200)
+    assert total["priced_cost"] == listed(SONNET, 1000, 50, cache_read_tokens=200)
+
+
+def test_a_cost_may_be_text():
+    assert billed(replay(reply(SONNET, 1, 1, cost="0.5")))[0]["logged_cost"] == COST_SCALE // 2
+
+
+@pytest.mark.parametrize(
+    ("usage", "unpriced"),
+    [
+        *((each, 1) for each in ({"total_tokens": 9}, {"units": 9}, {"input_tokens": "many"}, {"input_tokens": -1}, 9)),
+        ({"input_tokens": 0, "output_tokens": 0, "total_tokens": 9}, 1),
+        *((each, 0) for each in (None, {}, {"prompt_tokens": 0, "total_tokens": 0}, {"cost": 0})),
+    ],
+)
+def test_usage_that_cannot_be_read_is_an_unpriced_call(usage, unpriced):
+    total, _ = billed(replay(reply(SONNET, 10, 1), as_it_comes(usage)))
+
+    assert (total["calls"], total["unpriced_calls"]) == (1 + unpriced, unpriced)
+    assert total["priced_cost"] == listed(SONNET, 10, 1)
+
+
+def test_a_models_span_is_the_nearest_agents_above_it():
+    helper = span(50, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "helper"}, parent=99)
+    spans = [traced(1, GPT, 100, 1), traced(2, GPT, 7, 1, parent=50), helper, agent({"gen_ai.agent.name": "lead"})]
+    bill = Bill()
+    for record in folded(spans).records.values():
+        bill.add(record)
+
+    assert {line.agent: line.input_tokens for line in bill.lines(PriceBook())} == {"lead": 100, "helper": 7}

@@ -5,6 +5,7 @@ import pytest
 from runs.models import PROJECT_LOG, CustomPrice
 from tests.audit.helpers import body
 from tests.cost.calls import GPT, SONNET, reply
+from tests.formats.helpers import jsonl
 from tests.support.markup import links, words
 
 PRICES = "/p/default/settings/prices/"
@@ -23,6 +24,8 @@ def logged(project):
         ([reply(GPT, 10**6, 0)], "~$2.50"),
         ([reply(GPT, 10**6, 0), reply("ours", 1, 1)], "~$2.50 + unpriced"),
         ([reply("ours", 1, 1)], "unpriced"),
+        ([reply(GPT, None, None, total_tokens=9)], "unpriced"),
+        ([reply(GPT, None, None, prompt_tokens="1000000")], "~$2.50"),
     ],
 )
 def test_every_page_writes_a_cost_alike(runtime, viewer, events, shown):
@@ -75,3 +78,31 @@ def test_a_bad_price_is_refused_and_the_form_kept(admin, wrong):
     response = admin.pages.post(PRICES, OURS | {"cache_read": "0.125"} | wrong)
     assert (response.status_code, CustomPrice.objects.count()) == (422, 0)
     assert 'value="0.125"' in response.text
+
+
+def test_anthropics_cached_tokens_are_added_once_in_every_copy(runtime, outsider):
+    usage = {"input_tokens": 800, "output_tokens": 5, "cache_creation_input_tokens": 200}
+    said = {"id": "m", "role": "assistant", "model": SONNET, "content": "Hi", "usage": usage}
+    runtime.append("live", reply(SONNET, 800, 5, cache_creation_input_tokens=200))
+    runtime.send("imports", jsonl({"type": "assistant", "uuid": "a", "session_id": "s", "message": said}), run="read")
+
+    for run in ("live", "read"):
+        outsider.send("imports", body(runtime.get(f"runs/{run}/log.jsonl")))
+        assert [api.read(f"runs/{run}")["usage"]["input_tokens"] for api in (runtime, outsider)] == [1000, 1000]
+
+
+@pytest.mark.parametrize(
+    ("budget", "said"),
+    [
+        ({"cost": "5", "steps": 3}, 'This limit was not understood and does not hold: cost = "5".'),
+        ({"steps": -1, "tokens": True, "<b>": 5}, "do not hold: steps = -1, tokens = true, <b> = 5."),
+        (5, "does not hold: budget = 5."),
+        ({"cost": None, "steps": 0}, ""),
+    ],
+)
+def test_a_limit_that_is_not_understood_is_accepted_and_shown(runtime, viewer, budget, said):
+    runtime.append("r", {"type": "run.started", "data": {"budget": budget}})
+
+    page = words(viewer.pages.get("/p/default/runs/r/").text)
+    assert said in page
+    assert ("not understood" in page) == bool(said)

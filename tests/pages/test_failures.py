@@ -8,9 +8,11 @@ from django.core.management import CommandError, call_command
 from runs.models import Failure
 from runs.selectors import failures
 from runs.store import fold_cache
+from tests.formats.helpers import jsonl
 from tests.support.api import refusal
 from tests.support.logs import call, result
 from tests.support.markup import words
+from tests.support.overview import listed
 
 HOME = "/p/default/failures/"
 START, DONE = {"type": "run.started"}, {"type": "run.completed"}
@@ -176,3 +178,24 @@ def test_bad_parameters_are_named_and_projects_are_kept_apart(runtime, viewer, o
     assert viewer.pages.get(f"{HOME}?reach=far").status_code == 422
     assert viewer.pages.get(f"{HOME}{'0' * 16}/").status_code == viewer.pages.get(f"{HOME}%00/").status_code == 404
     assert "Not in these runs" in viewer.pages.get(f"{HOME}{group['id']}/?tag=none").text
+
+
+def test_under_one_group_the_link_of_another_lists_the_runs_with_both(runtime, viewer):
+    runtime.append("both", call("a"), failed("a", "No stock"), call("b"), failed("b", "No card"))
+    runtime.append("one", call("b"), failed("b", "No card"))
+    stock, card = (groups(viewer)[f"refund: No {what}"]["id"] for what in ("stock", "card"))
+
+    page = html.unescape(viewer.pages.get(HOME, {"failure": stock}).text)
+    (link,) = re.findall(rf'href="(/p/default/runs/[^"]*{card}[^"]*)"', page)
+    assert listed(viewer, link) == 1
+    assert [each["run"] for each in viewer.read("runs", failure=[card, stock])["runs"]] == ["both"]
+
+
+def test_an_imported_failure_with_no_time_has_the_runs_own(runtime):
+    times = [f"2025-03-01T09:0{minute}:00Z" for minute in range(3)]
+    early, late = ({"type": "error", "data": {"message": text}} for text in ("Early", "Late"))
+    said = [{"type": "message", "time": time, "data": {"role": "user", "content": "Hi"}} for time in times]
+    runtime.send("imports", jsonl(early, *said[:2], late, said[2]), run="old")
+
+    seen = {title: each["first_seen"][:19] for title, each in groups(runtime).items()}
+    assert seen == {"Early": times[0][:19], "Late": times[1][:19]}

@@ -240,3 +240,58 @@ def test_a_trace_has_tags_and_metadata_too(runtime, viewer):
     assert groups(viewer, "metadata.service.version") == [("1.4", 1)]
     keys = viewer.pages.get("/p/default/overview/").context["metadata_keys"]
     assert sorted(keys.values()) == ["prompt", "service.version", "team"]
+
+
+def test_an_agent_has_only_its_own_calls(runtime, viewer):
+    asked = {"type": "model.requested", "actor": "costly", "correlation_id": "m"}
+    runtime.append("r", reply("x", 1, actor="cheap"), asked, reply("x", 8, correlation_id="m"), reply("x", 2), DONE)
+
+    found = groups(viewer, "agent", "estimated_cost", "input_tokens")
+    assert found == [("cheap", 1, 1, 10), ("costly", 1, 8, 10), (None, 1, 2, 10)]
+    assert groups(viewer, "model", "estimated_cost") == [("x", 1, 11)]
+    sets = {"a": "agent=cheap", "b": "agent=costly"}
+    assert "of whole runs" in viewer.read("stats/compare", **sets)["whole_runs"]
+    assert "of whole runs" in panels(viewer, "compare/", **sets)["page"]
+    assert viewer.read("stats/compare", a="tag=a")["whole_runs"] is None
+
+
+def test_forks_are_in_no_median_or_rank_test(runtime, approver):
+    began, ended = {"time": "2026-03-01T09:00:00Z"}, {"time": "2026-03-01T09:00:21Z"}
+    for number in range(6):
+        runtime.append(f"r{number}", start(**began), reply("x", 4, **began), reply("x", 1, **began), DONE | ended)
+        approver.send(f"runs/r{number}/fork", {"at": 2, "run": f"f{number}"})
+        runtime.append(f"f{number}", start("fork"), reply("x", 1), DONE)
+
+    assert groups(approver, "day", "median_duration_ms", "forks_left_out", "estimated_cost") == [
+        ("2026-03-01", 12, 21_000, 6, 36)
+    ]
+    sets = {"a": "without=tag", "b": "tag=fork"}
+    found = approver.read("stats/compare", **sets)
+    assert [found[side]["forks_left_out"] for side in "ab"] == [0, 6]
+    assert [(each["a"]["of"], each["b"]["of"], each["verdict"]) for each in found["measures"][1:4]] == [
+        (6, 0, "none")
+    ] * 3
+    assert "0 in A and 6 in B" in panels(approver, "compare/", **sets)["page"]
+    shown = panels(approver, window="all")
+    assert all("6 forks are left out" in shown[panel] for panel in ("totals", "breakdown"))
+
+
+def test_an_imported_fork_is_left_out_too(runtime, approver, outsider):
+    runtime.append("r", start("a"), reply("x", 1))
+    approver.send("runs/r/fork", {"at": 2, "run": "fork"})
+    runtime.append("fork", DONE)
+    outsider.send("imports", runtime.get("runs/fork/events").content)
+
+    assert outsider.read("stats", group="tag")["total"]["forks_left_out"] == 1
+
+
+@pytest.mark.parametrize(
+    ("route", "own"),
+    [("stats", {"group": "tag"}), ("stats.csv", {"group": "tag"}), ("stats/compare", {"a": "tag=a"}), ("failures", {})],
+)
+def test_an_unknown_parameter_is_refused_by_name(viewer, route, own):
+    response = viewer.get(route, tags="a", **own)
+
+    assert refusal(response) == (422, "bad_parameter")
+    assert "'tags'" in response.json()["detail"]
+    assert viewer.get(route, tag="a", **own, **{"metadata.k": "v"}).status_code == 200

@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 
 from runs.core.events.event import Event
+from runs.core.json.loose import as_dict
 from runs.core.json.values import JsonObject
+from runs.core.token_counts import has_anthropic_names
 
 VERSION = 1
 GENESIS = "0" * 64
@@ -34,6 +36,11 @@ class Record(Event, kw_only=True, omit_defaults=True, gc=False):
         """Whether the record was imported or forked, and so only reports what happened elsewhere."""
         return self.via is not None or self.origin is not None
 
+    @property
+    def is_as_sent(self) -> bool:
+        """Whether its usage is known to be in a runtime's own words, and not in a reader's."""
+        return self.via in (None, "native") or bool(self.origin and self.origin.get("as_sent"))
+
 
 decode: Callable[[str | bytes], Record] = msgspec.json.Decoder(Record).decode
 
@@ -55,6 +62,9 @@ def mark_as_copy(copy: Record, original: Record, digest: str, via: str | None) -
     """Mark a new record as the copy of one whose hash is `digest`. What was masked there stays listed."""
     copy.via, copy.policy = via or original.via, original.policy
     copy.origin = {"run": original.run, "seq": original.seq, "hash": digest, "by": original.by}
+    # An imported export loses the original's `via`, which alone says whether cached tokens are in the input yet.
+    if original.is_as_sent and not copy.is_as_sent and has_anthropic_names(as_dict(original.data.get("usage"))):
+        copy.origin["as_sent"] = True
     copy.first_recorded_at = original.first_recorded_at or original.recorded_at
     if copy.masked:
         copy.masked = list(dict.fromkeys([*(original.masked or ()), *copy.masked]))

@@ -69,12 +69,12 @@ def title_of(name: str, pattern: str) -> str:
     return f"{name}: {pattern or NO_TEXT}" if name else pattern or NO_TEXT
 
 
-def failure_of(record: Record, effect: Effect, entry: EntryRow) -> FailureRow | None:
+def failure_of(record: Record, effect: Effect, entry: EntryRow, clock: int) -> FailureRow | None:
     """The failure that a record with the outcome `failed` reports, unless the fold lets another report stand."""
     kind = KINDS.get(record.type)
     if kind is None or entry.duplicate_of or (kind == "tool" and effect.call is None):
         return None
-    began, time = times_of(kind, effect, entry)
+    began, time = times_of(record, effect, entry, clock)
     row = FailureRow(
         record.seq,
         kind,
@@ -104,9 +104,14 @@ def name_of(kind: str, entry: EntryRow) -> str:
     return pattern_of(name) if kind in ("step", "error") else name  # A step's name may hold an id or a URL.
 
 
-def times_of(kind: str, effect: Effect, entry: EntryRow) -> tuple[int, int]:
-    """When an operation began and ended. The record of a model's or a step's span has the time of its start."""
-    took = entry.duration or 0
+def times_of(record: Record, effect: Effect, entry: EntryRow, clock: int) -> tuple[int, int]:
+    """When an operation began and ended. The record of a model's or a step's span has the time of its start.
+
+    `clock` is the last time that the run stated. It stands for an imported record that has none.
+    """
+    if clock and record.via and not record.time:
+        return min(effect.ended.time, clock) if effect.ended else clock, clock
+    took, kind = entry.duration or 0, KINDS[record.type]
     return (effect.time, effect.time + took) if effect.span and kind != "tool" else (effect.time - took, effect.time)
 
 

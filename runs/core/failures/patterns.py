@@ -58,7 +58,14 @@ _REASON = re.compile(
 )
 _STATUSES = frozenset(map(str, (*range(400, 419), *range(421, 430), 431, 451, 499, *range(500, 512), *range(520, 531))))
 # An id that happens to have no digit.
-_RANDOM_LETTERS = re.compile(r"(?:^|[_-])[a-f]{6,}$|^[a-z]{2,8}_(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{12,}$")
+_RANDOM_LETTERS = re.compile(
+    r"(?:^|[_-])[a-f]{6,}$|^(?:[a-z]{2,8}_(?:live_|test_)?|(?:[a-z]{2,10}-){1,3})(?=[a-z]*[A-Z])[A-Za-z]{12,}$"
+)
+# A model's name has digits, but tells causes apart. Only these families are known not to be ids of users' own.
+_MODEL = re.compile(
+    r"(?:gpt|chatgpt|o[1-9]\b|claude|gemini|gemma|llama|mistral|mixtral|qwen|deepseek|grok|text-embedding)[a-z0-9.-]{0,40}"
+)
+_BEFORE_A_MODEL = re.compile(r"\bmodel(?:[ _](?:name|id))?\W{1,4}$", re.IGNORECASE)
 _BEFORE_AN_ID = re.compile(r"(?:\b|_)id\s?[:=]\s?$", re.IGNORECASE)
 _BEFORE_A_REFERENCE = re.compile(r"\b(?:id|order|ticket|booking|reservation|invoice|account|sku) $", re.IGNORECASE)
 _LIST = re.compile(r"(<[a-z]+>)(?:(?:, ?| )\1)++")
@@ -87,6 +94,8 @@ def _without_values(text: str) -> str:
 def _replacement(found: re.Match[str]) -> str:
     kind, text, start = found.lastgroup, found[0], found.start()
     before, after = found.string[max(0, start - 30) : start], found.string[found.end() : found.end() + 30]
+    if kind in ("word", "quoted") and _MODEL.fullmatch(text.strip("'\"`")) and _BEFORE_A_MODEL.search(before):
+        return text
     if kind == "word":
         return "<id>" if _is_an_id(text, before) else text
     if kind == "quoted" and (_BEFORE_A_CAUSE.search(before) or _AFTER_A_CAUSE.match(after)):

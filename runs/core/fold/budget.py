@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import msgspec
 
 from runs.core.fold.usage import COST_SCALE, Usage
-from runs.core.json.values import Json, plausible_number
+from runs.core.json.values import Json, dumps, plausible_number
+from runs.core.text import clip
 
+_MOST_IGNORED = 5
 NAMES = ("steps", "tokens", "seconds", "repeats", "cost")
 
 
@@ -29,6 +31,15 @@ class Meter(msgspec.Struct):
     renewed: dict[str, int | float] = {}
     halted_for: str = ""
     cost_renewed_at: int = 0  # A seq. Estimates change with prices, so they are counted from a place in the run.
+    ignored: list[str] = []  # What a start gave as a limit and is none, in words for the run's page.
+
+    def note_ignored(self, budget: Json) -> None:
+        """Released programs may send such limits, so they are not refused. Null stands for no limit."""
+        for name, limit in (budget if isinstance(budget, dict) else {"budget": budget}).items():
+            if limit is not None and (name not in NAMES or plausible_number(limit) is None):
+                text = f"{clip(name, 40)} = {clip(dumps(limit).decode(), 40)}"
+                if text not in self.ignored and len(self.ignored) < _MOST_IGNORED:
+                    self.ignored.append(text)
 
     def used(self, usage: Usage, now: int) -> dict[str, float]:
         """The cost is the log's own, in dollars. The fold knows no prices."""

@@ -23,7 +23,7 @@ from runs.core.fold.pairing import OpenOperation, outcome_of
 from runs.core.fold.replies import reply_of, response_id_of
 from runs.core.fold.state import FoldState
 from runs.core.fold.traits import UNKNOWN, Traits
-from runs.core.fold.usage import counts_of, node_of, span_of
+from runs.core.fold.usage import counts_of, is_uncounted, node_of, span_of
 from runs.core.json import changes
 from runs.core.json.changes import DoesNotApply, State
 from runs.core.json.diff import Change, diff_on_append
@@ -76,9 +76,11 @@ class Fold:
         folded.seq = record.seq
         if effect.span is None and (time > folded.clock or folded.seq == 1):
             folded.clock = time
+        if record.time:
+            folded.stated_time = time
 
         if "usage" in record.data:
-            effect.counts = counts_of(record.data)
+            effect.counts = counts_of(record)
         if effect.span:
             self._note_span(record, effect.span, effect)
         elif not name.startswith("console."):
@@ -107,7 +109,7 @@ class Fold:
     def apply_usage(self, record: Record) -> Effect:
         """Apply only what bears on usage. Given the records of every span and model call, it counts as `apply` does."""
         time = times.micros(record.time or record.first_recorded_at or record.recorded_at)
-        effect = Effect(time, span_of(record), FindingUpdates(), UNKNOWN, counts=counts_of(record.data))
+        effect = Effect(time, span_of(record), FindingUpdates(), UNKNOWN, counts=counts_of(record))
         if effect.span:
             self._note_span(record, effect.span, effect)
         if record.type == "model.requested":
@@ -165,6 +167,8 @@ class Fold:
         folded.meter.steps += effect.ended is None
         if effect.counts and not effect.span:
             usage.add(effect.counts)
+        elif is_uncounted(record, effect.counts):
+            usage.has_uncounted = True
         reply = reply_of(record, effect, node_of(effect.span) if effect.span else "")
         usage.note_reply(reply.id, effect.counts)
         reply.has_failed = outcome_of(record.data) == "failed"
@@ -215,6 +219,7 @@ class Fold:
         steering = name.removeprefix(REPORTED) if is_inherited else name
         if name == "run.started":
             folded.meter.limits = tightest(folded.meter.limits, data.get("budget"))
+            folded.meter.note_ignored(data.get("budget"))
             if record.time and effect.span is None:
                 folded.approvals.start_lag = 0 if record.is_copy else recorded_time(record) - effect.time
         elif name == "error":

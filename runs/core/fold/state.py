@@ -20,6 +20,7 @@ class FoldState(msgspec.Struct):
     checkpoint_seq: int = 0
     calls: int = 0
     clock: int = 0  # The latest time of any record that is not a span's.
+    stated_time: int = 0  # That of the last record that gave one.
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
     pairing: Pairing = msgspec.field(default_factory=Pairing)
     known_calls: Calls = msgspec.field(default_factory=Calls)

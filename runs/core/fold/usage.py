@@ -3,13 +3,16 @@
 import msgspec
 
 from runs.core.events.event import Event
+from runs.core.events.records import Record
 from runs.core.json.values import JsonObject, as_text, plausible_number
+from runs.core.token_counts import has_anthropic_names, is_unreadable, usage_of
 from runs.core.token_parts import cached_apart
 
 # Costs add up as whole numbers of this fraction: a sum of floats would depend on the order of arrival.
 COST_SCALE = 10**10
 _MOST = 2**62  # What a database column holds, with room to spare.
 _TOKENS, _COST = 1, 2
+OUR_FORMATS = (None, "native", "export")
 
 Counts = tuple[int, int, int]  # Input tokens, output tokens and cost.
 _NOTHING = (0, 0, 0)
@@ -51,12 +54,31 @@ def node_of(span: JsonObject, key: str = "id") -> str:
     return f"{str(span.get('trace'))[-8:]}{span[key]}"
 
 
-def counts_of(data: JsonObject) -> Counts | None:
+def counts_of(record: Record) -> Counts | None:
     """A record's usage. If it has more cached tokens than input, its provider counts them apart, and they are added."""
-    counts = stated_counts(data)
+    data = record.data
+    if type(usage := data.get("usage")) is dict and _is_a_providers(usage, record):
+        counts = stated_counts({"usage": usage_of(usage)})
+    else:
+        counts = stated_counts(data)
     if counts and (counts[0] or counts[1]) and (cached := cached_apart(data, counts[0])):
         return counts[0] + cached, counts[1], counts[2]
     return counts
+
+
+def _is_a_providers(usage: JsonObject, record: Record) -> bool:
+    """Whether a usage is as a provider gave it. Readers keep Anthropic's names, but have added those counts already."""
+    if type(usage.get("input_tokens")) is int is type(usage.get("output_tokens")):
+        if has_anthropic_names(usage):
+            return record.is_as_sent and "span" not in record.data
+        if type(usage.get("cost")) is not str:
+            return False
+    return record.via in OUR_FORMATS and "span" not in record.data
+
+
+def is_uncounted(record: Record, counts: Counts | None) -> bool:
+    """Whether a reply states usage from which no count can be read. It is a call of unknown cost, not a free one."""
+    return counts is None and "span" not in record.data and is_unreadable(record.data.get("usage"))
 
 
 def stated_counts(data: JsonObject) -> Counts | None:
@@ -75,6 +97,7 @@ class Usage(msgspec.Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: int = 0
+    has_uncounted: bool = False  # See `is_uncounted`.
     spans: dict[str, SpanUsage] = {}
     replies: dict[int, SharedReply] = {}
     wrappers: dict[str, str] = {}  # The span of each agent that states usage, by the id of its last reply.

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import msgspec
 
 from runs.core.fold.usage import Usage
 from runs.core.pricing.reports import Report
 from runs.core.token_parts import Parts
+
+_T = TypeVar("_T")
 
 
 class Call(msgspec.Struct, gc=False):
@@ -22,21 +25,30 @@ class Call(msgspec.Struct, gc=False):
     nodes: list[str]
     is_total: bool
     is_logged: bool  # The log gives its cost: on the call, or on spans below it.
+    agent: str
     covers: "list[Call]" = []  # The calls with no cost of their own that its logged cost includes.
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def is_uncounted(self) -> bool:
+        """Its usage could not be read."""
+        return not (self.tokens or self.logged_cost)
 
-def calls_of(reports: Sequence[Report], usage: Usage) -> list[Call]:
-    """In the order of their first records. A call that another covers is listed only there."""
+
+def calls_of(reports: Sequence[Report], usage: Usage, agents: dict[str, str]) -> list[Call]:
+    """In the order of their first records. A call that another covers is listed only there. `agents` are by span."""
     by_reply: dict[int | str, list[Report]] = defaultdict(list)
     for report in reports:
         by_reply[(usage.spans[report.node].reply or report.node) if report.node else report.reply].append(report)
     calls = _with_pieces_joined(call for group in by_reply.values() if (call := _joined(group, usage)))
     models = {report.node: report.model for report in reports if report.node}
+    above: dict[str, str | None] = {}
     for call in calls:
+        named = (_nearest_above(node, usage, agents, above) for node in call.nodes)
+        call.agent = call.agent or next(filter(None, named), "")
         if call.nodes and not call.model:  # Mastra counts on the steps below a model's span.
             call.model = models.get(usage.spans[call.nodes[0]].parent or "", "")
     return _covered_by_totals(_covered_by_spans(calls, usage))
@@ -47,7 +59,7 @@ def _joined(group: Sequence[Report], usage: Usage) -> Call | None:
     nodes = [each.node for each in group if each.node]
     counted = [usage.spans[each.node].counted if each.node else each.counts for each in group]
     inputs, outputs, cost = map(max, zip(*counted, strict=True))
-    if not (inputs or outputs or cost):
+    if not (inputs or outputs or cost or any(each.is_uncounted for each in group)):
         return None
     replies = [each for each in group if not each.is_total] or group
     # The provider's own name for a model, with its date, is the longer one.
@@ -64,6 +76,8 @@ def _joined(group: Sequence[Report], usage: Usage) -> Call | None:
         nodes,
         replies[0].is_total,
         bool(cost) or any(each.is_free for each in group) or any(usage.spans[node].has_cost_below for node in nodes),
+        # The run's own report names the agent best, and the order in which spans arrived must not matter.
+        min(((bool(each.node), each.agent) for each in group if each.agent), default=(False, ""))[1],
     )
 
 
@@ -80,7 +94,7 @@ def _with_pieces_joined(calls: Iterable[Call]) -> list[Call]:
     for call in calls:
         earlier = latest.get(call.first.speaker)
         is_own = not (call.nodes or call.is_total)
-        is_piece = is_own and not call.input_tokens
+        is_piece = is_own and not call.input_tokens and not call.is_uncounted
         if is_piece and earlier and earlier.model == call.model and not (call.tokens and _one_is_logged(earlier, call)):
             earlier.output_tokens += call.output_tokens
             earlier.parts = Parts(*map(sum, zip(earlier.parts, call.parts, strict=True)))
@@ -106,7 +120,7 @@ def _covered_by_spans(calls: list[Call], usage: Usage) -> list[Call]:
     above: dict[str, Call | None] = {}
     left = []
     for call in calls:
-        payers = () if call.is_logged else (_payer_above(node, usage, paying, above) for node in call.nodes)
+        payers = () if call.is_logged else (_nearest_above(node, usage, paying, above) for node in call.nodes)
         if payer := next(filter(None, payers), None):
             payer.covers.append(call)
         else:
@@ -120,16 +134,16 @@ def _covered_by_spans(calls: list[Call], usage: Usage) -> list[Call]:
     return left
 
 
-def _payer_above(node: str, usage: Usage, paying: dict[str, Call], above: dict[str, Call | None]) -> Call | None:
+def _nearest_above(node: str, usage: Usage, known: dict[str, _T], above: dict[str, _T | None]) -> _T | None:
     """`above` keeps the answers, so that a deep tree is walked once and a circle of parents ends."""
     walked, at = [], usage.spans[node].parent
-    while at and at not in above and at not in paying:
+    while at and at not in above and at not in known:
         above[at] = None
         walked.append(at)
         at = usage.spans[at].parent
-    payer = (paying.get(at) or above[at]) if at else None
-    above.update(dict.fromkeys(walked, payer))
-    return payer
+    found = (known.get(at) or above[at]) if at else None
+    above.update(dict.fromkeys(walked, found))
+    return found
 
 
 def _covered_by_totals(calls: list[Call]) -> list[Call]:

@@ -5,7 +5,7 @@ import msgspec
 from runs.core.events.records import Record
 from runs.core.fold.effect import Effect
 from runs.core.fold.pairing import duration_of
-from runs.core.fold.usage import Counts, node_of
+from runs.core.fold.usage import OUR_FORMATS, Counts, is_uncounted, node_of
 from runs.core.json.loose import as_dict
 from runs.core.json.values import Json, JsonObject, plausible_number
 from runs.core.text import label
@@ -18,7 +18,6 @@ _PROVIDERS = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.syst
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "embedding.model_name", "llm.model_name")
 _VARIANTS = ("service_tier", "speed")
 _FORMATS_OF_TOTALS = ("ag-ui", "codex-exec", "inspect")  # They give usage for a whole turn or run.
-_OUR_FORMATS = (None, "native", "export")
 
 
 class Report(msgspec.Struct, array_like=True, gc=False):
@@ -35,6 +34,8 @@ class Report(msgspec.Struct, array_like=True, gc=False):
     is_total: bool  # Of several calls.
     is_free: bool
     speaker: str
+    agent: str
+    is_uncounted: bool
 
 
 def report_of(record: Record, effect: Effect) -> Report | None:
@@ -63,8 +64,10 @@ def report_of(record: Record, effect: Effect) -> Report | None:
         parts_of(data),
         is_total=is_placeholder or not is_call or data.get("is_total") is True or record.via in _FORMATS_OF_TOTALS,
         # Other runtimes and tracers write a cost of 0 where they do not know the price.
-        is_free=plausible_number(usage.get("cost")) == 0 and not span and record.via in _OUR_FORMATS,
+        is_free=plausible_number(usage.get("cost")) == 0 and not span and record.via in OUR_FORMATS,
         speaker=_name(f"{record.actor or ''} {record.parent_id or ''}"),
+        agent=label(record.actor or (asked and asked.actor)) or "",
+        is_uncounted=is_uncounted(record, effect.counts),
     )
 
 

@@ -1,18 +1,10 @@
 """Finds a key whatever its letter case, without renaming it: a payload's keys are stored as they were written."""
 
-from functools import lru_cache
 from typing import Any
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.changes import KINDS
 from runs.core.json.values import Json, JsonObject
-
-_SEPARATORS = str.maketrans("", "", "_- ")
-
-
-@lru_cache(maxsize=4096)
-def normalise_key(key: str) -> str:
-    """Drop case and separators, so that `runId`, `RUN_ID` and `Run Id` are equal."""
-    return key.lower().translate(_SEPARATORS)
 
 
 def names_in(listed: str) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from runs.core import times
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import JsonObject, fingerprint
 from runs.formats import Item, Items, Problem, Row, Source
-from runs.formats.files.any_case import normalise_key
 from runs.formats.readers.generic.cells import Cells
 from runs.formats.readers.generic.fields import NAMES, is_scalar
 from runs.formats.readers.generic.kinds import outcome_of

@@ -2,10 +2,11 @@
 
 from runs.core.events.event import Event, normalise
 from runs.core.events.types import RUNTIME_TYPES
+from runs.core.json.aliases import normalise_key
 from runs.core.json.changes import KINDS
 from runs.core.json.values import JsonObject
 from runs.formats import Item, Items, Source
-from runs.formats.files.any_case import normalise_change, normalise_key, with_keys
+from runs.formats.files.any_case import normalise_change, with_keys
 from runs.formats.readers.generic.convert import has_ended
 from runs.formats.readers.generic.fields import NAMES, Fields, is_scalar, run_path
 from runs.formats.readers.generic.kinds import kind_of

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text, fingerprint
 from runs.formats import Item, Items, Source
-from runs.formats.files.any_case import normalise_key
 from runs.formats.shared import chat, inferred_end
 from runs.formats.shared.chat import add_extra, as_dict, objects, parsed, rest
 

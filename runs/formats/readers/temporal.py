@@ -4,11 +4,11 @@ import base64
 import re
 from contextlib import suppress
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text, loads
 from runs.core.masking.excerpts import Excerpt
 from runs.core.text import brief
 from runs.formats import Item, Items, Problem, Source
-from runs.formats.files.any_case import normalise_key
 from runs.formats.readers.agents.session import Session
 from runs.formats.shared.chat import add_extra, as_dict, rest
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, dumps, loads, repair
 from runs.formats import Problem, Row, Source
-from runs.formats.files.any_case import names_in, normalise_key
+from runs.formats.files.any_case import names_in
 from runs.formats.files.text_kinds import PLAIN_LOG, SETTINGS, text_kind
 from runs.formats.mapping import value_at
 from runs.formats.shared import finding

@@ -4,8 +4,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text
-from runs.formats.files.any_case import keyed_like, meanings, names_in, normalise_key
+from runs.formats.files.any_case import keyed_like, meanings, names_in
 from runs.formats.shared import chat
 
 ENVELOPES = ("message", "event", "info", "output", "data", "payload", "content", "response", "msg", "item", "body")

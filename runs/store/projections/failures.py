@@ -32,10 +32,10 @@ class Failures(Projection):
         self._forked_at = 0
 
     def apply(self, applied: Applied) -> None:
-        entry = applied.entry
+        entry, clock = applied.entry, self.fold.folded.stated_time
         if self._has_failures:
             self._follow(applied)
-        if entry.outcome == "failed" and (row := failure_of(applied.record, applied.effect, entry)):
+        if entry.outcome == "failed" and (row := failure_of(applied.record, applied.effect, entry, clock)):
             self._has_failures = True
             self._loaded().add(row)
 
@@ -47,8 +47,8 @@ class Failures(Projection):
             self._loaded().withdraw(seq)
         if entry.outcome == "ok" and entry.type in CLOSERS:
             if (window := self._loaded()).has_recent and not entry.duplicate_of:
-                kind = CLOSERS[entry.type]
-                window.succeeded(kind, name_of(kind, entry), times_of(kind, effect, entry)[0])
+                kind, clock = CLOSERS[entry.type], self.fold.folded.stated_time
+                window.succeeded(kind, name_of(kind, entry), times_of(applied.record, effect, entry, clock)[0])
         elif entry.type == "run.started" and not effect.span:
             self._loaded().restarted()
         elif entry.type in _FORKED:

@@ -13,6 +13,7 @@ class RunRow(Projection):
     RUN_COLUMNS = (
         *("name", "status", "control", "state_seq", "parent", "forked_from", "via", "created", "updated"),
         *("first_time", "last_time", "calls", "errors", "input_tokens", "output_tokens", "cost", "budget", "minimap"),
+        *("is_fork", "has_uncounted"),
     )
 
     def start(self) -> None:
@@ -37,10 +38,12 @@ class RunRow(Projection):
             if parent := as_text(data.get("parent_run")):
                 run.parent = to_run_id(parent)
                 run.forked_from = run.parent if data.get("forked") is True else run.forked_from
+                run.is_fork = True if run.forked_from else run.is_fork
         elif record.type.removeprefix(REPORTED) == "console.forked":
             # The records so far are the original's, and so were the name and the parent that they gave.
             run.name = run.name and f"{clip(run.name, 160)} (fork at step {record.seq - 1})"
             run.parent = run.forked_from = None
+            run.is_fork = True
             if record.type == "console.forked":
                 run.forked_from = label(data.get("run"))
 
@@ -62,6 +65,8 @@ class RunRow(Projection):
         run.status, run.control = folded.status, folded.lifecycle.control
         run.state_seq, run.calls = folded.state_seq, folded.calls
         run.input_tokens, run.output_tokens, run.cost = usage.input_tokens, usage.output_tokens, usage.cost
-        renewal = {"cost_renewed_at": seq} if (seq := folded.meter.cost_renewed_at) else {}
-        run.budget = dumps({"limits": folded.meter.limits, "used": folded.used(run.updated), **renewal}).decode()
+        run.has_uncounted = usage.has_uncounted or None
+        rare = {"cost_renewed_at": folded.meter.cost_renewed_at, "ignored": folded.meter.ignored}
+        stated = {name: value for name, value in rare.items() if value}
+        run.budget = dumps({"limits": folded.meter.limits, "used": folded.used(run.updated), **stated}).decode()
         self.start()

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from itertools import chain, dropwhile, islice
 from pathlib import PureWindowsPath
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text
 from runs.core.masking.excerpts import Excerpt
 from runs.core.text import text_of
 from runs.formats import Items, Problem, Source
-from runs.formats.files.any_case import normalise_key
 from runs.formats.mapping import value_at
 from runs.formats.readers.agents.session import name_and_digest, run_name
 from runs.formats.readers.conversations import documents, streams

@@ -2,9 +2,9 @@
 
 import re
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject
 from runs.formats import Source
-from runs.formats.files.any_case import normalise_key
 from runs.formats.files.csv_rows import find_header
 from runs.formats.readers.generic.fields import NAMES, count_in, price_in
 from runs.formats.shared.file_records import from_cell

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from runs.core.json import changes
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject
 from runs.core.masking.excerpts import Excerpt
 from runs.core.problems import Problem
-from runs.formats.files.any_case import normalise_key
 from runs.formats.readers.generic.fields import Fields, is_given, is_scalar, usage_in
 from runs.formats.readers.generic.kinds import outcome_of
 from runs.formats.shared import chat

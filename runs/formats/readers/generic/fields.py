@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, plausible_number
-from runs.formats.files.any_case import names_in, normalise_key
+from runs.formats.files.any_case import names_in
 from runs.formats.mapping import value_at
 from runs.formats.shared import chat
 from runs.formats.shared.file_records import parse_embedded

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 from runs.core.events.event import is_guarded
-from runs.formats.files.any_case import meanings, normalise_key
+from runs.core.json.aliases import normalise_key
+from runs.formats.files.any_case import meanings
 
 _SUBJECTS = meanings(
     tool="tool tools function fn action activity",

@@ -4,9 +4,10 @@ import re
 from decimal import Decimal
 
 from runs.core import times
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text
 from runs.formats import Source
-from runs.formats.files.any_case import names_in, normalise_key
+from runs.formats.files.any_case import names_in
 from runs.formats.readers.generic.kinds import says_failed
 from runs.formats.readers.otlp import conventions, documents
 from runs.formats.readers.otlp.spans import Span

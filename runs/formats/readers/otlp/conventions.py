@@ -6,10 +6,11 @@ The `take` functions remove the attributes that they read, so that nothing is st
 from contextlib import suppress
 from typing import Literal
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.pointers import MISSING
 from runs.core.json.values import Json, JsonObject, as_text, loads
 from runs.core.problems import Problem
-from runs.formats.files.any_case import names_in, normalise_key
+from runs.formats.files.any_case import names_in
 from runs.formats.readers.otlp.spans import Span
 from runs.formats.shared import chat
 from runs.formats.shared.chat import as_dict, objects, parsed

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from runs.core.json.aliases import normalise_key
 from runs.core.json.values import Json, JsonObject, as_text
 from runs.formats import Source
-from runs.formats.files.any_case import exact_case, normalise_key
+from runs.formats.files.any_case import exact_case
 from runs.formats.readers.otlp import conventions
 from runs.formats.readers.otlp.aliases import FIELDS, GROUPS
 from runs.formats.shared.chat import Aliases, Found, as_dict, objects, parsed, rest

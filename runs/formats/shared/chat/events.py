@@ -1,8 +1,8 @@
 """Builds the events that readers yield."""
 
+from runs.core.json.aliases import rest
 from runs.core.json.loose import as_dict, parsed
 from runs.core.json.values import Json, JsonObject, as_text
-from runs.formats.shared.chat.values import rest
 
 
 def new_event(kind: str, data: JsonObject, extra: JsonObject) -> JsonObject:

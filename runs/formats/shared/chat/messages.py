@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
+from runs.core.json.aliases import Aliases, normalise_key, rest
 from runs.core.json.loose import as_dict, parsed
 from runs.core.json.values import Json, JsonObject, as_text
-from runs.formats.files.any_case import keyed_like, normalise_key
+from runs.formats.files.any_case import keyed_like
 from runs.formats.shared.chat.events import add_extra, call, new_event, result
 from runs.formats.shared.chat.parts import PART, looks_failed, tool_events
 from runs.formats.shared.chat.usage import usage_in
-from runs.formats.shared.chat.values import Aliases, objects, plain, rest
+from runs.formats.shared.chat.values import objects, plain
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "toolresult": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")

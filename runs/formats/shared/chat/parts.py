@@ -4,11 +4,12 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from runs.core.json.aliases import Aliases, Found, normalise_key
 from runs.core.json.loose import as_dict, parsed
 from runs.core.json.values import Json, JsonObject, as_text
-from runs.formats.files.any_case import meanings, normalise_key
+from runs.formats.files.any_case import meanings
 from runs.formats.shared.chat.events import add_extra, call, result
-from runs.formats.shared.chat.values import Aliases, Found, objects, plain
+from runs.formats.shared.chat.values import objects, plain
 
 Side = Literal["call", "result"]
 
