@@ -24,6 +24,7 @@ _MOST_BRIEF = 12
 
 register = template.Library()
 register.simple_tag(run_header.gauges_of)
+register.simple_tag(run_header.ignored_limits_of)
 register.simple_tag(run_header.hold_of)
 register.filter(run_header.before_last_change)
 register.simple_tag(question_forms.inputs_of, name="question_inputs")
@@ -77,10 +78,9 @@ def status_word(approval: Approval, status: str) -> str:
 
 
 @register.filter
-def channel_name(channel: str) -> str:
-    """ "slack:#ops" gives "Slack #ops"."""
-    service, _, name = channel.partition(":")
-    return f"{service.capitalize()} {name}"
+def service(channel: str) -> str:
+    """The service of a decision's channel, such as Slack. The rest of it is ids."""
+    return channel.partition(":")[0].capitalize()
 
 
 @register.filter
