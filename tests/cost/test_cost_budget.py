@@ -98,3 +98,10 @@ def test_the_policys_preview_knows_estimates(project, runtime):
     (compared,) = policy_dry_run.compare_budgets(project, policy_file.check("[budget]\ncost = 2"))
 
     assert (compared.name, compared.runs) == ("cost", ["dear"])
+
+
+def test_a_providers_own_usage_counts_against_the_budget(runtime):
+    call = {"type": "model.responded", "model": GPT, "usage": {"prompt_tokens": 10**6, "completion_tokens": 0}}
+    runtime.append("r", START, call, call)
+
+    assert [each["estimate"]["priced_cost"] for each in halts(runtime)] == [5]
