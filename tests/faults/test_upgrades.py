@@ -16,6 +16,7 @@ from tests.support.servers import ROOT, eventually
 EVERY_PROJECTION = "run entries snapshots findings facets search approvals"
 RECORDS = "SELECT run_id, seq, key, line FROM runs_record"
 APPROVALS = "SELECT id, run_id, slug, status, outcome FROM approvals_approval"
+FACETS = "SELECT run_id, kind, value FROM runs_facet"
 DOCUMENTS = "SELECT id, document FROM approvals_approval"
 
 
@@ -43,7 +44,8 @@ def test_a_refold_keeps_what_version_1_stored(old_site):  # noqa: F811
     entries = f"run_id, seq, type, {name}, ref, parent, approval, tokens, begin_seq, end_seq, outcome, call"
     runs = "id, slug, head, status, control, calls, errors, input_tokens, output_tokens, first_time, last_time"
     tables = [RECORDS, APPROVALS, f"SELECT {entries} FROM runs_entry", f"SELECT {runs} FROM runs_run"]
-    tables += [f"SELECT * FROM runs_{table}" for table in ("finding", "facet")]
+    tables += ["SELECT * FROM runs_finding"]
+    facets = set(select(old_site, FACETS))
     before = [select(old_site, query) for query in tables]
     documents = select(old_site, DOCUMENTS)
 
@@ -51,9 +53,11 @@ def test_a_refold_keeps_what_version_1_stored(old_site):  # noqa: F811
 
     for query, rows in zip(tables, before, strict=True):
         assert select(old_site, query) == rows
+    assert facets < set(select(old_site, FACETS))  # Runs are now found by more, such as their models.
     for (_, then), (_, now) in zip(documents, select(old_site, DOCUMENTS), strict=True):
         then, now = json.loads(then), json.loads(now)
-        assert now.pop("request").items() >= then.pop("request").items()
+        for part in ("request", "terms"):
+            assert now.pop(part).items() >= then.pop(part).items()
         assert {key: now[key] for key in then} == then
     assert "out of date" not in old_site.run("verify", "--project", "default").stdout
 
