@@ -6,8 +6,9 @@ export function hex(bytes) {
 export function randomHex(bytes) {
     return hex(crypto.getRandomValues(new Uint8Array(bytes)));
 }
-export async function sha256(text) {
-    return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", encoder.encode(text))));
+export async function sha256(data) {
+    const bytes = typeof data === "string" ? encoder.encode(data) : new Uint8Array(data);
+    return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)));
 }
 export async function hmac(secret, text) {
     const key = await crypto.subtle.importKey("raw", secret.slice(), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);

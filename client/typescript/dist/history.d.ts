@@ -6,7 +6,9 @@ export interface RecordedStep {
     started: JsonObject;
     attempt: number;
     finished?: Stored;
-    /** Whether it failed and that ended the run, so that the program never went on from it. */
+    /** Whether its function was called, and so may have had its effect even if it threw. */
+    ran?: boolean;
+    /** Whether it was refused and that ended the run, so that the program never went on from it. */
     mayRetry?: boolean;
 }
 export interface RecordedCall {
@@ -26,6 +28,8 @@ export declare class History {
     /** The position of the step that was begun last. */
     lastPosition: string | undefined;
     lastSeq: number;
+    /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
+    completion: Stored | undefined;
     constructor(records?: Stored[]);
     /** Whether an earlier start recorded this event. Each record matches once. */
     takeRepeat(event: JsonObject): boolean;

@@ -10,6 +10,8 @@ export class History {
     /** The position of the step that was begun last. */
     lastPosition;
     lastSeq = 0;
+    /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
+    completion;
     #said = new Map();
     /** The gates whose functions are running. What those record is not said again. */
     #running = new Set();
@@ -31,6 +33,10 @@ export class History {
             this.changes.push({ seq, write: typeof data.write === "number" ? data.write : undefined });
         if (data.span)
             return; // A trace repeats what the program recorded.
+        if (type === "run.completed")
+            this.completion = record;
+        if (/^(approval\.(requested|claimed)|run\.failed)$/.test(type))
+            this.completion = undefined;
         if (typeof data.position === "string")
             this.#addToStep(record, data.position, data);
         if (type === "tool.called")
@@ -42,7 +48,7 @@ export class History {
         }
         if (type === "run.failed" || (type === "run.interrupted" && !String(data.reason).startsWith("Suspended"))) {
             for (const step of this.#latestFailures)
-                step.mayRetry = true;
+                step.mayRetry = !step.ran;
         }
         if ((type === "run.completed" || type === "run.failed") && !this.steps.size) {
             this.#said.clear(); // With nothing to resume, a run that has ended starts afresh.
@@ -60,6 +66,8 @@ export class History {
         const [step, attempt] = [this.steps.get(position), Number(data.attempt ?? 1)];
         if (record.type === "tool.called")
             this.#running.add(position);
+        if (record.type === "tool.called" && step && !data.rejected)
+            Object.assign(step, { ran: true, mayRetry: false });
         if (record.type === "tool.result")
             this.#running.delete(position);
         // Two starts at once may both begin an attempt. Only one can claim it, and its success stands.

@@ -19,6 +19,10 @@ export class Journal {
     suspended;
     /** The same for an error that ends the run, which a stream would only show as one of its parts. */
     failure;
+    /** Each brings a stream to its end, since the program may have stopped reading it. */
+    streams = [];
+    /** Whether that kept an agent from finishing. */
+    stoppedEarly = false;
     /** What has to be done before the run's last event. */
     cleanups = [];
     history = new History();

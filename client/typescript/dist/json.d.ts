@@ -3,7 +3,10 @@ export type Json = null | boolean | number | bigint | string | Json[] | JsonObje
 export type JsonObject = {
     [key: string]: Json;
 };
+export declare const MAX_DEPTH = 100;
 export declare const TOO_DEEP = "<circular or nested too deeply>";
+/** The SHA-256 of bytes that a gate has copied. Web Crypto cannot work one out without an await. */
+export declare const DIGESTS: WeakMap<object, string>;
 export declare function isObject(value: unknown): value is JsonObject;
 /** Whether it is a `number` too large to tell from its neighbours, so that digits may be lost already. */
 export declare function isRounded(value: unknown): boolean;

@@ -1,7 +1,9 @@
 /** JSON that keeps every digit of an integer: one beyond 2^53 is a `bigint`, in both directions. */
 // The server takes 128 levels, and an event wraps its values in a few of its own.
-const MAX_DEPTH = 100;
+export const MAX_DEPTH = 100;
 export const TOO_DEEP = "<circular or nested too deeply>";
+/** The SHA-256 of bytes that a gate has copied. Web Crypto cannot work one out without an await. */
+export const DIGESTS = new WeakMap();
 const MASK = /\[masked:[^\]]+\]/;
 export function isObject(value) {
     if (typeof value !== "object" || value === null)
@@ -33,6 +35,8 @@ export function toJson(value, within = []) {
         return TOO_DEEP;
     const convert = (item) => toJson(item, [...within, value]);
     try {
+        if (DIGESTS.has(value))
+            return `<${value.byteLength} bytes, SHA-256 ${DIGESTS.get(value)}>`;
         if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer)
             return `<${value.byteLength} bytes>`;
         if ("toJSON" in value && typeof value.toJSON === "function")

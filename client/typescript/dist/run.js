@@ -2,11 +2,13 @@
 import { Connection } from "./connection.js";
 import { ConfigurationError, describe, Halted, InDoubt, Suspended, Unrestorable, warn } from "./errors.js";
 import { randomHex } from "./hashes.js";
+import { History } from "./history.js";
 import { Journal } from "./journal.js";
 import { holdsMask, toJson } from "./json.js";
 import { Patience } from "./patience.js";
 import { Steps } from "./steps.js";
 const CLOSING_SECONDS = 30;
+const STOPPED_EARLY = { partial: true, reason: "The stream was closed before its end." };
 /** One start of an agent's run. Under the same id, it resumes. */
 export class Run {
     id;
@@ -35,6 +37,7 @@ export class Run {
             this.journal.ending.abort();
         while (this.#steps.open.size)
             await Promise.allSettled(this.#steps.open);
+        await Promise.allSettled(this.journal.streams.map((end) => end()));
         const reason = this.journal.failure ?? this.journal.suspended;
         const outcome = reason ? { status: "rejected", reason } : ended;
         if (reason instanceof Suspended && ended.status === "rejected" && ended.reason !== reason)
@@ -114,7 +117,7 @@ export class Run {
                 await cleanup();
             if (outcome.status === "fulfilled") {
                 journal.whenLoaded(() => journal.state.catchUp());
-                journal.record("run.completed", { result: outcome.value });
+                journal.record("run.completed", { result: outcome.value, ...(journal.stoppedEarly && STOPPED_EARLY) });
             }
             else if (outcome.reason instanceof Suspended || outcome.reason instanceof Halted) {
                 // Unlike the other two endings, this keeps a pending request open for the next start.
@@ -124,12 +127,26 @@ export class Run {
                 journal.record("run.failed", { error: describe(outcome.reason) });
             }
             await journal.flush(patience);
+            if (outcome.status === "rejected" && (outcome.reason instanceof Suspended || outcome.reason instanceof InDoubt)) {
+                await this.#keepCompletion(patience);
+            }
         }
         catch (error) {
             warn(`Events of run ${this.id} were not recorded. ${describe(error)}`);
         }
         journal.ending.abort();
         journal.closed.abort();
+    }
+    /** If another start completed the run meanwhile, this one's last event must not leave it waiting for nothing. */
+    async #keepCompletion(patience) {
+        const { journal } = this;
+        const records = await journal.connection.records(patience, journal.history.lastSeq).catch(() => []);
+        const { completion } = new History(records);
+        const last = records.findLast(({ type, data }) => type.startsWith("run.") && !data?.span);
+        if (!completion || !last || last === completion || !journal.isOurs(last))
+            return;
+        journal.record("run.completed", completion.data);
+        await journal.flush(patience);
     }
     /** A callback may come twice. If another start is at work or has ended the run, this one must not fail it. */
     async #leaveToRival(patience) {
@@ -142,7 +159,13 @@ export class Run {
             journal.record(ending.type, ending.data);
         const ranHere = new Set(records.filter((record) => journal.isOurs(record)).map(({ data }) => data?.approval));
         const claims = theirs.filter(({ type }) => type === "approval.claimed");
-        return ending !== undefined || claims.some(({ data }) => !ranHere.has(data?.approval));
+        if (ending || claims.some(({ data }) => !ranHere.has(data?.approval)))
+            return true;
+        const { completion } = journal.history;
+        if (!completion || records.some(({ type }) => type.startsWith("approval.")))
+            return false;
+        journal.record("run.completed", completion.data);
+        return true;
     }
 }
 export function replyData(model, content, reply) {

@@ -10,8 +10,9 @@ export function randomHex(bytes: number): string {
   return hex(crypto.getRandomValues(new Uint8Array(bytes)));
 }
 
-export async function sha256(text: string): Promise<string> {
-  return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", encoder.encode(text))));
+export async function sha256(data: string | Uint8Array | ArrayBuffer): Promise<string> {
+  const bytes = typeof data === "string" ? encoder.encode(data) : new Uint8Array(data);
+  return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)));
 }
 
 export async function hmac(secret: Uint8Array, text: string): Promise<Uint8Array> {

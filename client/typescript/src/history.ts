@@ -8,7 +8,9 @@ export interface RecordedStep {
   started: JsonObject;
   attempt: number;
   finished?: Stored;
-  /** Whether it failed and that ended the run, so that the program never went on from it. */
+  /** Whether its function was called, and so may have had its effect even if it threw. */
+  ran?: boolean;
+  /** Whether it was refused and that ended the run, so that the program never went on from it. */
   mayRetry?: boolean;
 }
 
@@ -29,6 +31,8 @@ export class History {
   /** The position of the step that was begun last. */
   lastPosition: string | undefined;
   lastSeq = 0;
+  /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
+  completion: Stored | undefined;
   readonly #said = new Map<string, Stored[]>();
   /** The gates whose functions are running. What those record is not said again. */
   readonly #running = new Set<string>();
@@ -52,6 +56,8 @@ export class History {
     this.lastSeq = seq;
     if (record.change) this.changes.push({ seq, write: typeof data.write === "number" ? data.write : undefined });
     if (data.span) return; // A trace repeats what the program recorded.
+    if (type === "run.completed") this.completion = record;
+    if (/^(approval\.(requested|claimed)|run\.failed)$/.test(type)) this.completion = undefined;
     if (typeof data.position === "string") this.#addToStep(record, data.position, data);
     if (type === "tool.called") this.calls.push({ id: record.correlation_id, called: data });
     if (type === "tool.result") {
@@ -59,7 +65,7 @@ export class History {
       if (call) call.result ??= data;
     }
     if (type === "run.failed" || (type === "run.interrupted" && !String(data.reason).startsWith("Suspended"))) {
-      for (const step of this.#latestFailures) step.mayRetry = true;
+      for (const step of this.#latestFailures) step.mayRetry = !step.ran;
     }
     if ((type === "run.completed" || type === "run.failed") && !this.steps.size) {
       this.#said.clear(); // With nothing to resume, a run that has ended starts afresh.
@@ -74,6 +80,7 @@ export class History {
   #addToStep(record: Stored, position: string, data: JsonObject): void {
     const [step, attempt] = [this.steps.get(position), Number(data.attempt ?? 1)];
     if (record.type === "tool.called") this.#running.add(position);
+    if (record.type === "tool.called" && step && !data.rejected) Object.assign(step, { ran: true, mayRetry: false });
     if (record.type === "tool.result") this.#running.delete(position);
     // Two starts at once may both begin an attempt. Only one can claim it, and its success stands.
     if (record.type === "step.started" && attempt > (step?.attempt ?? 0)) {

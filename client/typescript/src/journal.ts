@@ -33,6 +33,10 @@ export class Journal {
   suspended: Suspended | undefined;
   /** The same for an error that ends the run, which a stream would only show as one of its parts. */
   failure: unknown;
+  /** Each brings a stream to its end, since the program may have stopped reading it. */
+  readonly streams: (() => Promise<void>)[] = [];
+  /** Whether that kept an agent from finishing. */
+  stoppedEarly = false;
   /** What has to be done before the run's last event. */
   readonly cleanups: (() => Promise<void>)[] = [];
   history = new History();

@@ -4,8 +4,10 @@ export type Json = null | boolean | number | bigint | string | Json[] | JsonObje
 export type JsonObject = { [key: string]: Json };
 
 // The server takes 128 levels, and an event wraps its values in a few of its own.
-const MAX_DEPTH = 100;
+export const MAX_DEPTH = 100;
 export const TOO_DEEP = "<circular or nested too deeply>";
+/** The SHA-256 of bytes that a gate has copied. Web Crypto cannot work one out without an await. */
+export const DIGESTS = new WeakMap<object, string>();
 const MASK = /\[masked:[^\]]+\]/;
 
 export function isObject(value: unknown): value is JsonObject {
@@ -34,6 +36,7 @@ export function toJson(value: unknown, within: unknown[] = []): Json {
   if (within.includes(value) || within.length >= MAX_DEPTH) return TOO_DEEP;
   const convert = (item: unknown) => toJson(item, [...within, value]);
   try {
+    if (DIGESTS.has(value)) return `<${(value as ArrayBuffer).byteLength} bytes, SHA-256 ${DIGESTS.get(value)}>`;
     if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return `<${value.byteLength} bytes>`;
     if ("toJSON" in value && typeof value.toJSON === "function") return convert(value.toJSON());
     if (Array.isArray(value) || value instanceof Set) return Array.from(value, convert);

@@ -1,5 +1,6 @@
 /** Gates and questions. Each is a step: its outcome is recorded, and a run that starts again reads it back. */
 
+import { copy, digest, withBytes } from "./arguments.js";
 import { restore } from "./edits.js";
 import { ConfigurationError, describe, NotApproved, Rejected, ServerError, StepDrift } from "./errors.js";
 import { randomHex, sha256 } from "./hashes.js";
@@ -51,7 +52,6 @@ export interface GateContext {
 interface Step {
   name: string;
   args: Json;
-  key: string | undefined;
   decode?: (recorded: Json) => unknown;
   request: object;
   /** Do what the decided request allows. */
@@ -83,43 +83,56 @@ export class Steps {
     given: Args,
     options: GateOptions<Args, Result>,
   ): Promise<Result> {
-    const args = toJson(given);
+    const bytes: Uint8Array[] = [];
+    const original = copy(given, bytes); // Before any await, after which the caller could change them.
+    let args = toJson(original);
     if (!isObject(args)) throw new ConfigurationError(`${name} takes one object, so that its arguments have names.`);
-    const original = restore(given, args); // A copy, which the caller cannot change while it waits.
     const computed = <T>(option: Computed<Args, T>) =>
       typeof option === "function" ? (option as (args: Args) => T)(given) : option;
     const record = (type: string, { position, attempt }: Place, data: object) => {
       const fields = { correlation_id: `call-${position}-${attempt}`, step: name, parent_id: `step-${position}` };
       this.journal.record(type, { ...data, position }, fields);
     };
-    const fit = (approved: Json) =>
-      options.parse && !same(approved, args) ? parsed(options.parse, approved) : (restore(original, approved) as Args);
+    const fit = (approved: Json) => {
+      if (same(approved, args)) return [original, copy(original, [])];
+      const fitted = options.parse ? parsed(options.parse, approved, bytes) : restore(original, approved);
+      return [fitted, copy(fitted, [])];
+    };
+    const fields = toJson({
+      tool: name,
+      summary: computed(options.summary),
+      preview: computed(options.preview),
+      change: computed(options.change),
+      depends_on: options.dependsOn,
+      decimal_args: options.decimalArgs,
+      ...requestFields(options),
+    }) as JsonObject;
+    const hashed = async () => {
+      await digest(bytes);
+      return bytes.length ? (args = toJson(original)) : args;
+    };
 
-    return this.#track<Result>({
+    return this.#track<Result>(name, computed(options.key), async () => ({
       name,
-      args,
-      key: computed(options.key),
+      args: await hashed(),
       decode: options.decode,
-      request: toJson({
-        tool: name,
-        args,
-        summary: computed(options.summary),
-        preview: computed(options.preview),
-        change: computed(options.change),
-        depends_on: options.dependsOn,
-        decimal_args: options.decimalArgs,
-        ...requestFields(options),
-      }) as JsonObject,
+      request: { ...fields, args },
       act: async (request, place) => {
-        const [approved, values] = await request.approved(fit);
+        const [approved, [fitted, values]] = await request.approved(fit);
         await request.claim(approved);
         const { attempt, idempotencyKey } = place;
         const called = { tool: name, args: approved, approval: request.id, idempotency_key: idempotencyKey, attempt };
         record("tool.called", place, called);
         await this.#lookBriefly();
+        // An instance of the caller's own class cannot be copied, so it is looked at once more.
+        if (!same(toJson(fitted), approved)) {
+          const error = new NotApproved(`${name} was not run: an argument changed while it waited.`, "mismatch");
+          record("tool.result", place, { ok: false, rejected: true, error: error.message });
+          throw new Thrown(error);
+        }
         this.running++;
         try {
-          const result = await fn(values, { idempotencyKey });
+          const result = await fn(values as Args, { idempotencyKey });
           record("tool.result", place, success(result));
           return result;
         } catch (error) {
@@ -133,24 +146,26 @@ export class Steps {
         record("tool.called", place, { tool: name, args, approval: request.id, rejected: true });
         record("tool.result", place, { ok: false, rejected: true, error: error.message });
       },
-    });
+    }));
   }
 
   question<Answer>(question: string, options: QuestionOptions): Promise<Answer> {
     const args = toJson({ question, schema: options.schema }) as JsonObject;
     const request = { ...args, ...requestFields(options) };
-    return this.#track({ name: "question", args, key: options.key, request, act: (asked) => asked.answer() });
+    const step: Step = { name: "question", args, request, act: (asked) => asked.answer() };
+    return this.#track(step.name, options.key, async () => step);
   }
 
-  #track<T>(step: Step): Promise<T> {
-    const performed = this.#perform(step).finally(() => this.open.delete(performed));
+  #track<T>(name: string, key: string | undefined, prepare: () => Promise<Step>): Promise<T> {
+    const performed = this.#position(name, key)
+      .then(async (position) => this.#perform(await prepare(), position))
+      .finally(() => this.open.delete(performed));
     this.open.add(performed);
     return performed as Promise<T>;
   }
 
-  async #perform(step: Step): Promise<unknown> {
+  async #perform(step: Step, position: string): Promise<unknown> {
     const { journal } = this;
-    const position = await this.#position(step);
     const asNo = (error: unknown) => Promise.reject(outageAsNo(error, step.name));
     await journal.flush(journal.patience()).catch(asNo);
     const recorded = this.#recorded(step, position);
@@ -196,16 +211,18 @@ export class Steps {
       }
       // Unless the server said that it is unclaimed, an earlier start may have run it. The next one finds out.
       if (!(error instanceof NotApproved) || error.status === "unavailable") throw error;
+      // A halt leaves an approval unclaimed, for a start after the run is resumed.
+      if (error.status === "halted") await this.journal.look(this.journal.patience());
       step.onRefused?.(request, place, error);
       this.#record("step.finished", step, place, failure(error));
-      if (error.status === "cancelled" || error.status === "halted") await this.journal.look(this.journal.patience());
+      if (error.status === "cancelled") await this.journal.look(this.journal.patience());
       else await this.#lookBriefly();
       throw error;
     }
   }
 
   /** Counted before any await, so that it follows the order of the program's calls. */
-  async #position({ name, key }: Step): Promise<string> {
+  async #position(name: string, key: string | undefined): Promise<string> {
     if (key !== undefined) return `#${(await sha256(JSON.stringify(String(key)))).slice(0, 16)}`;
     if (!this.running) return `${this.#series}${++this.#count}`;
     throw new ConfigurationError(`${name} was called while a gated function was running, so it needs a \`key\`.`);
@@ -251,10 +268,10 @@ function requestFields({ expiresIn, onBehalfOf }: RequestOptions): object {
 }
 
 /** A parser's own message may quote a secret, and a parser that changes a value would run what nobody approved. */
-function parsed<Args>(parse: (edited: unknown) => Args, approved: Json): Args {
+function parsed<Args>(parse: (edited: unknown) => Args, approved: Json, bytes: Uint8Array[]): Args {
   let values;
   try {
-    values = parse(toJson(approved));
+    values = parse(withBytes(approved, bytes));
   } catch {
     throw new TypeError("the gate's `parse` refused it");
   }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { OpenTelemetry } from "@ai-sdk/otel";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
@@ -46,15 +47,14 @@ function agent(generate, model, { wait, ...more } = {}) {
     broken: tool({ inputSchema: z.object({}), needsApproval: true, execute: () => assert.fail("down") }),
   };
   let messages = [{ role: "user", content: "It broke." }];
-  const start = (options) =>
+  const start = (options, read = (result) => result.text) =>
     new Run(watched.id, { wait }).execute(async (run) => {
       const wrapped = gated(run, generate, {
         tools: ["refund"],
         save: (saved) => (messages = JSON.parse(JSON.stringify(saved))),
         ...more,
       });
-      return (await wrapped({ model, messages, tools, stopWhen: isStepCount(9), onError() {}, ...options?.(run) }))
-        .text;
+      return read(await wrapped({ model, messages, tools, stopWhen: isStepCount(9), ...options?.(run) }));
     });
   return { watched, ran, start };
 }
@@ -109,6 +109,21 @@ for (const generate of [generateText, streamText]) {
     assert.deepEqual(ran, [LESS]);
   });
 
+  test(`${generate.name}: an early resume and a halt print nothing, and the approval stays unclaimed`, async (t) => {
+    const printed = t.mock.method(console, "error");
+    const { watched, ran, start } = agent(generate, scripted([call("c1", "refund", ORDER)], DONE), { wait: false });
+    await assert.rejects(start(), Suspended);
+    await assert.rejects(start(), Suspended);
+    await watched.decide(approve);
+    await watched.control("halt");
+    await assert.rejects(start(), Halted);
+    const { calls, outcomes } = await watched.summary();
+    assert.deepEqual([calls, outcomes, printed.mock.callCount()], [[], ["unclaimed"], 0]);
+    await watched.control("resume");
+    await start();
+    assert.deepEqual([ran, (await watched.summary()).outcomes], [[ORDER], ["succeeded"]]);
+  });
+
   test(`${generate.name}: a halt stops it`, async () => {
     const { watched, ran, start } = agent(generate, scripted([call("c1", "refund", ORDER)], DONE));
     const halted = assert.rejects(start(), Halted);
@@ -117,6 +132,48 @@ for (const generate of [generateText, streamText]) {
     assert.deepEqual(ran, []);
   });
 }
+
+const until = (type) => async (result) => {
+  for await (const part of result.fullStream) if (part.type === type) break;
+};
+
+test("a stream that is left while a tool runs records its result, and calls no model again", async () => {
+  const model = scripted([call("c1", "refund", ORDER)], DONE);
+  const { watched, start } = agent(streamText, model);
+  const { promise: begun, resolve } = Promise.withResolvers();
+  const refund = tool({ inputSchema: z.looseObject({}), execute: () => (resolve(), sleep(200, "sent")) });
+  const leave = (result) => Promise.race([begun, result.text]);
+  await watched.answering(
+    start(() => ({ tools: { refund } }), leave),
+    approve,
+  );
+  const expected = { status: "completed", calls: [["refund", ORDER, "ok"]], outcomes: ["succeeded"], findings: [] };
+  assert.deepEqual([await watched.summary(), model.prompts.length], [expected, 1]);
+  assert.equal((await watched.events("run.completed"))[0].data.partial, true);
+});
+
+test("a stream that is left while it waits runs nothing, and leaves no request open", async () => {
+  const { watched, ran, start } = agent(streamText, scripted([call("c1", "refund", ORDER)], DONE));
+  await start(undefined, (result) => Promise.race([watched.pending(), result.text]));
+  const [{ status, calls }, [card]] = [await watched.summary(), await watched.cards()];
+  assert.deepEqual([ran, status, calls, card.status], [[], "completed", [], "cancelled"]);
+});
+
+test("a stream that is left as it suspends is still saved", async () => {
+  const { watched, ran, start } = agent(streamText, scripted([call("c1", "refund", ORDER)], DONE), { wait: false });
+  await assert.rejects(start(undefined, until("tool-approval-request")), Suspended);
+  await watched.decide(approve);
+  assert.deepEqual([await start(), ran], ["Done.", [ORDER]]);
+});
+
+test("a call that a schema turns into what a card cannot show is refused", async () => {
+  const model = scripted([call("c1", "refund", { to: "a=1" })], DONE);
+  const { watched, start } = agent(generateText, model);
+  const inputSchema = z.object({ to: z.string().transform((text) => new URLSearchParams(text)) });
+  await start(() => ({ tools: { refund: tool({ inputSchema, execute: () => "sent" }) } }));
+  assert.deepEqual([(await watched.summary()).calls[0][2], await watched.cards()], ["rejected", []]);
+  assert.match(model.prompts[1], /cannot be shown/);
+});
 
 test("a model that insists on its own arguments after an edit is asked about again", async () => {
   const { watched, ran, start } = agent(

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { Run, Suspended } from "foldline-client";
 import { gatedQuery } from "foldline-client/claude-agent";
 
-import { edit, reject, Watched } from "./console.js";
+import { approve, edit, reject, Watched } from "./console.js";
 
 /** A `query` that tries each command in turn, and adds to `ran` what its hooks let through. */
 function scripted(ran, ...commands) {
@@ -45,4 +45,24 @@ test("the hook stops the session, and its approval goes to the call that repeats
   await watched.decide(edit({ command: "ls" }));
   await start(watched, scripted(ran, "ls"), settings, { wait: false });
   assert.deepEqual([ran, (await watched.summary()).outcomes], [["ls"], ["succeeded"]]);
+});
+
+test("a stream that is left early ends a call in hand as unknown, and claims nothing more", async () => {
+  const watched = new Watched();
+  let late;
+  async function* query({ options: { hooks } }) {
+    const use = { hook_event_name: "PreToolUse", tool_name: "Bash", tool_input: { command: "rm a" } };
+    await hooks.PreToolUse[0].hooks[0]({ ...use, tool_use_id: "a" });
+    late = hooks.PreToolUse[0].hooks[0]({ ...use, tool_use_id: "b" });
+    await watched.pending();
+    yield { type: "system" };
+  }
+  const running = new Run(watched.id).execute(async (run) => {
+    for await (const message of gatedQuery(run, query, { prompt: "Go." })) if (message) break;
+    return (await watched.answering(late, approve)).hookSpecificOutput.permissionDecision;
+  });
+  assert.equal(await watched.answering(running, approve), "deny");
+  const { calls, outcomes } = await watched.summary();
+  assert.deepEqual([calls, outcomes[1]], [[["Bash", { command: "rm a" }, "unknown"]], "unclaimed"]);
+  assert.equal((await watched.events("run.completed"))[0].data.partial, true);
 });

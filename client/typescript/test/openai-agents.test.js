@@ -97,10 +97,25 @@ test("an approval does not pass to another call with the same id", async () => {
   assert.deepEqual(ran, [ORDER]);
 });
 
-test("an error that ends the run is that call's failure", async () => {
-  const { watched, start } = agent(scripted(call("c1", "fatal", {})));
+test("an error that ends the run is that call's failure, and a later start does not run it again", async () => {
+  const model = scripted(call("c1", "fatal", {}), DONE);
+  const { watched, start } = agent(model);
   await assert.rejects(watched.answering(start(), approve), /down/);
+  await start();
+  assert.match(model.prompts[1], /already run/);
   assert.deepEqual((await watched.summary()).outcomes, ["failed"]);
+});
+
+test("a halt leaves an approval unclaimed, and it runs after a resume", async () => {
+  const { watched, ran, start } = agent(scripted(call("c1", "refund", ORDER), DONE), { wait: false });
+  await assert.rejects(start(), Suspended);
+  await watched.decide(approve);
+  await watched.control("halt");
+  await assert.rejects(start(), Halted);
+  assert.deepEqual((await watched.summary()).outcomes, ["unclaimed"]);
+  await watched.control("resume");
+  await start();
+  assert.deepEqual([ran, (await watched.summary()).outcomes], [[ORDER], ["succeeded"]]);
 });
 
 test("a call of an agent that runs as a tool gets its card and its outcome", async () => {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { test } from "node:test";
 
 import * as foldline from "foldline-client";
@@ -16,6 +17,14 @@ function agent(options) {
       program(run, (name, gate) => run.gate(name, (args) => (ran.push(args), "done"), gate)),
     );
   return { watched, ran, start };
+}
+
+function claimElsewhere(watched) {
+  return fetch(`${process.env.FOLDLINE_URL}/api/v1/runs/${watched.id}/approvals/step-1-1/claim`, {
+    method: "POST",
+    headers: { Authorization: `Bearer ${process.env.FOLDLINE_KEY}` },
+    body: JSON.stringify({ claimant: "a start that was then killed" }),
+  });
 }
 
 /** Pass the client's requests through `change`, which stands for the network. */
@@ -133,11 +142,7 @@ test("a claim with no result is in doubt, at every later start", async () => {
   const program = (_, gate) => gate("refund")(ORDER);
   await assert.rejects(start(program, { wait: false }), Suspended);
   await watched.decide(approve);
-  await fetch(`${process.env.FOLDLINE_URL}/api/v1/runs/${watched.id}/approvals/step-1-1/claim`, {
-    method: "POST",
-    headers: { Authorization: `Bearer ${process.env.FOLDLINE_KEY}` },
-    body: JSON.stringify({ claimant: "a start that was then killed" }),
-  });
+  await claimElsewhere(watched);
   await assert.rejects(start(program), foldline.InDoubt);
   await assert.rejects(start(program), foldline.InDoubt);
   const { status, outcomes } = await watched.summary();
@@ -174,12 +179,83 @@ test("a number that may have been rounded is never asked about", async () => {
 
 test("arguments that change while it waits run as they were approved", async () => {
   const { watched, ran, start } = agent();
-  const args = { items: [{ amount: 1 }] };
+  const make = () => ({
+    items: [{ amount: 1 }],
+    body: Buffer.from("alice"),
+    raw: new ArrayBuffer(1),
+    to: new Map([["a", { n: 1 }]]),
+    tags: new Set(["a"]),
+    when: new Date(0),
+    url: new URL("http://127.0.0.1/a"),
+  });
+  const args = make();
   const running = start((_, gate) => gate("refund")(args));
   await watched.pending();
-  args.items[0].amount = 999;
+  args.items[0].amount = args.to.get("a").n = args.body[0] = new Uint8Array(args.raw)[0] = 99;
+  args.tags.add("b");
+  args.when.setTime(5);
+  args.url.pathname = "/b";
   await watched.answering(running, approve);
-  assert.deepEqual(ran, [{ items: [{ amount: 1 }] }]);
+  assert.deepEqual([ran, ran[0].url.pathname], [[make()], "/a"]);
+});
+
+test("an instance with `toJSON` runs only if it still reads as it was approved", async () => {
+  class Account {
+    name = "alice";
+    toJSON = () => this.name;
+  }
+  for (const [name, outcome, runs] of [
+    ["alice", "succeeded", 1],
+    ["mallory", "not run", 0],
+  ]) {
+    const [{ watched, ran, start }, to] = [agent(), new Account()];
+    const running = start((_, gate) => gate("refund")({ to }).catch((error) => error.status));
+    await watched.pending();
+    to.name = name;
+    assert.equal(await watched.answering(running, approve), runs ? "done" : "mismatch");
+    assert.deepEqual([ran.length, (await watched.summary()).outcomes], [runs, [outcome]]);
+  }
+});
+
+test("bytes show with their SHA-256, other bytes are drift, and an edit beside them keeps them", async () => {
+  const shown = `<5 bytes, SHA-256 ${createHash("sha256").update("alice").digest("hex")}>`;
+  for (const [make, options] of [
+    [(text) => Buffer.from(text)],
+    [(text) => new TextEncoder().encode(text), { parse: (edited) => edited }],
+  ]) {
+    const { watched, ran, start } = agent({ wait: false });
+    const sending = (text) => (_, gate) => gate("refund", options)({ body: make(text), n: 1 });
+    await assert.rejects(start(sending("alice")), Suspended);
+    assert.equal((await watched.pending()).args.body, shown);
+    await watched.decide(edit({ body: shown, n: 2 }));
+    // A failed run would withdraw the approval.
+    const other = (run, gate) => sending("mallo")(run, gate).catch((error) => Promise.reject(new Suspended(error.name)));
+    await assert.rejects(start(other), /StepDrift/);
+    await start(sending("alice"));
+    assert.deepEqual(ran, [{ body: make("alice"), n: 2 }]);
+  }
+});
+
+test("what a card cannot show is refused before anything is asked", async () => {
+  class Account {
+    #name = "alice";
+    toString = () => this.#name;
+  }
+  class Packed {
+    toJSON = () => Buffer.from("alice");
+  }
+  const loop = [];
+  loop.push(loop);
+  const getter = Object.defineProperty({}, "to", { enumerable: true, get: () => "alice" });
+  const values = [new Account(), new Packed(), new URLSearchParams("to=a"), new FormData(), new Blob(["a"]), getter];
+  values.push(() => 1, Symbol(), { [Symbol()]: 1 }, { toJSON: () => 1 }, new Map([[1, 1]]), new Set([new Error()]));
+  values.push(new Float32Array(1), new Date(NaN), Promise.resolve(), [undefined], loop);
+  const { watched, ran, start } = agent();
+  await start(async (_, gate) => {
+    const refused = { name: "ConfigurationError", message: /^args\/v.* cannot be shown\. Pass / };
+    for (const v of values) await assert.rejects(gate("credit")({ amount: 1, v }), refused);
+  });
+  assert.deepEqual([ran, await watched.cards()], [[], []]);
 });
 
 test("a status that the client does not know is a no", async (t) => {
@@ -209,7 +285,7 @@ test("a wait that times out withdraws its request", async () => {
   assert.equal((await watched.cards())[0].status, "cancelled");
 });
 
-test("an error that the program caught comes again, and one that ended the run is asked about afresh", async () => {
+test("a function that threw is not run by a later start, whether or not the program caught its error", async () => {
   let tries = 0;
   const failing = (run) => run.gate("credit", () => assert.fail(`try ${++tries}`))({ amount: 1 });
   const [caught, fatal] = [agent(), agent()];
@@ -217,8 +293,39 @@ test("an error that the program caught comes again, and one that ended the run i
     assert.equal(await caught.start((run) => failing(run).catch((error) => error.name)), name);
   }
   await assert.rejects(fatal.start(failing), /try 2/);
-  await assert.rejects(fatal.start(failing), /try 3/);
-  assert.deepEqual((await fatal.watched.summary()).outcomes, ["failed", "failed"]);
+  for (let n = 0; n < 2; n++) await assert.rejects(fatal.start(failing), { name: "StepFailed", message: /try 2/ });
+  assert.deepEqual([tries, (await fatal.watched.summary()).outcomes], [2, ["failed"]]);
+  const retrying = (run, gate) => failing(run).catch(() => gate("credit")({ amount: 1 }));
+  assert.deepEqual([await fatal.start(retrying), await fatal.start(retrying), fatal.ran.length], ["done", "done", 1]);
+});
+
+test("after an expiry one start throws, and the next asks anew", async () => {
+  const { watched, start } = agent({ wait: false });
+  const program = (_, gate) => gate("refund", { expiresIn: 1 })(ORDER);
+  await assert.rejects(start(program), Suspended);
+  while ((await watched.api("/approvals/step-1-1?wait=5")).status === "pending");
+  await assert.rejects(start(program), foldline.NoAnswer);
+  await assert.rejects(start(program), Suspended);
+  assert.equal((await watched.cards()).length, 2);
+});
+
+test("a start that suspends after another has completed the run leaves it completed", async () => {
+  const { watched, start } = agent({ wait: false });
+  const program = (_, gate) => gate("refund")(ORDER);
+  const slow = (run, gate) => program(run, gate).catch(() => watched.decide(approve).then(() => start(program)));
+  await assert.rejects(start(slow), Suspended);
+  assert.equal((await watched.api()).status, "completed");
+});
+
+test("a late start that is in doubt leaves a completed run completed", async () => {
+  const { watched, start } = agent({ wait: false });
+  const program = (_, gate) => gate("refund")(ORDER);
+  await assert.rejects(start(program), Suspended);
+  await watched.decide(approve);
+  await claimElsewhere(watched);
+  await start((run, gate) => program(run, gate).catch(() => "checked by hand"));
+  await assert.rejects(start(program), foldline.InDoubt);
+  assert.equal((await watched.api()).status, "completed");
 });
 
 test("a rejection stands", async () => {

@@ -1,21 +1,26 @@
 /** The Vercel AI SDK: gates `generateText` and `streamText` in `toolApproval`. Read against ai 7.1.5. */
-import { ConfigurationError, Suspended } from "../errors.js";
+import { copy } from "../arguments.js";
+import { ConfigurationError, FoldlineError, Suspended } from "../errors.js";
 import { randomHex } from "../hashes.js";
+import { BRIEFLY } from "../journal.js";
 import { stringify } from "../json.js";
-import { argsOf, Desk, isNamed, NOT_RUN } from "./desk.js";
+import { atMost } from "../patience.js";
+import { argsOf, Desk, isNamed, NOT_RUN, UNKNOWN } from "./desk.js";
+const ENDING_SECONDS = 30;
 /** The same function, recorded in `run`. Its tools run only once approved. */
 export function gated(run, generate, options = {}) {
     const desk = new Desk(run, options.save, NOT_RUN);
     return ((given) => {
-        const generation = new Generation(desk, given, options);
+        const generation = new Generation(run.journal, desk, given, options);
         const result = generate(generation.options());
         if (!(result instanceof Promise))
-            return result;
+            return (run.journal.streams.push(() => generation.end(result)), result);
         return result.then((value) => (generation.stop ? Promise.reject(generation.stop) : value));
     });
 }
 /** One call of `generateText` or `streamText`. */
 class Generation {
+    journal;
     desk;
     given;
     settings;
@@ -28,7 +33,11 @@ class Generation {
     #calls = new Map();
     #isResuming = true;
     #modelCall = "";
-    constructor(desk, given, settings) {
+    /** Set when the program has ended. From then on no model is called, and no call is let through. */
+    #over;
+    #running = new Map();
+    constructor(journal, desk, given, settings) {
+        this.journal = journal;
         this.desk = desk;
         this.given = given;
         this.settings = settings;
@@ -44,6 +53,19 @@ class Generation {
         for (const { content } of turn)
             desk.userSaid(content);
     }
+    /** The SDK works on when its reader leaves, so let the step in hand finish while it can be recorded and saved. */
+    async end(stream) {
+        this.#over = new FoldlineError("The program ended before this stream did. Read it inside `run.execute`.");
+        const ended = (async () => {
+            await Promise.allSettled([(async () => stream.consumeStream({ onError() { } }))()]);
+            await Promise.all([...this.#running.values()].map(({ done }) => done));
+        })();
+        await atMost(BRIEFLY, ended);
+        this.journal.ending.abort(); // It may be waiting for a person.
+        await atMost(ENDING_SECONDS, ended);
+        for (const id of this.#running.keys())
+            this.desk.end(id, UNKNOWN);
+    }
     options() {
         const { desk, given } = this;
         // The SDK also takes each callback under an older name, which ours would hide.
@@ -53,17 +75,26 @@ class Generation {
         return {
             ...given,
             toolApproval: ({ toolCall, messages }) => this.#decide(toolCall, messages),
+            onError: (event) => {
+                if (event.error instanceof Suspended || event.error === this.#over)
+                    return undefined;
+                if (given.onError)
+                    return given.onError(event);
+                // The SDK's default, but for what `execute` is about to throw.
+                return event.error === this.journal.failure ? undefined : console.error(event.error);
+            },
             prepareStep: async (step) => {
                 if (this.#isResuming)
                     this.#responses.push(...step.responseMessages);
                 [this.#isResuming, this.#batch] = [false, []];
                 this.#calls.clear();
-                await desk.obey().catch((error) => Promise.reject(desk.endRun(error)));
+                await desk.obey().catch((error) => this.#over ?? Promise.reject(desk.endRun(error)));
+                this.#stopIfOver();
                 return given.prepareStep?.(step);
             },
             onLanguageModelCallStart: also(({ modelId }) => desk.modelAsked(modelId, (this.#modelCall = randomHex(8))), given.onLanguageModelCallStart, given.experimental_onLanguageModelCallStart),
             onLanguageModelCallEnd: also((event) => this.#answered(event), given.onLanguageModelCallEnd, given.experimental_onLanguageModelCallEnd),
-            onToolExecutionStart: also(({ toolCall }) => desk.begin(this.#callOf(toolCall)), given.onToolExecutionStart, given.experimental_onToolCallStart),
+            onToolExecutionStart: also(({ toolCall }) => this.#began(toolCall), given.onToolExecutionStart, given.experimental_onToolCallStart),
             onToolExecutionEnd: also(({ toolOutput }) => this.#returned(toolOutput), given.onToolExecutionEnd, given.experimental_onToolCallFinish),
             onStepEnd: also((step) => this.#stepEnded(step), given.onStepEnd, given.onStepFinish),
         };
@@ -77,15 +108,21 @@ class Generation {
             return "user-approval";
         const batch = [...this.#batch.splice(0), toolCall].filter((each) => this.#isGated(each));
         try {
+            this.#stopIfOver();
             if (this.desk.waits || !(batch.length || this.#isResuming))
                 await this.desk.obey();
             await this.desk.ask([...new Set(batch.map((each) => this.#callOf(each, messages)))]);
+            this.#stopIfOver();
             if (!this.#isGated(toolCall))
                 return undefined;
             const verdict = await this.desk.settle(this.#callOf(toolCall));
             return verdict.runs ? "approved" : { type: "denied", reason: verdict.reason };
         }
         catch (error) {
+            if (this.#over && !(error instanceof Suspended)) {
+                this.journal.stoppedEarly = true;
+                return { type: "denied", reason: this.#over.message };
+            }
             if (!(error instanceof Suspended))
                 throw this.desk.endRun(error);
             if (this.#isResuming)
@@ -93,6 +130,12 @@ class Generation {
             this.stop = error;
             return "user-approval";
         }
+    }
+    #stopIfOver() {
+        if (!this.#over)
+            return;
+        this.journal.stoppedEarly = true;
+        throw this.#over;
     }
     #isGated({ toolName, providerExecuted, invalid }) {
         const tool = this.given.tools?.[toolName];
@@ -102,7 +145,7 @@ class Generation {
     }
     #callOf({ toolCallId: id, toolName: tool, input }, messages = []) {
         const nth = partsOf(messages).filter((part) => part.type === "tool-result" && part.toolCallId === id).length;
-        const call = { id, tool, args: argsOf(input), nth };
+        const call = { id, tool, args: argsOf(input), nth, flaw: flawIn(input) };
         const key = stringify([id, tool, call.args]);
         return this.#calls.get(key) ?? (this.#calls.set(key, call), call);
     }
@@ -125,7 +168,15 @@ class Generation {
         }
         this.#batch = content.filter((part) => part.type === "tool-call");
     }
+    #began(toolCall) {
+        this.desk.begin(this.#callOf(toolCall));
+        let resolve = () => { };
+        const done = new Promise((given) => (resolve = given));
+        this.#running.set(toolCall.toolCallId, { done, resolve });
+    }
     #returned(part) {
+        this.#running.get(part.toolCallId)?.resolve();
+        this.#running.delete(part.toolCallId);
         if (part.type === "tool-result")
             this.desk.succeeded(part.toolCallId, part.output);
         else
@@ -147,6 +198,15 @@ class Generation {
         catch (error) {
             this.stop = this.desk.endRun(error);
         }
+    }
+}
+/** A schema's `transform` may have made anything of the model's JSON. */
+function flawIn(input) {
+    try {
+        return void copy(input ?? null);
+    }
+    catch (error) {
+        return error.message;
     }
 }
 function partsOf(messages) {

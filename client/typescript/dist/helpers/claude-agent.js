@@ -2,9 +2,9 @@
  * The Claude Agent SDK: gates in `PreToolUse`, since `allowedTools` and `bypassPermissions` skip `canUseTool`.
  * Read against @anthropic-ai/claude-agent-sdk 0.3.358.
  */
-import { describe, Suspended } from "../errors.js";
+import { describe, FoldlineError, Suspended } from "../errors.js";
 import { parse, stringify, toJson } from "../json.js";
-import { argsOf, Desk, isNamed, UNKNOWN } from "./desk.js";
+import { argsOf, Desk, isNamed, NOT_RUN, UNKNOWN } from "./desk.js";
 // The SDK gives up on a hook after a minute or so. This is about the longest that a timer can hold.
 const HOOK_SECONDS = 2_000_000;
 /** The messages of `query(input)`, recorded in `run`. Its tools run only once approved. */
@@ -24,21 +24,31 @@ export async function* gatedQuery(run, query, input, settings = {}) {
         desk.userSaid(prompt);
     }
     await desk.obey();
+    let isUnfinished = true;
+    const end = async () => {
+        run.journal.stoppedEarly ||= isUnfinished;
+        await session.end();
+    };
+    run.journal.streams.push(end); // For a reader that drops the stream without closing it.
     try {
         // Only a reply's stream says how many tokens it took in the end.
         const ours = { ...options, hooks: session.hooks(options.hooks), includePartialMessages: true };
         for await (const message of query({ prompt, options: ours })) {
             session.read(message);
+            if (message.type === "result")
+                isUnfinished = false;
             if (message.type !== "stream_event" || options.includePartialMessages)
                 yield message;
         }
+        isUnfinished = false;
     }
     catch (error) {
+        isUnfinished = false;
         if (!session.stop)
             throw error;
     }
     finally {
-        await session.end();
+        await end();
     }
     if (session.stop)
         throw session.stop;
@@ -50,6 +60,7 @@ class Session {
     stop;
     #waiting = [];
     #id = "";
+    #isOver = false;
     /** Each block of a reply comes as a message of its own, so a reply is recorded at its end. */
     #reply;
     #recorded = new Set();
@@ -93,7 +104,11 @@ class Session {
         }
     }
     async end() {
+        if (this.#isOver)
+            return;
+        this.#isOver = true;
         this.#recordReply();
+        this.desk.abandon();
         if (!this.#waiting.length)
             return;
         try {
@@ -141,15 +156,25 @@ class Session {
         }
         if (this.desk.waits || !isGated)
             await this.desk.obey();
+        this.#stopIfOver(call);
         if (!isGated)
             return (this.desk.begin(call), {});
         await this.desk.ask([call]);
+        this.#stopIfOver(call);
         const verdict = await this.desk.settle(call, true);
+        this.#stopIfOver(call);
         if (!verdict.runs)
             return deny(verdict.reason);
         this.desk.begin({ ...call, args: verdict.args });
         const updatedInput = verdict.args;
         return { hookSpecificOutput: { hookEventName: "PreToolUse", permissionDecision: "allow", updatedInput } };
+    }
+    /** A hook may still be at work when the reader leaves, and nothing will then run its call. */
+    #stopIfOver({ id }) {
+        if (!this.#isOver)
+            return;
+        this.desk.release([id], NOT_RUN);
+        throw new FoldlineError("The query has ended.");
     }
     #recordReply() {
         if (this.#reply && !this.#recorded.has(this.#reply.usage.responseId)) {

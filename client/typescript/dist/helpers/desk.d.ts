@@ -10,6 +10,8 @@ export interface Call {
     actor?: string;
     /** How many earlier calls of the conversation had this id, as some models give every call the same. */
     nth?: number;
+    /** Why `args` is no faithful picture of what would run, if it is not. */
+    flaw?: string;
 }
 /** Whether to run a call. If not, `reason` is for the model. */
 export type Verdict = {
@@ -41,6 +43,8 @@ export declare class Desk {
     /** Take up a call that an earlier start left open, because an agent inside it had to wait. */
     resume(call: Call): void;
     end(id: string, result: object): void;
+    /** Record that nothing more will be heard of the calls that have begun. */
+    abandon(): void;
     succeeded(id: string, result: unknown, more?: object): void;
     failed(id: string, error: unknown): void;
     userSaid(content: unknown): void;

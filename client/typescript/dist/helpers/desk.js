@@ -89,6 +89,11 @@ export class Desk {
         if (this.#begun.delete(id))
             this.#journal.record("tool.result", result, { correlation_id: id });
     }
+    /** Record that nothing more will be heard of the calls that have begun. */
+    abandon() {
+        for (const id of this.#begun)
+            this.end(id, UNKNOWN);
+    }
     succeeded(id, result, more) {
         this.end(id, { ...success(result), ...more });
     }
@@ -108,7 +113,7 @@ export class Desk {
     /** The call's request, submitted under an id that is the same in every start. None if it cannot be shown truly. */
     async #requestFor(call) {
         const { id, tool, args, namespace, actor, nth = 0 } = call;
-        if (holdsLargeInteger(args))
+        if (call.flaw || holdsLargeInteger(args))
             return undefined;
         const index = this.#held.findIndex((held) => held.tool === tool && same(held.args, args));
         let request = this.#requests.get(call) ?? (index < 0 ? undefined : this.#held.splice(index, 1)[0]?.request);
@@ -128,8 +133,9 @@ export class Desk {
     }
     async #decided(call, use) {
         const request = this.#requests.get(call);
+        const flaw = call.flaw ?? `${TOO_LARGE}. Pass it as text.`;
         if (!request)
-            return this.#refuse(call, `${call.tool} was not run: ${TOO_LARGE}. Pass it as text.`);
+            return this.#refuse(call, `${call.tool} was not run: ${flaw}`);
         const earlier = this.#journal.history.calls.findLast(({ called }) => called.approval === request.id)?.result;
         if (earlier && request.isClaimed) {
             const how = earlier.rejected ? "was not run" : "was already run, and was not run again";
@@ -147,8 +153,11 @@ export class Desk {
         catch (error) {
             if (!(error instanceof NotApproved) || error.status === "unavailable")
                 throw error;
+            // A halt leaves an approval unclaimed, for a start after the run is resumed.
+            if (error.status === "halted")
+                await this.#journal.look(this.#journal.patience());
             const verdict = earlier ? undefined : this.#refuse(call, error.message, request.id);
-            if (error.status === "cancelled" || error.status === "halted")
+            if (error.status === "cancelled")
                 await this.#journal.look(this.#journal.patience());
             return verdict ?? { runs: false, reason: error.message };
         }

@@ -2,10 +2,13 @@
 
 import type { generateText, ModelMessage, streamText, ToolApprovalStatus, ToolSet } from "ai";
 
-import { ConfigurationError, Suspended } from "../errors.js";
+import { copy } from "../arguments.js";
+import { ConfigurationError, FoldlineError, Suspended } from "../errors.js";
 import { randomHex } from "../hashes.js";
+import { BRIEFLY, type Journal } from "../journal.js";
 import { stringify } from "../json.js";
-import { argsOf, Desk, isNamed, NOT_RUN, type AnyRun, type Call } from "./desk.js";
+import { atMost } from "../patience.js";
+import { argsOf, Desk, isNamed, NOT_RUN, UNKNOWN, type AnyRun, type Call } from "./desk.js";
 
 export interface GatedOptions {
   /** The tools to ask about, besides those with `needsApproval`. By default all, so that the policy decides. */
@@ -14,7 +17,10 @@ export interface GatedOptions {
   save?: (messages: ModelMessage[]) => unknown;
 }
 
-type Options = Parameters<typeof generateText<ToolSet>>[0];
+const ENDING_SECONDS = 30;
+
+type Stream = Pick<ReturnType<typeof streamText>, "consumeStream">;
+type Options = Parameters<typeof generateText<ToolSet>>[0] & { onError?: (event: { error: unknown }) => unknown };
 type Event<Name extends keyof Options> = Parameters<Extract<Options[Name], (event: never) => unknown>>[0];
 type ToolCall = { toolCallId: string; toolName: string; input: unknown; providerExecuted?: boolean; invalid?: boolean };
 
@@ -26,9 +32,9 @@ export function gated<Generate extends typeof generateText | typeof streamText>(
 ): Generate {
   const desk = new Desk(run, options.save, NOT_RUN);
   return ((given: Options) => {
-    const generation = new Generation(desk, given, options);
+    const generation = new Generation(run.journal, desk, given, options);
     const result = (generate as (options: Options) => unknown)(generation.options());
-    if (!(result instanceof Promise)) return result;
+    if (!(result instanceof Promise)) return (run.journal.streams.push(() => generation.end(result as Stream)), result);
     return result.then((value: unknown) => (generation.stop ? Promise.reject(generation.stop) : value));
   }) as unknown as Generate;
 }
@@ -44,8 +50,12 @@ class Generation {
   readonly #calls = new Map<string, Call>();
   #isResuming = true;
   #modelCall = "";
+  /** Set when the program has ended. From then on no model is called, and no call is let through. */
+  #over: Error | undefined;
+  readonly #running = new Map<string, { done: Promise<void>; resolve: () => void }>();
 
   constructor(
+    private readonly journal: Journal,
     private readonly desk: Desk,
     private readonly given: Options,
     private readonly settings: GatedOptions,
@@ -61,6 +71,19 @@ class Generation {
     for (const { content } of turn) desk.userSaid(content);
   }
 
+  /** The SDK works on when its reader leaves, so let the step in hand finish while it can be recorded and saved. */
+  async end(stream: Stream): Promise<void> {
+    this.#over = new FoldlineError("The program ended before this stream did. Read it inside `run.execute`.");
+    const ended = (async () => {
+      await Promise.allSettled([(async () => stream.consumeStream({ onError() {} }))()]);
+      await Promise.all([...this.#running.values()].map(({ done }) => done));
+    })();
+    await atMost(BRIEFLY, ended);
+    this.journal.ending.abort(); // It may be waiting for a person.
+    await atMost(ENDING_SECONDS, ended);
+    for (const id of this.#running.keys()) this.desk.end(id, UNKNOWN);
+  }
+
   options(): Options {
     const { desk, given } = this;
     // The SDK also takes each callback under an older name, which ours would hide.
@@ -70,11 +93,18 @@ class Generation {
     return {
       ...given,
       toolApproval: ({ toolCall, messages }) => this.#decide(toolCall, messages),
+      onError: (event) => {
+        if (event.error instanceof Suspended || event.error === this.#over) return undefined;
+        if (given.onError) return given.onError(event);
+        // The SDK's default, but for what `execute` is about to throw.
+        return event.error === this.journal.failure ? undefined : console.error(event.error);
+      },
       prepareStep: async (step) => {
         if (this.#isResuming) this.#responses.push(...step.responseMessages);
         [this.#isResuming, this.#batch] = [false, []];
         this.#calls.clear();
-        await desk.obey().catch((error: unknown) => Promise.reject(desk.endRun(error)));
+        await desk.obey().catch((error: unknown) => this.#over ?? Promise.reject(desk.endRun(error)));
+        this.#stopIfOver();
         return given.prepareStep?.(step);
       },
       onLanguageModelCallStart: also(
@@ -88,7 +118,7 @@ class Generation {
         given.experimental_onLanguageModelCallEnd,
       ),
       onToolExecutionStart: also(
-        ({ toolCall }) => desk.begin(this.#callOf(toolCall)),
+        ({ toolCall }) => this.#began(toolCall),
         given.onToolExecutionStart,
         given.experimental_onToolCallStart,
       ),
@@ -108,17 +138,29 @@ class Generation {
     if (this.stop) return "user-approval";
     const batch = [...this.#batch.splice(0), toolCall].filter((each) => this.#isGated(each));
     try {
+      this.#stopIfOver();
       if (this.desk.waits || !(batch.length || this.#isResuming)) await this.desk.obey();
       await this.desk.ask([...new Set(batch.map((each) => this.#callOf(each, messages)))]);
+      this.#stopIfOver();
       if (!this.#isGated(toolCall)) return undefined;
       const verdict = await this.desk.settle(this.#callOf(toolCall));
       return verdict.runs ? "approved" : { type: "denied", reason: verdict.reason };
     } catch (error) {
+      if (this.#over && !(error instanceof Suspended)) {
+        this.journal.stoppedEarly = true;
+        return { type: "denied", reason: this.#over.message };
+      }
       if (!(error instanceof Suspended)) throw this.desk.endRun(error);
       if (this.#isResuming) throw error;
       this.stop = error;
       return "user-approval";
     }
+  }
+
+  #stopIfOver(): void {
+    if (!this.#over) return;
+    this.journal.stoppedEarly = true;
+    throw this.#over;
   }
 
   #isGated({ toolName, providerExecuted, invalid }: ToolCall): boolean {
@@ -129,7 +171,7 @@ class Generation {
 
   #callOf({ toolCallId: id, toolName: tool, input }: ToolCall, messages: ModelMessage[] = []): Call {
     const nth = partsOf(messages).filter((part) => part.type === "tool-result" && part.toolCallId === id).length;
-    const call = { id, tool, args: argsOf(input), nth };
+    const call = { id, tool, args: argsOf(input), nth, flaw: flawIn(input) };
     const key = stringify([id, tool, call.args]);
     return this.#calls.get(key) ?? (this.#calls.set(key, call), call);
   }
@@ -152,7 +194,16 @@ class Generation {
     this.#batch = content.filter((part) => part.type === "tool-call");
   }
 
+  #began(toolCall: ToolCall): void {
+    this.desk.begin(this.#callOf(toolCall));
+    let resolve = () => {};
+    const done = new Promise<void>((given) => (resolve = given));
+    this.#running.set(toolCall.toolCallId, { done, resolve });
+  }
+
   #returned(part: Event<"onToolExecutionEnd">["toolOutput"]): void {
+    this.#running.get(part.toolCallId)?.resolve();
+    this.#running.delete(part.toolCallId);
     if (part.type === "tool-result") this.desk.succeeded(part.toolCallId, part.output);
     else this.desk.failed(part.toolCallId, part.error);
   }
@@ -171,6 +222,15 @@ class Generation {
     } catch (error) {
       this.stop = this.desk.endRun(error);
     }
+  }
+}
+
+/** A schema's `transform` may have made anything of the model's JSON. */
+function flawIn(input: unknown): string | undefined {
+  try {
+    return void copy(input ?? null);
+  } catch (error) {
+    return (error as Error).message;
   }
 }
 

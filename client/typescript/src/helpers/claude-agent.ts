@@ -5,10 +5,10 @@
 
 import type { HookInput, HookJSONOutput, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 
-import { describe, Suspended } from "../errors.js";
+import { describe, FoldlineError, Suspended } from "../errors.js";
 import { parse, stringify, toJson, type JsonObject } from "../json.js";
 import type { ModelReply } from "../run.js";
-import { argsOf, Desk, isNamed, UNKNOWN, type AnyRun, type Call } from "./desk.js";
+import { argsOf, Desk, isNamed, NOT_RUN, UNKNOWN, type AnyRun, type Call } from "./desk.js";
 
 // The SDK gives up on a hook after a minute or so. This is about the longest that a timer can hold.
 const HOOK_SECONDS = 2_000_000;
@@ -47,17 +47,26 @@ export async function* gatedQuery(
     desk.userSaid(prompt);
   }
   await desk.obey();
+  let isUnfinished = true;
+  const end = async () => {
+    run.journal.stoppedEarly ||= isUnfinished;
+    await session.end();
+  };
+  run.journal.streams.push(end); // For a reader that drops the stream without closing it.
   try {
     // Only a reply's stream says how many tokens it took in the end.
     const ours = { ...options, hooks: session.hooks(options.hooks), includePartialMessages: true };
     for await (const message of query({ prompt, options: ours })) {
       session.read(message);
+      if (message.type === "result") isUnfinished = false;
       if (message.type !== "stream_event" || options.includePartialMessages) yield message;
     }
+    isUnfinished = false;
   } catch (error) {
+    isUnfinished = false;
     if (!session.stop) throw error;
   } finally {
-    await session.end();
+    await end();
   }
   if (session.stop) throw session.stop;
 }
@@ -67,6 +76,7 @@ class Session {
   stop: unknown;
   readonly #waiting: Call[] = [];
   #id = "";
+  #isOver = false;
   /** Each block of a reply comes as a message of its own, so a reply is recorded at its end. */
   #reply: { model: string; text: string; usage: ModelReply } | undefined;
   readonly #recorded = new Set<string | undefined>();
@@ -111,7 +121,10 @@ class Session {
   }
 
   async end(): Promise<void> {
+    if (this.#isOver) return;
+    this.#isOver = true;
     this.#recordReply();
+    this.desk.abandon();
     if (!this.#waiting.length) return;
     try {
       await this.settings.save?.(stringify(toJson({ id: this.#id, calls: this.#waiting })));
@@ -153,13 +166,23 @@ class Session {
       throw this.stop;
     }
     if (this.desk.waits || !isGated) await this.desk.obey();
+    this.#stopIfOver(call);
     if (!isGated) return (this.desk.begin(call), {});
     await this.desk.ask([call]);
+    this.#stopIfOver(call);
     const verdict = await this.desk.settle(call, true);
+    this.#stopIfOver(call);
     if (!verdict.runs) return deny(verdict.reason);
     this.desk.begin({ ...call, args: verdict.args });
     const updatedInput = verdict.args as JsonObject;
     return { hookSpecificOutput: { hookEventName: "PreToolUse", permissionDecision: "allow", updatedInput } };
+  }
+
+  /** A hook may still be at work when the reader leaves, and nothing will then run its call. */
+  #stopIfOver({ id }: Call): void {
+    if (!this.#isOver) return;
+    this.desk.release([id], NOT_RUN);
+    throw new FoldlineError("The query has ended.");
   }
 
   #recordReply(): void {

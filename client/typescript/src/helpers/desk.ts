@@ -19,6 +19,8 @@ export interface Call {
   actor?: string;
   /** How many earlier calls of the conversation had this id, as some models give every call the same. */
   nth?: number;
+  /** Why `args` is no faithful picture of what would run, if it is not. */
+  flaw?: string;
 }
 
 /** Whether to run a call. If not, `reason` is for the model. */
@@ -112,6 +114,11 @@ export class Desk {
     if (this.#begun.delete(id)) this.#journal.record("tool.result", result, { correlation_id: id });
   }
 
+  /** Record that nothing more will be heard of the calls that have begun. */
+  abandon(): void {
+    for (const id of this.#begun) this.end(id, UNKNOWN);
+  }
+
   succeeded(id: string, result: unknown, more?: object): void {
     this.end(id, { ...success(result), ...more });
   }
@@ -136,7 +143,7 @@ export class Desk {
   /** The call's request, submitted under an id that is the same in every start. None if it cannot be shown truly. */
   async #requestFor(call: Call): Promise<Request | undefined> {
     const { id, tool, args, namespace, actor, nth = 0 } = call;
-    if (holdsLargeInteger(args)) return undefined;
+    if (call.flaw || holdsLargeInteger(args)) return undefined;
     const index = this.#held.findIndex((held) => held.tool === tool && same(held.args, args));
     let request = this.#requests.get(call) ?? (index < 0 ? undefined : this.#held.splice(index, 1)[0]?.request);
     if (!request) {
@@ -159,7 +166,8 @@ export class Desk {
 
   async #decided(call: Call, use: (request: Request, args: Json) => Verdict | Promise<Verdict>): Promise<Verdict> {
     const request = this.#requests.get(call);
-    if (!request) return this.#refuse(call, `${call.tool} was not run: ${TOO_LARGE}. Pass it as text.`);
+    const flaw = call.flaw ?? `${TOO_LARGE}. Pass it as text.`;
+    if (!request) return this.#refuse(call, `${call.tool} was not run: ${flaw}`);
     const earlier = this.#journal.history.calls.findLast(({ called }) => called.approval === request.id)?.result;
     if (earlier && request.isClaimed) {
       const how = earlier.rejected ? "was not run" : "was already run, and was not run again";
@@ -173,8 +181,10 @@ export class Desk {
       return await use(request, args);
     } catch (error) {
       if (!(error instanceof NotApproved) || error.status === "unavailable") throw error;
+      // A halt leaves an approval unclaimed, for a start after the run is resumed.
+      if (error.status === "halted") await this.#journal.look(this.#journal.patience());
       const verdict = earlier ? undefined : this.#refuse(call, error.message, request.id);
-      if (error.status === "cancelled" || error.status === "halted") await this.#journal.look(this.#journal.patience());
+      if (error.status === "cancelled") await this.#journal.look(this.#journal.patience());
       return verdict ?? { runs: false, reason: error.message };
     }
   }
