@@ -11,7 +11,7 @@ from agents.tracing import get_trace_provider
 from openai.types.responses import ResponseFunctionShellToolCall
 from pydantic import BaseModel
 
-from foldline_client import StepDrift, Unrestorable
+from foldline_client import StepDrift, Suspended, Unrestorable
 from foldline_client.adapters.openai_agents import run_agent_sync
 from foldline_client.adapters.stored import packed_reply, unpacked_reply
 
@@ -71,6 +71,23 @@ def test_decisions_replay_and_no_state_file_is_written(world, decision):
     assert world.replay(program) == recorded
     world.as_released()
     assert world.replay(program)[0] == "Done."
+
+
+@pytest.mark.parametrize("decision", [approve, reject, None])
+def test_a_gate_that_was_dropped_or_added_drifts_also_after_a_suspension(world, decision):
+    def program(is_gated):
+        tools = [refund_tool(world, needs_approval=is_gated)]
+        agent = Agent(name="support", model=scripted(world, [refund_call(120)], DONE), tools=tools)
+        return asking(lambda: agent, state_file="state.json")
+
+    recorded = program(decision is not None)
+    if decision:
+        with pytest.raises(Suspended):
+            world.record(recorded, wait=False)
+        world.watched.decide(*world.watched.pending(), decision)
+    assert world.record(recorded, wait=False) == world.replay(recorded)
+    with pytest.raises(StepDrift, match="refund"):
+        world.replay(program(decision is None))
 
 
 def test_parallel_calls_a_nested_agent_a_handoff_and_structured_output(world):

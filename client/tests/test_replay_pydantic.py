@@ -90,6 +90,18 @@ def test_decisions(world, decision, asks_itself):
     assert world.replay(program)[0] == recorded[0]
 
 
+@pytest.mark.parametrize("decision", [approve, edit(amount=60), reject, None])
+def test_a_gate_that_was_dropped_or_added_drifts(world, decision):
+    def program(is_gated):
+        tool = Tool(lambda order, amount: "Refunded.", name="refund", requires_approval=is_gated)
+        return asking(Agent(scripted(world, [REFUND]), name="support", tools=[tool]))
+
+    world.watched.answers(decision)
+    world.record(program(decision is not None))
+    with pytest.raises(StepDrift, match="refund"):
+        world.replay(program(decision is None))
+
+
 def test_a_request_that_nobody_answered_in_time(world):
     program = asking(support(world))
     recorded = world.record(program, timeout=0.5)

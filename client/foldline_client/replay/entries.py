@@ -29,6 +29,7 @@ class Entry:
     is_optional: bool = False  # Whether a program that leaves it out still takes the recorded path.
     is_superseded: bool = False  # Whether a later start did it again.
     is_inside: bool = False  # Whether it came while a tool ran, and so may have been that tool's own doing.
+    is_from_tool: bool = False  # Whether a request was made by its call's own body, and not before that began.
     is_used: bool = False
 
     @property
@@ -99,6 +100,7 @@ def entries_in(records: list[Json]) -> list[Entry]:
             entries.append(entry)
             if entry.kind == REQUEST:
                 requests[record["id"]] = entry
+                entry.is_from_tool = (TOOL, id) in open
         elif type in _ENDS and not data.get("interrupted") and (ended := open.pop((_ENDS[type], id), None)):
             ended.ended = None if _was_cut_short(ended.kind, data) else record
             if data.get("rejected") and (request := requests.get(ended.data.get("approval"))):

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import tracing
 from ..errors import BudgetSpent, FoldlineError, Halted, StepDrift, Unrestorable
-from ..values import Json, describe, holds_mask, matches, to_json
+from ..values import Json, describe, holds_mask, matches, same, to_json
 from . import raised
 from .decisions import RecordedApprovals
 from .differences import Comparison, Difference, in_words
@@ -122,6 +122,9 @@ class Playback:
 
     def tool(self, name: str, args: Any, call_id: str | None) -> Entry:
         entry = self.take(TOOL, {"tool": name, "args": to_json(args)}, call_id)
+        if skipped := self._skipped_request(entry):
+            message = f"The program differs from the recording at {skipped}. It now makes that call without asking."
+            raise self.fail(StepDrift(message))
         self._served(entry, "result", "artifact", "command")
         # What the tool did inside, such as run an agent or a durable step, is part of its result.
         last = (entry.ended or {})["seq"]
@@ -160,7 +163,8 @@ class Playback:
     def asks_first(self, tool: str, call_id: str) -> bool:
         """Whether this call asked for approval from inside the tool."""
         asked = (REQUEST, tool, call_id)
-        return any((each.kind, each.name, each.call_id) == asked and not each.is_used for each in self.entries)
+        unused = [each for each in self.entries if each.is_from_tool and not each.is_used]
+        return any((each.kind, each.name, each.call_id) == asked for each in unused)
 
     def loaded(self, source: str) -> Json | None:
         """What a thread or a session held before the run's first call. It is given once."""
@@ -250,6 +254,16 @@ class Playback:
             if is_due and is_beside and (each.ended or {})["seq"] < node.seq:
                 return each
         return None
+
+    def _skipped_request(self, call: Entry) -> Entry | None:
+        """The request that a call ran under, unless the program has made it, or its twin from another start."""
+        requests = [each for each in self.entries if each.kind == REQUEST]
+        request = next((each for each in requests if each.began["id"] == call.data.get("approval")), None)
+        if request is None or request.is_from_tool:
+            return None
+        twins = [each for each in requests if (each.name, each.call_id) == (request.name, request.call_id)]
+        is_made = any(each.is_used and same(each.data.get("args"), request.data.get("args")) for each in twins)
+        return None if is_made else request
 
     def _left_out(self) -> Entry | None:
         unserved = self._unserved.copy()
