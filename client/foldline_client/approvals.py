@@ -26,6 +26,13 @@ LONGEST_REASON = 10_000
 PAUSE_POLL = 0.5
 STILL_OPEN = ("timeout", "unavailable", "paused", "mismatch")
 LATER_FIELDS = {"folder", "logs_result"}
+# What to say of a used approval, by the outcome on its card.
+_CAME_OF_IT = {
+    "not run": "and its call did not run then either. If it is still needed, ask under a new request id or run id.",
+    "succeeded": "and its call succeeded then.",
+    "failed": "and its call ran and failed then. Look at its effect, and ask under a new id if it is still needed.",
+}
+_MAY_HAVE_RUN = "so it may have run already. Look at its effect, and ask under a new id if it is still needed."
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Approvals:
         self._run = run
         self._outbox = outbox
         self._suspension = suspension or Suspension()
+        self._latest: Request | None = None
 
     def obtain(self, request: Request, patience: Patience, vet: Callable[[Any], object] | None = None) -> Approval:
         """Submit, wait and claim. `vet` may reject the approved arguments, by raising, before the claim."""
@@ -78,11 +86,33 @@ class Approvals:
             raise
 
     def submit(self, request: Request, patience: Patience) -> Json:
+        answer = self._submit(request, patience)
+        self._latest = request
+        return answer
+
+    def ask_for_callback_on_resume(self, patience: Patience) -> bool:
+        """Before suspending for a pause, and whether it asked. A resume repeats the callback of a closed request."""
+        request, self._latest = self._latest, None
+        if request is None or self._suspension.callback_url is None:
+            return False
+        self._ask_for_callback(request, patience)
+        return True
+
+    def _ask_for_callback(self, request: Request, patience: Patience) -> Json:
+        """Only on the way out: a request that a rule allows at once would otherwise start the agent again."""
+        try:
+            return self._submit(request, patience, self._suspension.callback_url)
+        except ServerError as error:
+            if error.code == "bad_callback":  # An answer would wake nobody.
+                self.withdraw(request)
+            raise
+
+    def _submit(self, request: Request, patience: Patience, callback_url: str | None = None) -> Json:
         checked_id(request.id, "approval")
         tracing.flush()
         # By this clock the server tells whether a span was under way around the request.
         body = {"time": datetime.now(timezone.utc).isoformat(), **request.body()}
-        body |= present(callback_url=self._suspension.callback_url)
+        body |= present(callback_url=callback_url)
         if TOO_DEEP in json.dumps(body):
             raise NotApproved(f"{_subject(request)} was not run: it is nested too deeply to be shown whole.", "invalid")
         with _outage_as_no_answer(request):
@@ -104,6 +134,8 @@ class Approvals:
             return self._connection.get(self._run, f"/approvals/{request.id}", wait=wait, timeout=wait + 5)
 
         self._suspension.requests.pop(request.id, None)
+        if answer["status"] == "pending" and self._suspension.callback_url is not None:
+            answer = self._ask_for_callback(request, patience)  # If it has closed meanwhile, no callback comes.
         if answer["status"] == "pending" and self._suspension.enabled:
             raise self._suspension.for_request(request.id)
         if answer["status"] == "pending":
@@ -117,7 +149,7 @@ class Approvals:
     def wait(self, request: Request, answer: Json, patience: Patience) -> Approval:
         """Wait until a submitted request is approved. The call may run only after `claim`."""
         if answer.get("claimed_at"):
-            raise _already_claimed_error(request)
+            raise already_claimed_error(request, answer.get("outcome"))
         answer = self.poll(request, answer, patience)
         if answer["status"] != "approved":
             raise decision_error(request, answer)
@@ -143,6 +175,8 @@ class Approvals:
                 return approval
             except ServerError as error:
                 if error.code == "paused" and self._suspension.is_possible:
+                    if self.ask_for_callback_on_resume(patience):
+                        continue  # The resume may have come first.
                     raise self._suspension.for_pause() from None
                 if error.code == "already_claimed" and self._suspension.enabled:  # It was unclaimed a moment ago.
                     raise self._suspension.for_other_process() from None
@@ -210,16 +244,14 @@ def decision_error(request: Request, answer: Json) -> NotApproved:
     return NotApproved(f"{unapproved}: the request is {status}{because}", status, reason, by)
 
 
-def _already_claimed_error(request: Request) -> InDoubt:
-    return InDoubt(
-        f"{_subject(request)} was not run: approval {request.id} was used before, so it may have run already. "
-        "Look at its effect, and ask under a new id if it is still needed."
-    )
+def already_claimed_error(request: Request, outcome: str | None = None) -> InDoubt:
+    came_of_it = _CAME_OF_IT.get(outcome or "", _MAY_HAVE_RUN)
+    return InDoubt(f"{_subject(request)} was not run: approval {request.id} was used before, {came_of_it}")
 
 
 def _claim_error(request: Request, error: ServerError) -> FoldlineError:
     if error.code == "already_claimed":
-        return _already_claimed_error(request)
+        return already_claimed_error(request)
     if error.status != 409:
         return error
     kind = NoAnswer if error.code in ("expired", "paused") else NotApproved

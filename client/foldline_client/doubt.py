@@ -18,8 +18,10 @@ TOOL = "foldline.repeat_step"
 def ask_person(journal: Journal, step: RecordedStep, patience: Patience) -> Json:
     """Return the answer: `landed` false to run the step again, or true with its `result`. Else raise `InDoubt`."""
     args = {"step": step.name, "idempotency_key": step.started.get("idempotency_key"), "landed": False, "result": None}
+    has_raised = step.raised and journal.suspension.enabled
+    what = "ran and failed, but" if has_raised else "began and never reported back, so"
     summary = (
-        f"Step “{step.name}” began and never reported back, so it may already have had its effect. "
+        f"Step “{step.name}” {what} it may already have had its effect. "
         "Approve to run it again. If it did land, edit `landed` to true and put in its `result`. Reject to stop."
     )
     request = Request(TOOL, args, _approval_id(journal, step), present(summary=summary, actor=journal.actor))
@@ -42,4 +44,6 @@ def _approval_id(journal: Journal, step: RecordedStep) -> str:
     """The first id that is not used up, so a request that an earlier start left open or approved is reused."""
     prefix = f"doubt-{as_id(step.position)}-{step.attempt}"
     spent = journal.history.spent_approvals
+    if journal.suspension.enabled:  # A no that came while it was away must be read, or its callback would ask again.
+        spent = spent - {name for name, seq in journal.history.refused_at.items() if seq > step.finished_seq}
     return next(name for round in itertools.count(1) if (name := f"{prefix}-{round}") not in spent)

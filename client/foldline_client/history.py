@@ -17,6 +17,7 @@ CONTINUED = "run.continued"
 # Types that are never skipped as duplicates: a step or a call that runs again on a resume did happen again.
 ALWAYS_NEW = ("step.", "tool.", "model.", "run.", "approval.", "console.", "reported.", RELOADED)
 ENDS = ("run.completed", "run.failed", "run.interrupted")
+WORK = ("step.", "tool.", "model.", "approval.claimed")
 _BUDGETS = ("steps", "tokens", "seconds", "repeats", "cost")
 SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale", "answered")}
 
@@ -33,6 +34,7 @@ class RecordedStep:
     masked: bool = False
     called: bool = False
     returned: bool = False
+    raised: bool = False  # Whether its gated action ran and ended in an error.
     may_retry: bool = False
     suspended: bool = False  # Whether its function was left by `Suspended`.
 
@@ -50,7 +52,10 @@ class Claims:
     """Tracks approvals that were claimed and whose call has no result yet."""
 
     unfinished: set[str] = field(default_factory=set)
+    # Those whose call ran, each with its graph's node, until that node has ended well. Without a node, the call.
+    acted_on: dict[str, str | None] = field(default_factory=dict)
     _by_call: dict[str, str] = field(default_factory=dict)
+    _nodes: set[str] = field(default_factory=set)
 
     def add(self, record: Json) -> None:
         call, approval = record.get("correlation_id", ""), record.get("data", {}).get("approval")
@@ -62,6 +67,18 @@ class Claims:
             self._by_call[call] = approval
         elif record["type"] == "tool.result" and record.get("data", {}).get("outcome") != "unknown":
             self.unfinished.discard(self._by_call.get(call, ""))
+        self._follow_node(record["type"], call, record.get("data", {}), record.get("parent_id"))
+
+    def _follow_node(self, type: str, id: str, data: Json, parent: str | None) -> None:
+        approval = self._by_call.get(id, "")
+        if type == "step.started" and "position" not in data:
+            self._nodes.add(id)
+        elif type == "step.finished" and data.get("ok"):
+            self.acted_on = {name: node for name, node in self.acted_on.items() if node != id}
+        elif type == "tool.called" and approval:
+            self.acted_on[approval] = parent if parent in self._nodes else None
+        elif type == "tool.result" and (data.get("rejected") or (data.get("ok") and not self.acted_on.get(approval))):
+            self.acted_on.pop(approval, None)
 
 
 @dataclass
@@ -69,6 +86,9 @@ class History:
     claims: Claims = field(default_factory=Claims)
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     spent_approvals: set[str] = field(default_factory=set)
+    refused_at: dict[str, int] = field(default_factory=dict)  # The seq at which each request closed without a yes.
+    newly_expired: set[str] = field(default_factory=set)  # Since a start last ended without suspending.
+    pending: set[str] = field(default_factory=set)  # The requests that have no answer yet.
     # By request id: each answered question's `schema`, `answer`, `masked` and `decided_by`, as the server gives them.
     answers: dict[str, Json] = field(default_factory=dict)
     # The breakpoints of a graph that were asked about, each as "before:NODE" or "after:NODE".
@@ -154,6 +174,7 @@ class History:
         elif record["type"] in ENDS and not self.suspended:
             self._since_last_end.clear()
         self._add_question(record, data)
+        self._add_refusal(record, data)
         self.follow(record)
         self.note(record)
 
@@ -161,11 +182,15 @@ class History:
         """Fold in what a record says of who is at work. It may be another start's, made after the history was read."""
         data = record.get("data") or {}
         self.claims.add(record)
+        if record["type"] == "approval.requested":
+            self.pending.add(record["id"])
+        elif record["type"] in SPENDS_APPROVAL or record["type"] == "approval.approved":
+            self.pending.discard(data.get("approval", ""))
         if record["type"] == CONTINUED:
             self.continued, self.holder = self.continued + 1, str(data.get("start"))
         elif record["type"] in ENDS and record.get("id", "").startswith(self.holder):
             self.holder = ""
-        if record["type"].startswith(("step.", "tool.", "model.", "approval.claimed", CONTINUED)):
+        if record["type"].startswith((*WORK, CONTINUED)):
             self.last_work_at = record.get("recorded_at", "")
         elif record["type"] in ENDS and data.get("suspended") is not True and not self.holder:
             self.last_work_at = ""
@@ -193,6 +218,7 @@ class History:
                 self.steps[data["position"]].called = True
         elif event["type"] == "tool.result" and data.get("position") in self.steps:
             self.steps[data["position"]].returned = True
+            self.steps[data["position"]].raised = data.get("ok") is False and not data.get("rejected")
         elif event["type"] == "model.responded":
             self.spent["calls"] += 1
             usage = data.get("usage")
@@ -275,6 +301,14 @@ class History:
                 "masked": [each.removeprefix("/data") for one in (asked, record) for each in one.get("masked", ())],
                 "decided_by": record.get("by"),
             }
+
+    def _add_refusal(self, record: Json, data: Json) -> None:
+        if record["type"] in SPENDS_APPROVAL - {"approval.claimed", "approval.answered"}:
+            self.refused_at[data.get("approval", "")] = record["seq"]
+        if record["type"] == "approval.expired":
+            self.newly_expired.add(data.get("approval", ""))
+        elif record["type"] in ENDS and not self.suspended:
+            self.newly_expired.clear()
 
     def _suspend_steps(self, positions: list[str]) -> None:
         for step in (self.steps[position] for position in positions if position in self.steps):

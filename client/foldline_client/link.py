@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from . import workers
 from .approvals import PAUSE_POLL, Approvals
-from .connection import Connection
+from .connection import REPLY_TIMEOUT, Connection
 from .errors import BudgetSpent, FoldlineError, Halted, Stopped
 from .outbox import Outbox
 from .suspension import Suspension
@@ -96,7 +96,10 @@ class Link:
     def obey(self, patience: Patience | None) -> None:
         """Block while paused and raise on a halt. Without `patience`, an outage leaves the last known status."""
         self._refresh(patience)
-        if self._control == "pause" and self._suspension.is_possible:
+        may_suspend = self._control == "pause" and self._suspension.is_possible
+        if may_suspend and self.approvals.ask_for_callback_on_resume(patience or Patience(REPLY_TIMEOUT)):
+            self._refresh(patience)  # The resume may have come first.
+        if may_suspend and self._control == "pause":
             raise self._suspension.for_pause()
         if self._control == "pause":
             log.warning("Run %s is paused. Resume it at %s/", self.run, self.connection.url)

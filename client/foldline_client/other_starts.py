@@ -7,10 +7,10 @@ from collections.abc import Callable
 from datetime import datetime, timezone
 
 from .approvals import PAUSE_POLL
-from .errors import Suspended, Unavailable
-from .history import ENDS
+from .errors import FoldlineError, InDoubt, Suspended, Unavailable
+from .history import ENDS, WORK
 from .journal import Journal
-from .values import Json, present
+from .values import Json, describe, present
 from .waiting import Patience
 
 # For this long after the log's last sign of work, a call with no outcome may be that of a living process.
@@ -76,6 +76,23 @@ def leave(journal: Journal, signal: Suspended, timeout: float | None) -> None:
         raise Unavailable(
             f"Run {journal.run} could not suspend, since some of its events are not sent. {error} Start it again."
         ) from signal
+
+
+def end_in_doubt(journal: Journal, error: InDoubt, timeout: float | None, has_asked: bool) -> tuple[str, Json]:
+    """A callback that comes again must not undo the run's end, or close a request that is still needed."""
+    link, history = journal.link, journal.history
+    interrupted = "run.interrupted", {"reason": describe(error)}
+    try:
+        records = link.records(Patience(SENDING_SECONDS if timeout is None else timeout), after=history.last_seq)
+    except FoldlineError:
+        return interrupted
+    for record in records:
+        history.follow(record)
+    end = next((record for record in reversed(records) if record["type"] in ENDS), history.last_end)
+    has_worked = any(record["type"].startswith(WORK) and link.is_of_this_start(record) for record in records)
+    if end.get("type") == "run.completed" and (has_asked or not has_worked):
+        return "run.completed", end.get("data", {})
+    return interrupted if history.pending else ("run.failed", {"error": describe(error)})
 
 
 def _other_end(journal: Journal, patience: Patience, types: tuple[str, ...]) -> tuple[Json | None, bool]:

@@ -49,7 +49,7 @@ class Run:
     `timeout` bounds each wait for a decision or for the server. Without it a request waits until it
     expires, and gives up on a server that is unreachable for ten minutes.
 
-    With `wait=False`, what has no answer yet raises `Suspended`. `callback_url` is called when a request closes.
+    With `wait=False`, what has no answer yet raises `Suspended`. `callback_url` is called when that closes.
 
     Worker processes can record too: a forked one inherits the run, and any other can be passed it.
     """
@@ -73,6 +73,8 @@ class Run:
     ) -> None:
         if not (wait or resume):
             raise ConfigurationError("With resume=False no later start takes up a request, so wait=False cannot work.")
+        if wait and callback_url is not None:
+            raise ConfigurationError("callback_url needs wait=False, or it would wake an agent that is still running.")
         run = f"run-{uuid4().hex[:16]}" if id is None else checked_id(id)
         self._prepare(Journal(run, Connection(url, key), actor, resume), [] if id is None else None)
         self.journal.is_named = id is not None
@@ -194,11 +196,7 @@ class Run:
             short = {"partial": True, "reason": STOPPED_EARLY} if self.streams.stopped_early else {}
             return "run.completed", present(result=self.result) | short
         if isinstance(error, InDoubt) and self.journal.suspension.enabled:
-            # A callback that comes again must not undo the run's end, or close a request that is still needed.
-            end = self.journal.history.last_end
-            if end.get("type") == "run.completed" and self._asked:
-                return "run.completed", end.get("data", {})
-            return "run.interrupted", {"reason": describe(error)}
+            return other_starts.end_in_doubt(self.journal, error, self.timeout, has_asked=bool(self._asked))
         if isinstance(error, (Exception, SystemExit)) and not isinstance(error, Stopped):
             return "run.failed", {"error": describe(error)}
         # Unlike `run.failed` and `run.completed`, this keeps a pending request open for the next start.

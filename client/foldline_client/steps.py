@@ -157,6 +157,12 @@ class Step:
         found = await self._driver.call(lambda: check(self._key)) if check else None
         return NOT_LANDED if found is None or found is False else found
 
+    def _may_have_landed(self, recorded: RecordedStep) -> bool:
+        """An action may raise after its effect, and a start with `wait=False` may be only a repeated callback."""
+        can_tell = "check" in self._options or self._options.get("repeatable")
+        is_of_earlier_start = recorded.finished_seq > 0
+        return self._journal.suspension.enabled and recorded.raised and is_of_earlier_start and not can_tell
+
     async def _recover(self, recorded: RecordedStep) -> Any:
         """The result of the attempt with no recorded outcome, or `NOT_LANDED` if another may start."""
         if not recorded.suspended and self._needs_server:
@@ -197,7 +203,7 @@ class Step:
             with contextlib.suppress(InDoubt):
                 approval = await self._approve(self._gate)
         if recorded is not None and approval is None:
-            in_doubt = recorded.finished is None or recorded.finished.get("in_doubt")
+            in_doubt = recorded.finished is None or recorded.finished.get("in_doubt") or self._may_have_landed(recorded)
             result = await (self._recover(recorded) if in_doubt else self._check())
             if result is not NOT_LANDED:
                 return await self._accept(result, recovered=True)
@@ -283,6 +289,8 @@ class Step:
         except ServerError as error:
             if error.code == "conflict":
                 raise self._drift(f"The request for step {self._name!r} is not the one made before: {error}") from None
+            if error.code == "bad_callback":  # Its request is withdrawn, so the next start must ask anew.
+                self._finish(outcomes.failure(error))
             raise
 
     async def _call(self, approval: Approval | None) -> Any:

@@ -1,6 +1,7 @@
 """Adapters with `wait=False`. Each start has an empty spool, and only the framework's saved state."""
 
 import asyncio
+import contextlib
 import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
-from agents import Agent, function_tool
+from agents import Agent, UserError, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
@@ -16,12 +17,13 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from foldline_client import ConfigurationError, Run, Suspended
+from foldline_client import ConfigurationError, InDoubt, NoAnswer, Run, Suspended
 from foldline_client.adapters.langgraph import ainvoke, invoke, stream
 from foldline_client.adapters.openai_agents import run_agent, run_streamed
 from foldline_client.adapters.pydantic_ai import Foldline
+from foldline_client.approvals import Request
 
-from .console import answer, approve, edit, reject
+from .console import answer, approve, edit, eventually, reject
 from .test_langgraph import ASK, Scripted, refunding
 from .test_openai_agents import refunding as scripted
 
@@ -249,6 +251,122 @@ def test_an_agent_suspends_and_refunds_once(watched, start, is_streamed):
     assert first.final_output == late.final_output == Reply(total=3)
     assert first.to_input_list() == late.to_input_list()
     assert (sorted(ran), watched.findings(), watched.view()["status"]) == ([1, 2], [], "completed")
+
+
+class Failing(list):
+    def append(self, call):
+        super().append(call)
+        raise TimeoutError("The reply was lost.")
+
+
+@pytest.mark.parametrize("how", ["tool", "gate_only", "interrupt", "breakpoint"])
+def test_a_graphs_approved_action_that_raised_is_not_run_again(watched, start, how):
+    ran = Failing()
+
+    def pay(state):
+        ran.append(how == "interrupt" and interrupt("Pay?"))
+
+    graph = graph_of(pay) if how in ("interrupt", "breakpoint") else lasting(refunding(ran, "batched"))
+    options = {"gate_only": {"gate_only": True}, "breakpoint": {"interrupt_before": ["pay"]}}.get(how, {})
+
+    def program():
+        with start() as run:
+            invoke(run, graph, {**ASK, "done": []}, **options)
+
+    suspends(program)
+    decide_all(watched)
+    with pytest.raises(TimeoutError):
+        program()
+    with pytest.raises(InDoubt, match="A node failed"):
+        program()
+    assert (len(ran), watched.view()["status"], watched.pending()) == (1, "failed", [])
+
+
+@pytest.mark.parametrize("options", [{"questions": True}, {"interrupt_before": ["ask"]}])
+def test_after_an_expiry_one_start_raises_and_the_next_asks_anew(watched, start, monkeypatch, options):
+    def ask(state):
+        return {"done": [interrupt("Which city?")]}
+
+    graph, body = graph_of(ask), Request.body
+    monkeypatch.setattr(Request, "body", lambda self: body(self) | {"expires_in": 1 if self.id[-2:] == "-1" else 600})
+
+    def program():
+        with start() as run:
+            invoke(run, graph, {"done": []}, **options)
+
+    first = suspends(program).requests
+    eventually(lambda: watched.events("approval.expired"))
+    with pytest.raises(NoAnswer):
+        program()
+    assert first != suspends(program).requests == (watched.pending()[0]["id"],)
+
+
+def test_a_node_that_failed_after_the_approved_one_is_tried_again(watched, start):
+    ran = Failing()
+
+    def pay(state):
+        return {"done": [interrupt("Pay?")]}
+
+    def tell(state):
+        return {"done": ran or ran.append("told")}
+
+    graph = graph_of(pay, tell)
+
+    def program():
+        with start() as run:
+            return invoke(run, graph, {"done": []})
+
+    suspends(program)
+    decide_all(watched)
+    with pytest.raises(TimeoutError):
+        program()
+    assert program() == {"done": [True, "told"]}
+
+
+@pytest.mark.parametrize(
+    ("framework", "outcome", "said"),
+    [("langgraph", "in doubt", "may have had its effect"), ("openai", "not run", "did not run then either")],
+)
+def test_a_start_after_an_early_stop_leaves_the_run_completed(watched, start, framework, outcome, said):
+    ran, row = [], Row()
+    graph, agent = lasting(refunding(ran, "batched")), paying(ran, scripted(120))
+
+    async def main(stops=False):
+        async with start() as run:
+            if framework == "langgraph":
+                for _ in stream(run, graph, ASK, stream_mode="updates"):
+                    if stops:
+                        return
+            async for _ in run_streamed(run, agent, "Refund it.", state_store=row).stream_events():
+                if stops:
+                    return
+
+    (id,) = suspends(lambda: asyncio.run(main())).requests
+    decide_all(watched)
+    asyncio.run(main(stops=True))
+    with pytest.raises(InDoubt, match=said):
+        asyncio.run(main())
+    assert (ran, watched.view()["status"], watched.api(f"/approvals/{id}")["outcome"]) == ([], "completed", outcome)
+
+
+@pytest.mark.parametrize(("kind", "said", "status"), [(list, "succeeded", "completed"), (Failing, "failed", "failed")])
+def test_an_agents_old_state_runs_nothing_again(watched, start, kind, said, status):
+    ran, row = kind(), Row()
+
+    @function_tool(needs_approval=True, failure_error_function=None)
+    def refund(order: str, amount: int) -> None:
+        ran.append(amount)
+
+    program = runner(start, Agent(name="support", model=scripted(120), tools=[refund]), state_store=row)
+    suspends(program)
+    old = row.text
+    decide_all(watched)
+    with contextlib.suppress(UserError):
+        program()
+    row.text = old
+    with pytest.raises(InDoubt, match=f"{said} then"):
+        program()
+    assert (ran, watched.view()["status"]) == ([120], status)
 
 
 def test_an_edit_outlasts_a_suspension(watched, start):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from standardwebhooks import Webhook
 
-from foldline_client import BadCallback, ConfigurationError, Run, ServerError, verify_callback
+from foldline_client import BadCallback, ConfigurationError, Run, ServerError, Suspended, verify_callback
 
 SECRET = "whsec_" + base64.b64encode(b"0" * 32).decode()
 BODY = '{"data": {"run": "é"}}'
@@ -45,8 +45,15 @@ def test_a_missing_secret_verifies_nothing(secret):
         verify_callback(BODY, signed(), secret)
 
 
-def test_a_callback_url_that_is_not_allowed_asks_nothing(watched):
+def test_a_callback_url_that_is_not_allowed_leaves_nothing_open(watched):
     url = f"{watched.console.url}/wake"
     with pytest.raises(ServerError) as raised, Run(watched.id, wait=False, callback_url=url) as run:
         run.gate(lambda: None, name="refund")()
     assert (raised.value.code, watched.pending()) == ("bad_callback", [])
+    with pytest.raises(Suspended), Run(watched.id, wait=False) as run:
+        run.gate(lambda: None, name="refund")()
+
+
+def test_a_run_that_waits_takes_no_callback_url():
+    with pytest.raises(ConfigurationError, match="wait=False"):
+        Run("r", callback_url="/wake")

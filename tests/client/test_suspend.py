@@ -6,6 +6,7 @@ import runpy
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -316,6 +317,102 @@ def test_an_action_that_was_cut_short_goes_to_a_person(watched, start, monkeypat
     assert [card["tool"] for card in watched.pending()] == ["foldline.repeat_step"]
     decide_all(watched, edit(landed=True, result=3))
     assert program() == 3
+
+
+@pytest.fixture
+def wakes(monkeypatch):
+    """The requests that were given a callback URL. The server is not sent it, and `before` happens first."""
+    post, wakes = Connection.post, SimpleNamespace(ids=[], before=lambda: None)
+
+    def noting(self, run, route, body, **options):
+        if route == "/approvals" and body.pop("callback_url", None):
+            wakes.ids.append(body["id"])
+            wakes.before()
+        return post(self, run, route, body, **options)
+
+    monkeypatch.setattr(Connection, "post", noting)
+    return wakes
+
+
+@pytest.mark.parametrize("is_answered_first", [False, True])
+def test_only_a_request_that_it_suspends_on_gets_a_callback(watched, start, refund, paid, wakes, is_answered_first):
+    def program():
+        with start(callback_url="/wake") as run:
+            run.gate(refund, name="credit")("A", 5)
+            run.gate(refund)("B")
+
+    if is_answered_first:
+        wakes.before = lambda: decide_all(watched)
+    else:
+        suspends(program)
+        decide_all(watched)
+    program()
+    assert (wakes.ids, paid) == (["step-2-1"], [("A", 5), ("B", 120)])
+
+
+@pytest.mark.parametrize("is_resumed_first", [False, True])
+def test_a_pause_after_an_allowed_call_asks_for_a_callback(watched, start, wakes, is_resumed_first):
+    if is_resumed_first:
+        wakes.before = lambda: watched.control("resume")
+    with contextlib.nullcontext() if is_resumed_first else pytest.raises(Suspended), start(callback_url="/w") as run:
+        run.gate(lambda amount: watched.control("pause"), name="credit")(5)
+        run.obey()
+    assert wakes.ids == ["step-1-1"]
+
+
+@pytest.mark.parametrize("options", [{}, {"repeatable": True}, {"check": lambda key: None}])
+def test_an_action_that_raised_runs_again_only_if_that_is_safe_or_a_person_says_so(watched, start, paid, options):
+    def credit(amount):
+        paid.append(amount)
+        raise TimeoutError("The reply was lost.")
+
+    def program():
+        with start() as run:
+            run.gate(credit, **options)(5)
+
+    with pytest.raises(TimeoutError):
+        program()
+    if not options:
+        suspends(program)
+        decide_all(watched, reject)
+        with pytest.raises(InDoubt):
+            program()
+        assert phase(watched) == "failed"
+        assert suspends(program).requests == suspends(program).requests
+        (card,) = watched.pending()
+        assert (card["tool"], "ran and failed" in card["summary"], paid) == ("foldline.repeat_step", True, [5])
+        decide_all(watched)
+    with pytest.raises(TimeoutError):
+        program()
+    assert paid == [5, 5]
+
+
+def test_after_an_expiry_one_start_raises_and_the_next_asks_anew(watched, start, refund):
+    def program(expires_in):
+        with start() as run:
+            run.gate(refund, expires_in=expires_in)("A")
+
+    with pytest.raises((Suspended, NoAnswer)) as first:
+        program(1)
+    eventually(lambda: not watched.pending())
+    if first.type is Suspended:
+        with pytest.raises(NoAnswer):
+            program(1)
+    assert suspends(lambda: program(600)).requests == ("step-1-2",)
+
+
+def test_a_start_in_doubt_keeps_a_request_that_is_still_open(watched, start, monkeypatch):
+    monkeypatch.setattr(other_starts, "GRACE_SECONDS", 0)
+
+    def program():
+        with start() as run:
+            run.ask("credit", {"amount": 5})
+            run.ask("refund", {"amount": 5})
+
+    suspends(program)
+    with pytest.raises(InDoubt):
+        program()
+    assert (phase(watched), len(watched.pending())) == ("waiting", 1)
 
 
 def test_it_does_not_suspend_with_events_unsent(start, refund, monkeypatch):

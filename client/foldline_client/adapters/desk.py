@@ -165,9 +165,18 @@ class Desk:
         for attempt in itertools.count(1):
             numbered = replace(request, id=f"{request.id}-{attempt}")
             found = self.look_up(numbered.id)
+            if self.take_expiry(numbered.id):
+                break
             if not found or (found["status"] in ("pending", "approved", "rejected") and not found.get("claimed_at")):
                 break
         return numbered, found.get("status") == "rejected"
+
+    def take_expiry(self, id: str) -> bool:
+        """Whether a request expired while the run was away. That is read once, or its callback would ask again."""
+        journal = self.run.journal
+        is_unread = journal.suspension.enabled and id in journal.history.newly_expired
+        journal.history.newly_expired.discard(id)
+        return is_unread
 
     def settle(self, request: Request, answer: Approval | NotApproved, *, tool_hears: bool = False) -> Decision:
         """Claim an approval or record a rejection. With `tool_hears`, a paused tool restarts even if rejected."""

@@ -259,7 +259,7 @@ class _Turn:
         if snapshot.values and not (unfinished or self._has_ended) and self._desk.is_first_turn():
             self._desk.record("memory.loaded", {"source": "thread", **typed(snapshot.values)})
         if unfinished and self.input is None:
-            self.interrupts.refuse_if_in_doubt()
+            self.interrupts.refuse_if_in_doubt(has_failed=any(task.error for task in snapshot.tasks))
             if self._waiting.enabled:
                 self.interrupts.take_up(snapshot.interrupts, self._desk.run.journal.history.notes.get(mark or "", {}))
 

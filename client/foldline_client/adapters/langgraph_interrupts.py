@@ -80,15 +80,19 @@ class Interrupts:
             for _, request in asked:
                 self._desk.withdraw(request)
 
-    def refuse_if_in_doubt(self) -> None:
+    def refuse_if_in_doubt(self, has_failed: bool) -> None:
         """Raise if a claimed approval has no result. LangGraph saved it, and after a crash would act on it again."""
         if self._desk.playback:
             return
         run = self._desk.run
         run.journal.ready(Patience(run.timeout))
-        if names := sorted(name for name in run.journal.history.claims.unfinished if name.startswith(PREFIX)):
+        claims = run.journal.history.claims
+        # Going on would run a failed node again, and a start with `wait=False` may be only a repeated callback.
+        failed = claims.acted_on if has_failed and run.journal.suspension.enabled else {}
+        if names := sorted(name for name in (*claims.unfinished, *failed) if name.startswith(PREFIX)):
+            what = "The process stopped" if names[0] in claims.unfinished else "A node failed"
             raise InDoubt(
-                f"The process stopped while acting on approval {names[0]}, which may have had its effect. "
+                f"{what} while acting on approval {names[0]}, which may have had its effect. "
                 "If it did not, continue this thread_id under a new run id; if it did, update the thread's state first."
             )
 

@@ -71,7 +71,7 @@ class Questions:
     def _stands(self, request: Request) -> bool:
         found = self._desk.look_up(request.id)
         if found.get("status") != "answered":
-            return found.get("status") in (None, "pending", "rejected")
+            return found.get("status") in (None, "pending", "rejected") or self._desk.take_expiry(request.id)
         try:
             answer_in(found, request)
         except MaskedAnswer:

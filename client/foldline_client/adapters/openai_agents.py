@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from agents import Agent, Runner, RunResult, RunResultStreaming, RunState, StreamEvent, ToolApprovalItem
 
-from ..approvals import Approval, Request
+from ..approvals import Approval, Request, already_claimed_error
 from ..drivers import off_loop
-from ..errors import ConfigurationError, InDoubt, NotApproved
+from ..errors import ConfigurationError, NotApproved
 from ..run import Run
 from ..values import Json, same, to_json
 from . import turns
@@ -263,8 +263,8 @@ class _Reviews:
         for call in map(paused_call, state.get_interruptions()):
             if call.namespace:
                 bare = Request(call.name, id=f"call-{self._desk.name(call.name, call.args, call.id)}-1")
-                if self._desk.look_up(bare.id).get("claimed_at"):
-                    raise InDoubt(f"{call.tool} was not run: approval {bare.id} was used, so it may have run already.")
+                if (found := self._desk.look_up(bare.id)).get("claimed_at"):
+                    raise already_claimed_error(Request(call.tool, id=bare.id), found.get("outcome"))
                 self._desk.withdraw(bare)
 
     def _decide(self, items: list[ToolApprovalItem]) -> list[Decision]:
