@@ -32,7 +32,7 @@ class TargetForm(RouteForm):
 
 class CallbackForm(forms.Form):
     key = forms.ChoiceField()
-    prefix = forms.CharField(max_length=2000, help_text="Such as https://agent.example.com/wake")
+    under = forms.CharField(label="Prefix", max_length=2000, help_text="Such as https://agent.example.com/wake")
 
     def __init__(self, data: QueryDict | None, who: Principal) -> None:
         super().__init__(data)
@@ -62,10 +62,10 @@ def allow_callbacks(request: HttpRequest, who: Principal) -> HttpResponse:
     form, secret = CallbackForm(request.POST, who), ""
     if form.is_valid():
         try:
-            secret = callbacks.allow(who.project, form.cleaned_data["key"], form.cleaned_data["prefix"], by=who.by)
+            secret = callbacks.allow(who.project, form.cleaned_data["key"], form.cleaned_data["under"], by=who.by)
             form = CallbackForm(None, who)
         except Problem as problem:
-            form.add_error("prefix", problem.detail)
+            form.add_error("under", problem.detail)
     return _render(request, who, TargetForm(), form, secret)
 
 

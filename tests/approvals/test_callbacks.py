@@ -84,7 +84,7 @@ def test_a_prefix_that_cannot_be_allowed(project, runtime, approver, key, prefix
 
 def test_each_closing_is_sent_once_signed_to_its_own_url(runtime, approver, admin, set_policy, later, receiver):  # noqa: F811
     base = f"http://{receiver.address}/wake"
-    page = admin.pages.post(f"{PAGE}callbacks/", {"key": "runtime", "prefix": base})
+    page = admin.pages.post(f"{PAGE}callbacks/", {"key": "runtime", "under": base})
     secret = re.search(r"whsec_[^<\"]+", page.text)[0]
     set_policy(rule("allow", tool="get") + rule("deny", tool="drop"))
 

@@ -129,7 +129,7 @@ def targets(walk, page):
     walk.send(template, "Save", shows="Changed what Pager", does=["project.target.changed"])
     button(page, "Remove Pager").dblclick()
     walk.send(template, "Remove target", shows="Removed Pager", does=["project.target.removed"])
-    walk.fill(prefix="https://agent.example.com/wake")
+    walk.fill(under="https://agent.example.com/wake")
     walk.send(template, "Allow prefix", shows="Copy the signing", does=["project.target.added"], secret=".once code")
 
 

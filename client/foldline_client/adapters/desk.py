@@ -18,7 +18,6 @@ from ..approvals import STILL_OPEN, Approval, Request
 from ..calls import refused_call
 from ..decimals import decimal_args
 from ..errors import NotApproved, ServerError, Stopped, Suspended
-from ..prompts import EDITED_ARGUMENTS
 from ..replay import raised
 from ..run import Run
 from ..streams import STOPPED_EARLY
@@ -415,16 +414,3 @@ def parsed_args(text: str | None) -> Any:
     except ValueError:
         args = text
     return args if isinstance(args, dict) else {"input": args}
-
-
-def edit_error(why: str, tool: str, approved: Any) -> NotApproved:
-    """Only its `reason`, which the model reads, quotes the arguments. In the log, a path's mask would miss them."""
-    message = f"{tool} was not run: {why}. The model was asked to call it again as edited."
-    return NotApproved(message, "mismatch", edit_notice(tool, approved))
-
-
-def edit_notice(tool: str, args: Any) -> str:
-    return (
-        f"{tool} did not run. {EDITED_ARGUMENTS}{json.dumps(args, ensure_ascii=False)}. "
-        "Call it again with exactly those."
-    )

@@ -14,7 +14,8 @@ from ..drivers import in_thread
 from ..errors import InDoubt, NotApproved, Suspended
 from ..values import Json, present, to_json
 from ..waiting import Patience
-from .desk import Decision, Desk, edit_error
+from .desk import Decision, Desk
+from .edits import edit_error
 from .langgraph_breakpoints import Breakpoints, Stop
 from .langgraph_questions import Questions
 from .langgraph_recorder import PREFIX, Raised, Recorder

@@ -18,7 +18,8 @@ from ..errors import ConfigurationError, NotApproved
 from ..run import Run
 from ..values import Json, same, to_json
 from . import turns
-from .desk import Decision, Desk, edit_notice
+from .desk import Decision, Desk
+from .edits import edit_notice
 from .openai_calls import ToolCall, hints_of, paused_call, paused_tool
 from .openai_recorder import Recorder, Recording
 from .openai_replay import take_session

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from ..adapters.desk import edit_error
+from ..adapters.edits import edit_error
 from ..values import Json, present, same
 from . import results, shell_command
 
