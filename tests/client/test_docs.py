@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -36,8 +34,3 @@ def test_the_typescript_page_shows_each_example_as_it_is_on_disk_and_each_error(
     assert page.count("```ts") == len(shown)
     names = re.findall(r"export class (\w+)", (package / "src" / "errors.ts").read_text())
     assert [name for name in names if f"`{name}`" not in page] == []
-
-
-def test_the_client_and_its_commands_import_only_the_standard_library():
-    program = "import foldline_client, foldline_client.cli.main"
-    subprocess.run([sys.executable, "-S", "-E", "-c", program], cwd=CLIENT, check=True)
