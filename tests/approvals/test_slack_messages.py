@@ -268,7 +268,7 @@ def test_failures_are_retried_ever_later_and_shown_with_their_cause(slack, admin
         "Requests in default arrive here.",
         "Approval needed: refund",
     ]
-    assert "Failures" not in words(admin.pages.get(NOTIFICATIONS))
+    assert "Next try" not in words(admin.pages.get(NOTIFICATIONS))
 
 
 def test_a_429_pauses_the_whole_target_and_uses_up_no_try(slack, admin, runtime, later):
