@@ -19,7 +19,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # $(call install,ENVIRONMENT,ARGUMENTS). uv is far quicker, but only pip may be set up to reach an index.
 install = $(BIN)/uv pip install --quiet --python $(1) $(2) || $(BIN)/python -m pip --python $(1) install --quiet $(2)
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
-SLOW := tests/browser tests/deploy tests/faults
+# These start many processes. `make test SLOW=` leaves nothing out.
+SLOW := tests/browser tests/client tests/deploy tests/faults tests/view
 
 # The tests start hundreds of processes, and without bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(config, items):
     # Files that start processes take longest. Begun last, one of them would keep the other workers waiting.
     slow = {item.path for item in items if {"seeded_site", "serve", "console", "pair"} & {*item.fixturenames}}
     items.sort(key=lambda item: item.path not in slow)
-    # The run on PostgreSQL follows one on SQLite, and repeats only what could come out differently.
+    # The run on PostgreSQL follows one on SQLite, and repeats only what is likely to come out differently.
     if os.environ.get("DATABASE_URL"):
         config.hook.pytest_deselected(items=[item for item in items if not depends_on_the_database(item)])
         items[:] = filter(depends_on_the_database, items)

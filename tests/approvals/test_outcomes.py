@@ -59,6 +59,7 @@ def result(id="c", **data):
     return {"type": "tool.result", "call_id": id, **(data or {"ok": True})}
 
 
+@pytest.mark.once
 def test_every_page_agrees_with_a_plain_model(project, runtime, approver, monkeypatch):
     numbers, clock, reached = itertools.count(1), [timezone.now()], Counter()
     monkeypatch.setattr(timezone, "now", lambda: clock[0])

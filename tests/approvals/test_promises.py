@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ POLICIES = {
 }
 
 
+@pytest.mark.once
 def test_the_three_promises_hold(project, runtime, admin, approver, second, monkeypatch):
     numbers, clock, granted = itertools.count(), [timezone.now()], []
     monkeypatch.setattr(timezone, "now", lambda: clock[0])

@@ -25,6 +25,8 @@ from tests.support import block_kit
 from tests.support.console import words
 from tests.support.slack import buttons
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def ask(slack, admin, runtime):

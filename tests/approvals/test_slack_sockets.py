@@ -67,6 +67,7 @@ def test_it_connects_again_when_asked_to_or_cut_off(slack, connected):
     eventually(lambda: connected.error == "")
 
 
+@pytest.mark.once
 def test_targets_share_a_connection_which_goes_with_the_last(slack, admin, monkeypatch):
     def page():
         connections.keep()

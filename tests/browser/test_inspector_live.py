@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.support.logs import call, result, say, write
 
+pytestmark = pytest.mark.once
+
 
 def talk(server, run, first, last):
     server.api().append(run, *(say(f"line {number}") for number in range(first, last + 1)))
@@ -22,7 +24,6 @@ def rows(page):
     return page.locator(".entry").evaluate_all("rows => rows.map(row => Number(row.dataset.seq))")
 
 
-@pytest.mark.once
 def test_following_keeps_the_end_in_sight(server, visit):
     talk(server, "followed", 1, 3)
     page = watch(server, visit, "followed")
@@ -36,7 +37,6 @@ def test_following_keeps_the_end_in_sight(server, visit):
     assert rows(page) == list(range(rows(page)[0], 305))
 
 
-@pytest.mark.once
 def test_new_events_steal_no_selection_scroll_focus_or_typing(server, visit):
     talk(server, "read", 1, 80)
     page = watch(server, visit, "read")
@@ -58,7 +58,6 @@ def test_new_events_steal_no_selection_scroll_focus_or_typing(server, visit):
     expect(page.locator("#row-300")).to_be_in_viewport()
 
 
-@pytest.mark.once
 def test_scrolling_back_stops_following(server, visit):
     talk(server, "scrolled", 1, 80)
     page = watch(server, visit, "scrolled")
@@ -70,7 +69,6 @@ def test_scrolling_back_stops_following(server, visit):
     expect(page.locator("#row-90")).not_to_be_in_viewport()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("ending", "title"), [("checkpoint", "Current state"), ("run.completed", "Final state")])
 def test_a_pane_that_stays_put_stops_calling_its_state_the_last(server, visit, ending, title):
     run = f"stayed-{ending}"
@@ -91,7 +89,6 @@ def test_a_pane_that_stays_put_stops_calling_its_state_the_last(server, visit, e
     expect(page.get_by_role("link", name="Findings")).to_have_text("Findings 1")
 
 
-@pytest.mark.once
 def test_records_that_arrive_as_following_stops_outdate_the_pane_too(server, visit):
     server.api().append("raced", write({"total": 120}))
     page = watch(server, visit, "raced")
@@ -105,7 +102,6 @@ def test_records_that_arrive_as_following_stops_outdate_the_pane_too(server, vis
     expect(page.locator(".state h2")).to_have_text("State after step 1")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("tab", ["calls", "messages"])
 def test_a_pane_that_stays_put_stops_calling_an_ended_call_pending(server, visit, tab):
     server.api().append(f"open-{tab}", call("1"))
@@ -151,7 +147,6 @@ def test_a_dropped_socket_is_shown_and_catches_up_with_no_gap_or_repeat(site, se
     assert page.evaluate("window.isTheSamePage")
 
 
-@pytest.mark.once
 def test_an_open_fold_and_the_scroll_position_outlast_a_change_to_the_record(server, visit):
     server.api().append("folded", call("1", args={"text": "word " * 5000}))
     page = watch(server, visit, "folded", "?at=1")

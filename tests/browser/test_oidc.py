@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 from tests.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from tests.support.servers import Server, Site
 
+pytestmark = pytest.mark.once
+
 INES = {"sub": "u-1", "email": "Ines@example.com", "email_verified": True}
 
 
@@ -61,7 +63,6 @@ def test_a_member_is_found_by_name_once_and_by_the_providers_id_after_that(serve
     expect(sign_in(sub="u-2").locator(".bar summary")).to_contain_text("ines@example.com")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("claims", "cause"),
     [
@@ -74,14 +75,12 @@ def test_nobody_else_gets_in(sign_in, claims, cause):
     expect(sign_in(sub="u-3", **claims).get_by_role("alert")).to_contain_text(cause)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("fault", "value"), [("audience", "another client"), ("is_up", False)])
 def test_a_failing_provider_names_the_settings(provider, sign_in, fault, value):
     setattr(provider, fault, value)
     expect(sign_in().locator("main")).to_contain_text("FOLDLINE_OIDC_ISSUER")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("userinfo", "token", "shown"),
     [

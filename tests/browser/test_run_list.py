@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from tests.support.accessibility import assert_accessible
 from tests.support.logs import call, result, say, write
 
+pytestmark = pytest.mark.once
+
 LIST = "/p/default/runs/"
 
 
@@ -107,7 +109,6 @@ def test_two_picked_runs_are_compared(server, visit):
     expect(page.locator("#detail")).not_to_contain_text("late")
 
 
-@pytest.mark.once
 def test_the_empty_lists_example_works_as_printed(server, visit):
     page = watch(server, visit, "/p/other/runs/", "outsider")
     assert_accessible(page)
@@ -118,7 +119,6 @@ def test_the_empty_lists_example_works_as_printed(server, visit):
     expect(row(page, "hello").locator(".status")).to_have_text("completed")
 
 
-@pytest.mark.once
 def test_a_file_dropped_on_the_list_is_offered_for_import(server, visit):
     page = watch(server, visit)
     files = page.evaluate_handle(
@@ -129,7 +129,6 @@ def test_a_file_dropped_on_the_list_is_offered_for_import(server, visit):
     expect(page.get_by_role("button", name=re.compile(r"Import \d+ event"))).to_be_enabled()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     "path",
     ["runs/", "runs/?q=ada&status=completed", "compare/?a=clean", "compare/?a=clean&b=mailer&at=3.3", "overview/"],
@@ -141,7 +140,6 @@ def test_each_page_is_accessible_and_fits_a_phone(server, visit, planted, path):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-@pytest.mark.once
 def test_two_rows_of_a_breakdown_are_compared(server, visit):
     for run, ending in (("first", "run.completed"), ("second", "run.failed")):
         server.api().append(f"by-{run}", {"type": "run.started", "metadata": {"prompt": f"the {run} & best"}})
@@ -178,7 +176,6 @@ def test_a_question_about_state_survives_live_updates_and_other_filters(server, 
     expect(page.locator(".lead")).to_have_text(["racers", "clean"])
 
 
-@pytest.mark.once
 def test_a_failed_row_leads_to_its_group_and_on_to_the_failing_step(server, visit):
     failure = {"type": "tool.result", "tool": "ship", "error": "No parcel 17"}
     server.api().append("unshipped", {"type": "run.started"}, failure, {"type": "run.failed"})

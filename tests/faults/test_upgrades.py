@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
+import pytest
 
 from tests.stored.test_stored import assert_same_views, old_site  # noqa: F401
 from tests.support.api import refusal
@@ -62,6 +63,7 @@ def test_a_refold_keeps_what_version_1_stored(old_site):  # noqa: F811
     assert "out of date" not in old_site.run("verify", "--project", "default").stdout
 
 
+@pytest.mark.once
 def test_a_reworded_finding_is_out_of_date_only_once_its_version_is_raised(old_site, serve):  # noqa: F811
     assert "out of date in" in old_site.run("verify").stdout
     server = serve(old_site)

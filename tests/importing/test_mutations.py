@@ -100,6 +100,7 @@ def mutate(content, chance):
 
 
 @pytest.mark.parametrize("name", [*OWN, *RECORDED])
+@pytest.mark.once
 def test_a_damaged_log_is_imported_whole_or_rejected_whole(name, project):
     logs = (
         [OWN[name]] if name in OWN else logs_by_format(FIXTURES).get(name, []) + logs_by_format(SAMPLES).get(name, [])

@@ -12,6 +12,8 @@ from tests.audit.helpers import body, foldline, members, sql
 from tests.formats.helpers import jsonl
 from tests.importing.secret_logs import LOGS, PIN, claude_code, otlp
 
+pytestmark = pytest.mark.once
+
 ACCOUNT, PASSWORD, TOKEN = "QZXJWKVYQJZXKW", "Kq$Zj*Xw7VyJzQxWk", "Zq8Lm3Xv7Tn1Yk5Rw9Wz2Hj6Js0Gy4Px"
 SECRETS = (f"ACCT-{ACCOUNT}", f"postgres://app:{PASSWORD}@db", f"sk-{TOKEN}")
 # Each is full of one secret, so that a cut at any length goes through it in at least one of them.

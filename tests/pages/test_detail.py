@@ -13,6 +13,8 @@ from runs.views.run_query import TABS
 from tests.support.logs import call, patch, result, say, write
 from tests.support.markup import elements, links, words
 
+pytestmark = pytest.mark.once
+
 PAGE = "/p/default/runs/r/"
 
 
@@ -174,7 +176,6 @@ def test_json_in_a_string_is_unpacked_where_that_loses_nothing(runtime, show, se
     assert shown in show("?at=1").detail
 
 
-@pytest.mark.once
 def test_a_crowded_step_stays_under_the_limit_of_elements(runtime, show):
     heavy = {f"k{n}": {f"j{m}": "a\0\n" * 40 for m in range(4)} for n in range(150)}
     everything = dict.fromkeys(("content", "error", "reason", "summary", "message", "more"), heavy)
@@ -194,7 +195,6 @@ def test_a_crowded_step_stays_under_the_limit_of_elements(runtime, show):
         assert elements(show(query).html) < 3000, query
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("query", "message"),
     [

@@ -11,6 +11,8 @@ from foldline_client.cli import previews
 from runs.display import hunks, line_alignment
 from tests.support.markup import words
 
+pytestmark = pytest.mark.once
+
 HIDDEN = "Some changed lines are hidden"
 FILES = {
     "distinct": [f"line {number}" for number in range(3000)],

@@ -3,6 +3,7 @@
 import copy
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -132,6 +133,7 @@ def leaves(value, path=""):
 
 @settings(max_examples=40)
 @given(st.data())
+@pytest.mark.once
 def test_blame_and_pin_equal_a_model_that_tags_every_value(runtime, monkeypatch, data):
     monkeypatch.setattr(states, "LEAST_CREDIT", data.draw(st.sampled_from([0, 32_768])))
     monkeypatch.setattr(blame, "_MOST_HELD", 2)

@@ -41,6 +41,7 @@ def plain_views(run):
 
 @settings(max_examples=30)
 @given(st.lists(st.lists(strategies.events, min_size=1, max_size=6), min_size=1, max_size=4), st.data())
+@pytest.mark.once
 def test_views_diffs_blame_and_findings_equal_the_plain_fold(runtime, eager, batches, data):
     run = f"r{next(numbers)}"
     for batch in batches:

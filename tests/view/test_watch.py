@@ -9,6 +9,8 @@ from websockets.sync.client import connect
 from tests.support.following import append, said, write
 from tests.support.servers import Site, eventually
 
+pytestmark = pytest.mark.once
+
 
 def texts(api, run):
     if run not in [each["run"] for each in api.read("runs")["runs"]]:
@@ -78,7 +80,6 @@ def test_the_last_row_of_a_table_is_read_once_writing_has_stopped(machine, site,
     eventually(lambda: texts(api, "b") == ["One", "Two"])
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [(["-"], "cannot follow a pipe"), (["nowhere"], "There is no file"), ([".", "--run", "a"], "give it one file")],
