@@ -203,11 +203,8 @@ class ApprovalHooks(AppendHooks):
         ]
         due = [each for each in map(approvals.get, was_open) if each.status != "pending"]
         if self._was_resumed and not due:  # An agent that was woken during the pause has exited again.
-            due = list(
-                islice(
-                    (each for each in map(approvals.get, callbacks.newest_first(run)) if each.status != "pending"), 1
-                )
-            )
+            closed = (each for each in map(approvals.get, callbacks.newest_first(run)) if each.status != "pending")
+            due = list(islice(closed, 1))
         for approval in due:
             callbacks.queue(self.project, run, approval)
 

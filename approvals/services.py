@@ -68,7 +68,8 @@ def ask(who: Principal, run: str, fields: JsonObject) -> Approval:
     with log.writing(who.project, who.by, run) as transaction:
         writer = transaction.open(check_run_id(run))
         hooks = _hooks(transaction, run)
-        for key in _LATER_FIELDS if (earlier := hooks.approvals.find(event.id)) else ():
+        earlier = hooks.approvals.find(event.id)
+        for key in _LATER_FIELDS:
             if earlier and getattr(earlier.request, key) is None:
                 event.data.pop(key, None)
         url = event.data.get("callback_url")

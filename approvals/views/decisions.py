@@ -162,12 +162,11 @@ def _decide(
         row = get_row(who.project, approval.run, approval.id)
         logged = row.approval
         is_theirs = (logged.decided_by, logged.reason or "") == (who.by, reason)
-        is_same_verdict = logged.status == ("approved" if approves else "rejected") and bool(grant) <= bool(
-            logged.gave_grant
-        )
-        is_same_verdict = (
-            is_same_verdict if answer is MISSING else logged.status == "answered" and same(logged.answer, answer)
-        )
+        if answer is MISSING:
+            lacks_grant = grant and not logged.gave_grant
+            is_same_verdict = logged.status == ("approved" if approves else "rejected") and not lacks_grant
+        else:
+            is_same_verdict = logged.status == "answered" and same(logged.answer, answer)
         is_same_request = logged.digest == digest if args is None else same(logged.args, args)
         if is_theirs and is_same_verdict and is_same_request and (not halt or row.run.control == "halt"):
             return logged
