@@ -10,6 +10,7 @@ from accounts import access, clock
 from accounts.access import Principal
 from approvals import inbox, policies, reservations, services
 from approvals.core.model import Approval
+from approvals.core.repeats import is_repeat
 from approvals.slack import api, content, credentials, modals, sync
 from approvals.slack.models import SlackLink, SlackMessage
 from approvals.slack.payloads import Click, Interaction, Submission
@@ -46,7 +47,7 @@ def on_click(click: Click) -> None:
         raise conflict("stale", "The request changed a moment ago. Read it again, then decide.")
     if action.action_id == content.APPROVE:
         _check_totals(case)
-        _decide(case, "approved", approves=True)
+        _decide(case, approves=True)
     else:
         _open_form(case, click, is_answer=action.action_id == content.ANSWER)
 
@@ -59,9 +60,9 @@ def on_submission(submission: Submission) -> None:
     case, values = _case(submission, digest, pk=pk), submission.view.state.values
     if is_answer:
         answer = modals.answer_from(case.approval.request.schema, values)
-        _decide(case, "answered", approves=True, answer=answer)
+        _decide(case, approves=True, answer=answer)
     else:
-        _decide(case, "rejected", approves=False, reason=modals.reason_from(values))
+        _decide(case, approves=False, reason=modals.reason_from(values))
 
 
 def _salt(sender: Interaction) -> str:
@@ -128,20 +129,12 @@ def _open_form(case: _Case, click: Click, *, is_answer: bool) -> None:
             raise Problem("no_form", f"The form did not open. {cause} Click again, or decide in Foldline.") from None
 
 
-def _decide(case: _Case, status: str, **decision: Any) -> None:
+def _decide(case: _Case, **decision: Any) -> None:
     message, who = case.message, case.who
     channel = f"slack:{message.target.slack.workspace}/{message.channel}"
     try:
         services.decide(who, message.run.slug, message.approval, digest=case.digest, channel=channel, **decision)
     except Problem as problem:
         after = sync.approval_of(message) if problem.code == "already_decided" else None
-        is_repeat = after and after.status == status and who.by in after.deciders
-        # A second form may hold other words, and its sender must hear that those were not taken.
-        if not (after and is_repeat and _says_the_same(after, decision)):
+        if not (after and is_repeat(after, who.by, digest=case.digest, **decision)):
             raise
-
-
-def _says_the_same(approval: Approval, decision: dict[str, Any]) -> bool:
-    if "answer" in decision:
-        return bool(approval.answer == decision["answer"])
-    return "reason" not in decision or (approval.reason or "") == decision["reason"]

@@ -1,6 +1,7 @@
 """One approval's page, and the decisions that cards post."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -17,10 +18,11 @@ from approvals.cards import Card, cards_of, records_of
 from approvals.core import questions
 from approvals.core.expectation import Expectation
 from approvals.core.model import Approval
+from approvals.core.repeats import is_repeat
 from approvals.selectors import get_row
 from runs.core.json import pointers
 from runs.core.json.pointers import MISSING
-from runs.core.json.values import Json, pretty, same
+from runs.core.json.values import pretty, same
 from runs.core.problems import Problem, forbidden, not_found
 from runs.display import text
 from runs.web import parameters
@@ -138,38 +140,16 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
     draft.reason, draft.args, draft.decided_digest = "", None, answered.digest
 
 
-def _decide(
-    who: Principal,
-    approval: Approval,
-    *,
-    approves: bool,
-    digest: str,
-    reason: str,
-    args: Json = None,
-    halt: bool = False,
-    answer: Json = MISSING,
-    grant: Json = None,
-) -> Approval:
-    """Decide. A repeat of the person's own decision, as after a lost reply, succeeds as the first did."""
-    given = {"args": args, "answer": answer, "grant": grant}
+def _decide(who: Principal, approval: Approval, *, halt: bool = False, **decision: Any) -> Approval:
+    """Decide. A repeat of the person's own decision succeeds as the first did."""
     try:
-        return services.decide(
-            who, approval.run, approval.id, approves=approves, digest=digest, reason=reason, halt=halt, **given
-        )
+        return services.decide(who, approval.run, approval.id, halt=halt, **decision)
     except Problem as error:
         if error.code != "already_decided":
             raise
         row = get_row(who.project, approval.run, approval.id)
-        logged = row.approval
-        is_theirs = (logged.decided_by, logged.reason or "") == (who.by, reason)
-        if answer is MISSING:
-            lacks_grant = grant and not logged.gave_grant
-            is_same_verdict = logged.status == ("approved" if approves else "rejected") and not lacks_grant
-        else:
-            is_same_verdict = logged.status == "answered" and same(logged.answer, answer)
-        is_same_request = logged.digest == digest if args is None else same(logged.args, args)
-        if is_theirs and is_same_verdict and is_same_request and (not halt or row.run.control == "halt"):
-            return logged
+        if is_repeat(row.approval, who.by, **decision) and (not halt or row.run.control == "halt"):
+            return row.approval
         raise
 
 

@@ -11,9 +11,11 @@ from django.utils import timezone
 
 from accounts import one_time_links, services
 from accounts.models import Key, SentForm, Ticket
+from approvals import policies
 from approvals.views import steering
 from config.forms import submissions
 from runs.models import Run
+from tests.approvals.helpers import rule
 from tests.support.console import HTMX, ORDER, answer, current, field, words
 from tests.support.seed import PASSWORD
 
@@ -164,6 +166,19 @@ def test_a_decision_takes_no_token_and_its_repeat_succeeds(runtime, approver, se
     other = {"approve": "reject", "reject": "halt", "halt": "approve"}[action]
     assert all("Not recorded" in said for said in (decide(second), decide(reason="Else"), decide(action=other)))
     assert (runtime.records("r"), SentForm.objects.count()) == (logged, 0)
+
+
+@pytest.mark.parametrize("reason", ["", "Me too"])
+def test_each_vote_of_a_quorum_can_be_repeated(project, runtime, approver, second, reason):
+    policies.save(project, rule("review", approvers=2), by="cli")
+    asked = runtime.ask("r", "a", tool="mail")
+    votes = [(approver, "Checked"), (second, reason)]
+
+    said = [words(answer(person, asked, headers=HTMX, reason=own)) for person, own in votes * 2]
+
+    assert not any("Not recorded" in each for each in said)
+    assert "Not recorded" in words(answer(second, asked, headers=HTMX, reason="Checked"))
+    assert [each["type"] for each in runtime.records("r")[1:]] == ["approval.voted", "approval.approved"]
 
 
 def test_a_post_after_the_sign_in_ended_says_so_and_leads_back_to_its_page(runtime, client):
