@@ -13,6 +13,8 @@ from agents import Agent, UserError, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
@@ -107,6 +109,34 @@ def test_a_graph_suspends_and_refunds_once(watched, start, how, mode):
     assert (work(watched), watched.view()["state"]) == ([*before, "run.completed"], state)
     assert (sorted(amount for _, amount in ran), watched.findings(), len(state["messages"])) == ([60, 120], [], 5)
     assert [message["role"] for message in watched.view()["messages"]] == ["user", "assistant"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_sqlite_on_a_file_is_all_that_two_starts_share_and_in_memory_it_is_refused(watched, start, tmp_path, is_async):
+    ran = []
+
+    def graph(saver):
+        return refunding(ran, "batched").copy({"checkpointer": saver})
+
+    async def main(path):
+        async with AsyncSqliteSaver.from_conn_string(path) as saver, start() as run:
+            return await ainvoke(run, graph(saver), ASK)
+
+    def program(path=str(tmp_path / "threads.db")):
+        if is_async:
+            return asyncio.run(main(path))
+        with SqliteSaver.from_conn_string(path) as saver, start() as run:
+            return invoke(run, graph(saver), ASK)
+
+    with pytest.raises(ConfigurationError, match="checkpointer"):
+        program(":memory:")
+    assert watched.events("model.responded") == []
+
+    assert suspends(program).requests == suspends(program).requests == (watched.pending()[0]["id"],)
+    decide_all(watched, edit(amount=60))
+    assert program() == program()
+    assert (ran, len(watched.events("model.responded")), watched.findings()) == ([("A", 60)], 2, [])
+    assert watched.view()["status"] == "completed"
 
 
 def test_an_interrupt_in_a_tool_is_one_call(watched, start):

@@ -33,6 +33,10 @@ __all__ = ["Decision", "ainvoke", "astream", "invoke", "stream"]
 INPUT_MARK = "foldline_input"
 _END: Any = object()
 Graph = Pregel[Any, Any, Any, Any]
+_WOULD_BE_LOST = (
+    "With wait=False the graph must go on in another process. Compile it with a checkpointer "
+    "that outlives this one, such as PostgresSaver, or SqliteSaver on a file."
+)
 
 
 def invoke(
@@ -128,10 +132,7 @@ class _Turn:
             options = {**options, "stream_mode": ["values", "tasks"], "subgraphs": True, "version": "v1"}
         self._waiting = desk.run.journal.suspension
         if self._waiting.enabled and not _outlives_process(graph.checkpointer):
-            raise ConfigurationError(
-                "With wait=False the graph must go on in another process. Compile it with a checkpointer "
-                "that outlives this one, such as PostgresSaver, or SqliteSaver on a file."
-            )
+            raise ConfigurationError(_WOULD_BE_LOST)
         desk.hints = _tool_hints(graph)
         self.input = input
         self.recorder = Recorder(desk)
@@ -169,6 +170,8 @@ class _Turn:
                 goes_on = self.resume()
 
     async def achunks(self) -> AsyncGenerator[Any, None]:
+        if self._waiting.enabled and await _is_async_sqlite_in_memory(self._graph.checkpointer):
+            raise ConfigurationError(_WOULD_BE_LOST)
         earlier = []
         if await off_loop(self._begin):
             earlier = [each async for each in self._graph.aget_state_history(self._thread, **self._of_this_turn)]
@@ -302,6 +305,13 @@ def _outlives_process(checkpointer: Any) -> bool:
     if isinstance(connection := getattr(checkpointer, "conn", None), sqlite3.Connection):
         return bool(connection.execute("PRAGMA database_list").fetchone()[2])
     return not isinstance(checkpointer, bool | None)
+
+
+async def _is_async_sqlite_in_memory(checkpointer: Any) -> bool:
+    if not type(getattr(checkpointer, "conn", None)).__module__.startswith("aiosqlite."):
+        return False
+    await checkpointer.setup()  # It opens the connection, if its owner has not.
+    return not (await checkpointer.conn.execute_fetchall("PRAGMA database_list"))[0][2]
 
 
 def _tool_hints(graph: Graph) -> dict[str, Any]:
