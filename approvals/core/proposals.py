@@ -116,6 +116,8 @@ def _checked(
     action, seen = agreed[0].verdict, [_args_of(case) for case in agreed]
     free = [key for key in _unchecked(seen[0]) if any(args[key] != seen[0][key] for args in seen)]
     condition = _condition(None if place is None else policy.rules[place], agreed[0].subject.by, seen, free)
+    if action == "allow":  # Nobody approved a change to the state with it.
+        condition = f"size(paths) == 0\n  && {condition}"
     if len(condition) > _LONGEST_CONDITION or not condition.replace("\n", "").isprintable():
         return None
     tool = agreed[0].subject.tool

@@ -42,8 +42,9 @@ def test_one_command_is_proposed_and_never_the_shell():
         subject("Bash", command="npm test", description="x", sudo=True),
         subject("Bash", by="key:other", command="npm test", description="x"),
         subject("Bash", script="x", description="x"),
+        tests[0]._replace(paths=["/plan"]),
     ]
-    assert actions(proposal, tests[0], *unseen) == ["allow"] + ["review"] * 4
+    assert actions(proposal, tests[0], *unseen) == ["allow"] + ["review"] * 5
 
 
 def test_amounts_are_allowed_only_where_nobody_ever_disagreed():
