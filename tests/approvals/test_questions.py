@@ -8,6 +8,7 @@ import pytest
 from approvals import services
 from approvals.core import questions
 from runs.core.problems import Problem
+from runs.models import ProjectSettings
 from tests.approvals.helpers import claim, current, rule, types
 from tests.support.api import refusal
 from tests.support.console import HTMX, INBOX, answer, approval_url, words
@@ -145,6 +146,23 @@ def test_an_answer_is_masked_and_is_a_row_of_the_audit(runtime, approver):
     for text in (exported, str(closed), approver.get("runs/r/transcript.md").getvalue().decode(), *pages):
         assert "=use " in text
         assert secret not in text
+
+
+def test_a_path_masks_a_fields_values_and_keeps_the_form(project, runtime, approver):
+    ProjectSettings.objects.create(project=project, mask_paths=["/email", "/copy", "/type", "/required"])
+    fields = {
+        "carrier": {"enum": ["DHL", "UPS"]},
+        "email": {"type": "string", "format": "email", "title": "Their address", "default": "ana@example.com"},
+        "copy": {"oneOf": [{"const": "ben@example.com", "title": "Ben Okafor"}]},
+    }
+    asked = ask(runtime, schema={"type": "object", "properties": fields, "required": ["email"]})
+
+    said = words(approver.pages.get(approval_url(asked)))
+    assert all(each in said for each in ("DHL", "Their address", "An e-mail address"))
+    closed = approver.decide(asked, "answer", answer={"carrier": "DHL", "email": "jo@example.com"}).json()
+
+    assert (closed["answer"]["carrier"], "/answer/email" in closed["masked"]) == ("DHL", True)
+    assert not any(each in str(runtime.records("r")) for each in ("example.com", "Okafor"))
 
 
 def test_a_declined_question_leaves_the_call_that_asked_it_running(runtime, approver):

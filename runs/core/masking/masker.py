@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from runs.core.events.event import Event
+from runs.core.events.event import Event, is_question
 from runs.core.events.records import content_of, event_of
 from runs.core.events.types import REPORTED, RUNTIME_TYPES, SERVER_TYPES
 from runs.core.json import pointers
@@ -162,6 +162,8 @@ def _data(event: Event, full: SecretReplacer, built_in: SecretReplacer) -> Itera
         at = pointers.child("/data", shown)
         if is_request and key == "change" and isinstance(value, dict):
             yield key, full.change(value, at)
+        elif is_request and key == "schema" and is_question(event.data):
+            yield key, full.form(value, at)
         elif is_request and key == "depends_on" and isinstance(value, list):
             yield key, [full.pointer(path, at) for path in value]
         elif isinstance(value, dict) and (key == "span" or (is_known and key in ("usage", "budget"))):

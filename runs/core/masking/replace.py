@@ -15,6 +15,13 @@ MASK_START = "[masked:"
 MASK = re.compile(r"\[masked:([0-9a-f]{24})\]")
 
 _INDEX = re.compile("[0-9]{1,6}")
+_SHAPE = frozenset(
+    (
+        *("type", "format", "pattern", "required", "multipleOf", "uniqueItems", "additionalProperties"),
+        *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+        *("minLength", "maxLength", "minItems", "maxItems"),
+    )
+)
 
 
 def format_mask(digest: str) -> str:
@@ -60,6 +67,30 @@ class SecretReplacer:
             else:
                 masked[shown] = self.value(value, pointers.child(at, shown), keys, self._is_hidden(keys))
         return masked
+
+    def form(self, schema: Json, at: str, hidden: bool = False) -> Json:
+        """Mask a question's schema. A path that names a field hides the values offered for it, and keeps its shape."""
+        if isinstance(schema, list):
+            return [self.form(item, f"{at}/{n}", hidden) for n, item in enumerate(schema)]
+        if not isinstance(schema, dict):
+            return self.value(schema, at, [], hidden)
+        masked = {}
+        for key, item in schema.items():
+            inner = pointers.child(at, shown := self.key(key, at))
+            if key == "properties" and isinstance(item, dict):
+                masked[shown] = dict(self._field(name, field, inner) for name, field in item.items())
+            elif key in ("items", "oneOf", "anyOf"):
+                masked[shown] = self.form(item, inner, hidden)
+            elif key in _SHAPE:
+                masked[shown] = self.value(item, inner, [])
+            else:
+                is_label = key in ("title", "description") and "const" not in schema
+                masked[shown] = self.value(item, inner, [key], hidden and not is_label)
+        return masked
+
+    def _field(self, name: str, schema: Json, at: str) -> tuple[str, Json]:
+        shown = self.key(name, at)
+        return shown, self.form(schema, pointers.child(at, shown), self._rules.hides(["answer", name]))
 
     def _is_hidden(self, keys: list[str]) -> bool:
         return any(self._rules.hides(keys[:end]) for end in range(1, len(keys) + 1))
