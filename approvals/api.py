@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from ninja import P, QueryEx, Router
 
 from accounts import clock
-from approvals import expectations, grant_list, grants, selectors, services, voters
+from approvals import expectations, grant_list, grants, policies, reservations, selectors, services, voters
 from approvals.core import expectation
 from approvals.core.model import Approval
 from approvals.core.request import Request
@@ -41,6 +41,7 @@ class Decision(msgspec.Struct):
     halt: bool | None = False
     answer: Any = None
     grant: Any = None
+    over_limits: list[str] | None = None
 
 
 class Claim(msgspec.Struct):
@@ -61,10 +62,15 @@ class Control(msgspec.Struct):
 def _as_json(request: ApiRequest, approvals: list[Approval], *, is_deciding: bool = False) -> list[JsonObject]:
     project, now = request.auth.project, clock.now()
     expected = expectations.of_all(project, approvals, now, is_deciding=is_deciding)
-    return [
+    given = [
         approval.as_json(now) | expectation.as_json(each)
         for approval, each in zip(voters.all_counted(project, approvals), expected, strict=True)
     ]
+    if pending := [place for place, each in enumerate(given) if each["status"] == "pending"]:
+        totals = reservations.of_pending(project, policies.in_force(project), [approvals[n] for n in pending], now)
+        for place, standings in zip(pending, totals, strict=True):  # As they are now, like the card's.
+            given[place]["over_limits"] = [each.limit.name for each in standings if each.is_over]
+    return given
 
 
 def _give(request: ApiRequest, approval: Approval, *, is_deciding: bool = False) -> HttpResponse:
@@ -128,6 +134,7 @@ def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
         extras=extras,
         answer=body.answer if body.decision == "answer" else MISSING,
         grant=body.grant,
+        over_limits=body.over_limits or (),
     )
     return _give(request, decided, is_deciding=True)
 

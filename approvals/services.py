@@ -1,7 +1,7 @@
 """Everything that is done to an approval or a run. Pages, the API and commands share these."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 
 from django.db.models import Q
@@ -97,6 +97,7 @@ def decide(
     answer: Json = MISSING,
     grant: Json = None,
     channel: str | None = None,
+    over_limits: Collection[str] = (),
 ) -> Approval:
     """Approve or reject. `args` makes it an edit. `halt` also halts the run, and reverts it to its last checkpoint.
 
@@ -118,7 +119,7 @@ def decide(
             # Whether it fits under the state's size limit also depends on values that it does not watch.
             approval = recomputed(approval, hooks.writer.fold)
         offer = None if grant is None else offer_of(grant, secrets.token_hex(8), hooks.policy.longest_grant)
-        decision = rules.Answer(voters.person_of(who), *said, offer, channel)
+        decision = rules.Answer(voters.person_of(who), *said, offer, channel, over_limits)
         verdict = rules.decide(voters.counted(who.project, approval), decision, now, hooks.policy_check(approval))
         if halt and not verdict.error:
             halted = steering.halt_and_revert(hooks.writer.fold.folded, reason)
@@ -133,7 +134,8 @@ def try_edit(who: Principal, run: str, id: str, *, digest: str, args: Json) -> r
     """What approving with these arguments would come to. Nothing is stored."""
     with transactions.waiting(is_patient=True), log.writing(who.project, who.by, run) as transaction:
         hooks = _hooks(transaction, run)
-        approval, answer = hooks.approvals.get(id), rules.Answer(voters.person_of(who), True, digest, args=args)
+        approval = hooks.approvals.get(id)
+        answer = rules.Answer(voters.person_of(who), True, digest, args=args, over_limits=None)
         return rules.decide(approval, answer, transaction.now, hooks.policy_check(approval))
 
 

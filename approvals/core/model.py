@@ -96,6 +96,8 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
     channel: str | None = None  # Where it was decided, if not in Foldline itself.
     grant: JsonObject | None = None  # The one that approved it: its `id`, and who it was given `by`.
     gave_grant: JsonObject | None = None  # The one that was given with its approval.
+    went_over: list[str] = []  # The limits that its approval went over.
+    went_over_note: str | None = None
     claimed_at: datetime | None = None
     claimant: str | None = None  # A hash.
     outcome: str | None = None  # The fold's: see `runs.core.fold.outcomes`.
@@ -180,7 +182,7 @@ class Approval(msgspec.Struct, frozen=True, kw_only=True):
             "group": terms.group,
             "escalated": self.escalated,
             "escalated_to": self.escalated_to,
-            "over_limits": list(terms.over or ()),
+            "over_limits": self.went_over if self.was_granted else list(terms.over or ()),
             "stand_ins": self.stand_ins,
             "grant": self.grant,
             "gave_grant": self.gave_grant,
@@ -336,6 +338,9 @@ def _closed(approval: Approval, record: Record, at: datetime, fold: Fold) -> App
     if status != "approved":
         return approval
     hashes = hashes_at(list(approval.dependency_hashes), fold.state.value) if approval.dependency_hashes else {}
+    approval = replace(
+        approval, went_over=record.data.get("over_limits", []), went_over_note=record.data.get("over_note")
+    )
     return replace(approval, dependency_hashes=hashes, was_granted=True, reason=_approvers_reasons(approval))
 
 

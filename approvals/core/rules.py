@@ -1,7 +1,7 @@
 """Who may do what to an approval, and which events follow. No database and no clock: the time is an argument."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Answer(NamedTuple):
     reply: Json = MISSING  # What answers a question. It goes with `approves`.
     offer: Offer | None = None
     channel: str | None = None
+    over_limits: Collection[str] | None = ()  # Those that the person was shown it to be over. None for any.
 
 
 # What today's policy says of this request with these arguments.
@@ -138,7 +139,9 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         is_masked = any(pointers.within(each, part) for each in approval.masked for part in ("/args", "/change"))
         if not is_masked and _asks_more(today, approval, approval.needed):
             return _stale(approval, "The state has moved, and the change now falls under a stricter rule.")
-    return _vote(approval, answer, [*approval.votes, answer.person.by])
+    return _unseen_limits(approval, answer, today) or _vote(
+        approval, answer, [*approval.votes, answer.person.by], today
+    )
 
 
 def _reply(approval: Approval, answer: Answer) -> Verdict:
@@ -154,7 +157,15 @@ def _reply(approval: Approval, answer: Answer) -> Verdict:
     return _by_person(approval, "answered", answer, answer.person.by, answer=answer.reply)
 
 
-def _vote(approval: Approval, answer: Answer, voters: list[str], **data: Any) -> Verdict:
+def _unseen_limits(approval: Approval, answer: Answer, today: Terms) -> Verdict | None:
+    """A total moves while a request waits, and is in no digest. So a decision says which limits it goes over."""
+    if answer.over_limits is None or {*(today.over or ())} <= {*(approval.terms.over or ()), *answer.over_limits}:
+        return None
+    detail = f"It would go over a limit. {today.over_note} To allow that, read it again and approve it by itself."
+    return Verdict(error=conflict("over_limit", detail))
+
+
+def _vote(approval: Approval, answer: Answer, voters: list[str], today: Terms, **data: Any) -> Verdict:
     # With no voters, an edit has put it out of its editor's reach. One that a rule allows asks for no group.
     seat = people.free_seat(approval, answer.person) if voters and approval.needed else answer.person.by
     if seat is None:
@@ -164,7 +175,8 @@ def _vote(approval: Approval, answer: Answer, voters: list[str], **data: Any) ->
     if answer.offer and (cause := grants.why_cannot_give(approval, answer.person)):
         return Verdict(error=Problem("not_grantable", f"{cause} Decide it without a grant."))
     given = answer.offer and answer.offer.as_json()
-    return _by_person(approval, name, answer, seat, voters=voters, gave_grant=given, **data)
+    over = {"over_limits": today.over and list(today.over), "over_note": today.over_note}
+    return _by_person(approval, name, answer, seat, voters=voters, gave_grant=given, **over, **data)
 
 
 def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: PolicyCheck) -> Verdict:
@@ -185,7 +197,8 @@ def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: Polic
         return Verdict(error=forbidden("denied", f"The rule {terms.rule!r} denies the edited arguments."))
     changed = model.edited(approval, answer.args, terms, now)
     voters = [] if terms.action == "review" and people.why_cannot_decide(changed, answer.person) else [answer.person.by]
-    return _vote(changed, answer, voters, edit={"before": approval.args, "policy": terms.as_json()})
+    edit = {"before": approval.args, "policy": terms.as_json()}
+    return _unseen_limits(approval, answer, terms) or _vote(changed, answer, voters, terms, edit=edit)
 
 
 def _has_tightened(approval: Approval, today: Terms, voters: int) -> bool:

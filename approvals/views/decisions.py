@@ -1,5 +1,6 @@
 """One approval's page, and the decisions that cards post."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,16 +135,19 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
         reason=draft.reason.strip(),
         args=args,
         halt=action == "halt",
+        over=form.getlist("over"),
         answer=answer,
         grant=grant_offers.chosen_in(form) if action == "grant" else None,
     )
     draft.reason, draft.args, draft.decided_digest = "", None, answered.digest
 
 
-def _decide(who: Principal, approval: Approval, *, halt: bool = False, **decision: Any) -> Approval:
+def _decide(
+    who: Principal, approval: Approval, *, halt: bool = False, over: Sequence[str] = (), **decision: Any
+) -> Approval:
     """Decide. A repeat of the person's own decision succeeds as the first did."""
     try:
-        return services.decide(who, approval.run, approval.id, halt=halt, **decision)
+        return services.decide(who, approval.run, approval.id, halt=halt, over_limits=over, **decision)
     except Problem as error:
         if error.code != "already_decided":
             raise

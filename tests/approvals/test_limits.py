@@ -11,7 +11,7 @@ from approvals.core import policy_file
 from tests.approvals.helpers import claim, rule
 from tests.formats import spans
 from tests.support.api import Api, refusal
-from tests.support.console import INBOX, answer, words
+from tests.support.console import HTMX, INBOX, answer, approval_url, current, field, words
 
 SMALL = rule("allow", tool="refund", when="args.amount < 100")
 NO_MAIL = rule("deny", tool="mail", when='"read_secret" in succeeded') + rule("allow", name="mail", tool="mail")
@@ -139,6 +139,45 @@ def test_it_is_checked_again_at_an_approval_an_edit_and_a_claim(runtime, approve
 
     set_policy(limit(action="deny", max=160))
     assert refusal(claim(runtime, id=second["id"])) == (409, "stale")
+
+
+def test_a_batch_stops_at_a_limit_that_no_card_was_over(runtime, approver, set_policy):
+    set_policy(limit(max=1000))
+    asked = [refund(runtime, 400) for _ in range(4)]
+
+    form = {"action": "approve", "card": [f"r/{each['id']}/{each['digest']}" for each in asked]}
+    said = words(approver.pages.post(f"{INBOX}answers/", form, headers=HTMX))
+
+    assert "logged on 2 of 4. It would go over a limit. The limit 'daily' is 1,000, with 800 used" in said
+    assert [(each["status"], each["over_limits"]) for each in runtime.read("approvals")["approvals"]] == [
+        *[("pending", ["daily"])] * 2,
+        *[("approved", [])] * 2,
+    ]
+
+
+@pytest.mark.parametrize("where", ["api", "card", "edit"])
+def test_going_over_takes_having_been_told_and_is_then_said_everywhere(runtime, approver, set_policy, where):
+    set_policy(limit())
+    first, asked = refund(runtime, 150), refund(runtime, 1 if where == "edit" else 150)
+    approver.decide(first)
+
+    if where == "api":
+        assert refusal(approver.decide(asked)) == (409, "over_limit")
+        approver.decide(asked, over_limits=current(runtime, asked)["over_limits"])
+    elif where == "card":
+        refused = answer(approver, asked)
+        assert "Not recorded. It would go over a limit" in words(refused, 409)
+        answer(approver, asked, over=field(refused, "over"))
+    else:
+        assert refusal(approver.decide(asked, args={"amount": 150})) == (409, "over_limit")
+        shown = answer(approver, asked, "review", args='{"amount": 150}')
+        answer(approver, asked, args='{"amount": 150}', reviewed=field(shown, "reviewed"), over=field(shown, "over"))
+
+    note = "The limit 'daily' is 200, with 150 used, and this would add 150."
+    assert [current(runtime, asked)[key] for key in ("status", "over_limits")] == ["approved", ["daily"]]
+    assert f"Approved over a limit. {note}" in words(approver.pages.get(approval_url(asked)))
+    rows = approver.get("audit.csv", decision="approved").getvalue().decode().splitlines()[1:]
+    assert [note in row for row in rows] == [False, True]
 
 
 def test_what_people_approve_later_does_not_push_out_what_was_allowed(runtime, approver, set_policy):
