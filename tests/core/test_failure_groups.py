@@ -59,6 +59,14 @@ def pattern(error):
         ("A non-deterministic user_authentication", "A non-deterministic user_authentication"),
         ("model gpt-4.1 not found", "model gpt-4.1 not found"),
         ("The model `gpt-4o` or model ft-8a1f does not exist", "The model `gpt-4o` or model <id> does not exist"),
+        (
+            "1 validation error for Refund\namount\n  Field required [type=missing, input_value={}]\n  For further",
+            "<number> validation error for Refund: amount: Field required",
+        ),
+        ("Command failed: npm test\n> jest\nError: no module", "Command failed: npm test: Error: no module"),
+        ("<html>\n<head><title>502 Bad Gateway</title></head>", "502 Bad Gateway"),
+        ('Tool failed: "permission denied" for "Ana"', 'Tool failed: "permission denied" for <quoted>'),
+        ("SQLSTATE 23505, then SQLSTATE[42P01]", "SQLSTATE 23505, then SQLSTATE[42P01]"),
         (True, ""),
     ],
 )

@@ -107,6 +107,12 @@ def test_a_run_that_was_started_again_and_completed_has_not_failed(runtime):
     assert runtime.read("runs", failed_of=left["id"])["runs"] == []
 
 
+def test_a_crash_straight_after_a_failed_call_is_a_cause_of_its_own(runtime):
+    runtime.append("r", START, call("c", "search"), failed("c", "no results"), ended("ZeroDivisionError: by zero"))
+    fatal = {title: each["fatal_runs"] for title, each in groups(runtime).items()}
+    assert fatal == {"search: no results": 0, "ZeroDivisionError: by zero": 1}
+
+
 def test_a_rejected_call_is_no_failure(runtime, approver):
     runtime.append("r", call("a"), failed("a", "Not allowed", rejected=True), call("b", args={"n": 1}))
     approver.decide(runtime.ask("r", "b", tool="refund", args={"n": 1}, correlation_id="b"), "reject", reason="No")

@@ -21,9 +21,10 @@ _VAGUE_WORDS = """a an the in of with is was has to and due after see above erro
     span step task node tool call agent activity child workflow graph chain job attempt attempts retries giving gave up
     runtimeerror activityerror toolerror false true none"""
 _VAGUE = frozenset(_VAGUE_WORDS.split())
-# What stops an agent whatever its last call did.
+# What stops an agent whatever its last call did, and the faults of its own code.
 _OWN_CAUSE_WORDS = """turns steps iterations recursion budget limit quota rate overloaded context tokens memory deadline
-    halted cancelled canceled cancellederror interrupted keyboardinterrupt terminated killed"""
+    halted cancelled canceled cancellederror interrupted keyboardinterrupt terminated killed zerodivisionerror keyerror
+    indexerror typeerror attributeerror nameerror unboundlocalerror referenceerror"""
 _OWN_CAUSES = frozenset(_OWN_CAUSE_WORDS.split())
 
 

@@ -36,6 +36,9 @@ _TELLING = re.compile(
     r"(?:error|exception|fatal|panic)\b[:\[!]|\b(?:failed|not found|no such|denied|refused|cannot|timed out)\b",
     re.IGNORECASE,
 )
+_TITLE = re.compile(r"<(?:title|h1)>([^<]{1,200})</", re.IGNORECASE)
+_INVALID = re.compile(r"[0-9] validation errors? for \S{1,200}$")
+_COMMAND = re.compile(r"(?:Error: )?Command failed: ")
 
 
 def error_text(event_type: str, data: JsonObject) -> str:
@@ -73,11 +76,26 @@ def headline(text: str) -> str:
     # The exception follows the last frame. What follows that is the rest of its message, or other output.
     if frames and (raised := next((line for line in lines[frames[-1] + 1 :] if not line[0].isspace()), "")):
         return raised
+    if page := lines and lines[0].lstrip().startswith("<") and _TITLE.search(text):
+        return page[1].strip()
     said = [line.strip() for line in lines if not _PREAMBLE.match(line)]
     if not said:
         return next((line for line in lines if "exit" in line.lower()), "")
     if not _PREAMBLE.match(lines[0]):
-        return " ".join(said[:2]) if said[0].endswith(":") else said[0]
+        return _with_its_cause(said[0], said[1:])
     # A command's output starts with anything. Failing a line about an error, its exit code is all that is known.
     ending = next((line for line in lines if _PREAMBLE.match(line) and "exit" in line.lower()), said[0])
     return next((line for line in said if _TELLING.search(line)), said[0] if len(said) == 1 else ending)
+
+
+def _with_its_cause(first: str, rest: list[str]) -> str:
+    """A first line that only says what failed is followed by why."""
+    if first.endswith(":"):
+        why = rest[:1]
+    elif _INVALID.search(first):  # Pydantic's first field, and what is wrong with it.
+        why = [line.partition(" [type=")[0] for line in rest[:2] if not line.startswith("For further")]
+    elif _COMMAND.match(first):  # Node's.
+        why = [line for line in rest if _TELLING.search(line)][:1]
+    else:
+        why = []
+    return ": ".join([first.removesuffix(":"), *why]) if why else first

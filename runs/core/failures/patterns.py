@@ -25,7 +25,7 @@ _PARTS = {
     rf"|{_DAY}(?:\d\d? {_MONTH}|{_MONTH} \d\d?\b),?(?: \d{{4}})?(?: {_CLOCK})?(?: \d{{4}})?)",
     "kept": r"\bHTTP/[0-9](?:\.[0-9])?|\b(?i:utf-?(?:8|16)|base64|sha-?(?:1|256)|md5|s3|ec2|ipv[46]|oauth2|i/o"
     r"|(?:u?int|float)(?:8|16|32|64)|(?:python|sqlite|urllib|psycopg|boto)[23]|[45]xx|2fa|3ds|n8n|k8s)\b"
-    r"|\b(?:TS|CS|ORA-)[0-9]{4,5}\b",
+    r"|\b(?:TS|CS|ORA-)[0-9]{4,5}\b|\bSQLSTATE\W{1,2}[0-9A-Z]{5}\b",
     "path": rf"(?<![\w.~/\\-])(?:[A-Za-z]:\\|[\w.~-]*+[/\\](?={_IN_PATH})){_IN_PATH}*+(?::\d++)*+"
     rf"|(?<![\w.-])(?:[\w-]++\.){{1,5}}(?:{_FILES})\b(?![.(]\w)(?::\d++)*+",
     "address": r"(?<![\w.:-])(?:(?:\d{1,3}\.){3}\d{1,3}|localhost|(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}"
@@ -41,6 +41,7 @@ _BEFORE_A_CAUSE = re.compile(
     re.IGNORECASE,
 )
 _AFTER_A_CAUSE = re.compile(r":\s?['\"{\[\d]|: ?(?:None|null|true|false)| object\b| is not defined")
+_A_CAUSE = re.compile(r" (?:not found|denied|refused|timed out|unavailable|exceeded|expired)\b", re.IGNORECASE)
 _BEFORE_A_CODE = re.compile(
     r"\b(?:http(?:/[0-9.]{1,3})?|status|status_?code|errno|(?:exit|error|return|with)[ _](?:code|status)|signal"
     r"|exit(?:ed)?|(?:^|: |['\"])code)\W{0,4}$",
@@ -98,7 +99,7 @@ def _replacement(found: re.Match[str]) -> str:
         return text
     if kind == "word":
         return "<id>" if _is_an_id(text, before) else text
-    if kind == "quoted" and (_BEFORE_A_CAUSE.search(before) or _AFTER_A_CAUSE.match(after)):
+    if kind == "quoted" and (_BEFORE_A_CAUSE.search(before) or _AFTER_A_CAUSE.match(after) or _A_CAUSE.search(text)):
         return text[0] + _without_values(text[1:-1]) + text[-1]
     if kind == "kept" or (kind == "number" and not found["unit"] and _is_a_code(text, before, after)):
         return text
