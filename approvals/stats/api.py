@@ -40,7 +40,7 @@ def stats(
         "next": str(end) if (end := start + len(groups)) < len(found) else None,
         "total": _set(chosen, figures.total(chosen.ids)),
     }
-    return reply(with_catching_up(project, listing | _pricing(not_priced)))
+    return reply(with_catching_up(project, listing | _how_far(chosen) | _pricing(not_priced)))
 
 
 @router.get("/stats.csv")
@@ -74,7 +74,11 @@ def compare(request: ApiRequest, wanted: Query[Wanted], a: str = "", b: str = ""
 
 
 def _set(chosen: Selection, total: figures.Figures) -> JsonObject:
-    return total.as_json() | {"filter": chosen.query()} | ({"looked": chosen.looked.as_json()} if chosen.looked else {})
+    return total.as_json() | {"filter": chosen.query()} | _how_far(chosen)
+
+
+def _how_far(chosen: Selection) -> JsonObject:
+    return {"looked": chosen.looked.as_json()} if chosen.looked else {}
 
 
 def _pricing(runs: int) -> JsonObject:

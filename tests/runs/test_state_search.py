@@ -393,4 +393,4 @@ def test_stats_count_the_runs_that_pass_and_say_how_far_they_looked(runtime, tic
     stats = runtime.read("stats", group="tag", **REFUNDED)
 
     assert sum(group["runs"] for group in stats["groups"]) == 3
-    assert '"looked":{"runs":6,"not_yet":0,"unreadable":[]}' in dumps(stats).decode()
+    assert stats["looked"] == {"runs": 6, "not_yet": 0, "unreadable": []}
