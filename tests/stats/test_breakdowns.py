@@ -295,3 +295,8 @@ def test_an_unknown_parameter_is_refused_by_name(viewer, route, own):
     assert refusal(response) == (422, "bad_parameter")
     assert "'tags'" in response.json()["detail"]
     assert viewer.get(route, tag="a", **own, **{"metadata.k": "v"}).status_code == 200
+
+
+def test_a_run_dated_before_1970_lasts_as_long_as_it_did(runtime, viewer):
+    runtime.append("r", start("a", time="0001-01-01T00:00:00Z"), DONE | {"time": "0001-01-01T00:00:02Z"})
+    assert groups(viewer, "tag", "median_duration_ms") == [("a", 1, 2000)]

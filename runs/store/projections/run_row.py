@@ -56,7 +56,7 @@ class RunRow(Projection):
         end = entry.sort_time if applied.effect.span else time
         if entry.duration and entry.begin_seq is None:
             end += entry.duration
-        run.last_time = max(run.last_time, time, end)
+        run.last_time = max(run.last_time or time, time, end)
 
     def flush(self) -> None:
         run, folded, usage = self.run, self.fold.folded, self.fold.folded.usage
