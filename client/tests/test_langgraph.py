@@ -300,7 +300,7 @@ def test_the_parts_of_the_tokens_and_the_model_that_answered_are_kept(watched):
             usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
             usage["input_token_details"] = {"cache_read": 60, "cache_creation": 0, "ephemeral_1h_input_tokens": 30}
             usage["output_token_details"] = {"reasoning": 5}
-            about = {"model_name": "claude-sonnet-4-5", "model_provider": "anthropic"}
+            about = {"model_name": "claude-sonnet-4-5", "model_provider": "anthropic", "service_tier": "flex"}
             reply = AIMessage("Hello.", usage_metadata=usage, response_metadata=about)
             return ChatResult(generations=[ChatGeneration(message=reply)])
 
@@ -315,4 +315,5 @@ def test_the_parts_of_the_tokens_and_the_model_that_answered_are_kept(watched):
         "cache_write_tokens": 30,
         "cache_write_1h_tokens": 30,
         "reasoning_tokens": 5,
+        "service_tier": "flex",
     }

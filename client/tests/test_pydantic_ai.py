@@ -167,7 +167,9 @@ def test_arguments_that_fail_validation_are_not_run(watched, answer, reason):
 def test_the_parts_of_the_tokens_are_kept(watched):
     counts = {"input_tokens": 100, "output_tokens": 20, "cache_read_tokens": 60, "cache_write_tokens": 30}
     usage = RequestUsage(**counts, details={"reasoning_tokens": 5})
-    agent = Agent(FunctionModel(lambda messages, info: ModelResponse([TextPart("Hello.")], usage=usage)))
+    tier = {"service_tier": "flex"}
+    reply = ModelResponse([TextPart("Hello.")], usage=usage, provider_details=tier)
+    agent = Agent(FunctionModel(lambda messages, info: reply))
     with Run(watched.id) as run:
         agent.run_sync("Hi.", capabilities=[Foldline(run)])
-    assert watched.events("model.responded")[0]["data"]["usage"] == counts | {"reasoning_tokens": 5}
+    assert watched.events("model.responded")[0]["data"]["usage"] == counts | tier | {"reasoning_tokens": 5}

@@ -61,6 +61,22 @@ def parts_of(data: JsonObject) -> Parts:
     return next((parts for each in holders if (parts := parts_in(as_dict(each))) != NO_PARTS), NO_PARTS)
 
 
+def reasoning_apart(data: JsonObject, counted: int) -> int:
+    """The reasoning tokens of a record whose total shows that they are not in its output, as xAI's does. Else 0."""
+    total = data["usage"].get("total_tokens")
+    if total is None and type(attributes := data.get("attributes")) is dict:
+        total = attributes.get("llm.token_count.total") or attributes.get("gen_ai.usage.total_tokens")
+    lacking = total - counted if type(total) is int else 0
+    return lacking if lacking > 0 and parts_of(data).reasoning_tokens == lacking else 0
+
+
+def is_part_at(pointer: str) -> bool:
+    """Whether a pointer into a record leads to such a count, in its usage or among a span's attributes."""
+    holder, _, name = pointer.removeprefix("/data/").partition("/")
+    is_held = holder == "usage" or (holder == "attributes" and name.startswith(_SPAN_PREFIXES))
+    return is_held and _part_named(name[:80]) is not None
+
+
 def cached_apart(data: JsonObject, input_tokens: int) -> int:
     """The cached tokens of a record that has more of them than input, since its provider counts them apart. Else 0.
 

@@ -261,3 +261,20 @@ def test_a_models_span_is_the_nearest_agents_above_it():
         bill.add(record)
 
     assert {line.agent: line.input_tokens for line in bill.lines(PriceBook())} == {"lead": 100, "helper": 7}
+
+
+@pytest.mark.parametrize(("total", "outputs"), [(2000, 1000), (1100, 100), (5000, 100)])
+def test_reasoning_is_added_only_where_the_total_shows_it_apart(total, outputs):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": total}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 900}
+    sent = {"type": "model.responded", "time": NOON, "data": {"model": "grok-4", "usage": usage}}
+    more = {"gen_ai.usage.total_tokens": total, "gen_ai.usage.reasoning.output_tokens": 900}
+
+    assert priced(sent) == listed("grok-4", 1000, outputs)
+    assert billed(folded([traced(1, "grok-4", 1000, 100, more=more)]))[0]["output_tokens"] == outputs
+
+
+def test_a_spans_service_tier_counts():
+    december = 275 * 86400  # The package has no price for this tier in March.
+    flex = traced(1, "gpt-5", 1000, 100, more={"openai.response.service_tier": "flex"}, start=december)
+    assert billed(folded([flex]))[0]["priced_cost"] * 2 == listed("gpt-5", 1000, 100, "2026-12-01T12:00:00Z")

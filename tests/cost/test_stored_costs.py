@@ -13,7 +13,7 @@ from runs.core.fold.usage import COST_SCALE
 from runs.core.pricing import prices
 from runs.core.pricing.prices import PriceBook
 from runs.display.costs import text
-from runs.models import Run, RunCost, RunUsage, SavedBill
+from runs.models import ProjectSettings, Run, RunCost, RunUsage, SavedBill
 from runs.selectors import costs
 from runs.store import costs as stored_costs
 from tests.audit.helpers import foldline
@@ -172,3 +172,24 @@ def test_verify_rebuild_and_retention_know_the_cache(runtime, settings, tmp_path
     Run.objects.update(updated=F("updated") - 40 * 86_400 * 10**6)
     foldline("retention", "--days", 30)
     assert [model.objects.count() for model in (RunUsage, RunCost, SavedBill)] == [0, 0, 0]
+
+
+def test_an_admins_masks_change_no_cost(project, runtime):
+    ProjectSettings.objects.create(project=project, mask_paths=["/provider"], mask_patterns=[r"\b\d{6}\b"])
+    more = {"gen_ai.usage.cache_read.input_tokens": 110_000, "pin": 123456}
+    runtime.send("/v1/traces", request(traced(1, GPT, 120_000, 0, more=more), resource={"foldline.run": "span"}))
+    runtime.append("own", reply(GPT, 120_000, 0, prompt_tokens_details={"cached_tokens": 110_000}))
+    runtime.append("local", reply("deepseek-r1", 120_000, 0, data={"provider": "ollama"}))
+
+    costs = [runtime.read(f"runs/{run}")["estimated_cost"] for run in ("span", "own", "local")]
+
+    assert costs == [0.1625, 0.1625, None]
+    assert [each["data"]["attributes"]["pin"][:8] for each in runtime.records("span") if "masked" in each] == [
+        "[masked:"
+    ]
+
+
+def test_a_run_that_only_embeds_has_that_model(runtime):
+    embedding = traced(1, "text-embedding-3-small", 100, 0, kind="embeddings")
+    runtime.send("/v1/traces", request(embedding, resource={"foldline.run": "r"}))
+    assert [each["key"] for each in runtime.read("stats", group="model")["groups"]] == ["text-embedding-3-small"]

@@ -189,7 +189,7 @@ class Recorder(BaseCallbackHandler):
             model,
             run_id.hex,
             text,
-            usage,
+            {**usage, "service_tier": _reply_field(response, "service_tier")},
             id,
             provider=provider,
             response_model=answered_by,

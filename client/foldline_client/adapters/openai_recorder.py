@@ -213,6 +213,8 @@ def _built_in_call(tool: Tool) -> _BuiltIn | None:
 def _usage(response: ModelResponse) -> dict[str, int]:
     usage = response.usage
     return {
+        # A larger total tells the server that reasoning is counted apart.
+        "total_tokens": usage.total_tokens if usage.total_tokens > usage.input_tokens + usage.output_tokens else 0,
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
         "cache_read_tokens": getattr(usage.input_tokens_details, "cached_tokens", 0),

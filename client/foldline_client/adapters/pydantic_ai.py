@@ -269,13 +269,14 @@ def _answer(decision: Decision) -> ToolApproved | ToolDenied:
     return ToolApproved(override_args=decision.args if decision.edited else None)
 
 
-def _usage(response: ModelResponse) -> dict[str, int]:
+def _usage(response: ModelResponse) -> dict[str, Any]:
     """Older releases have reasoning only in `details`, under each provider's name for it."""
     usage = response.usage
     names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens")
     reasoning = usage.details.get("reasoning_tokens") or usage.details.get("thoughts_tokens") or 0
     counts = {name: getattr(usage, name, 0) for name in names}
-    return counts | {"reasoning_tokens": getattr(usage, "output_reasoning_tokens", 0) or reasoning}
+    counts["reasoning_tokens"] = getattr(usage, "output_reasoning_tokens", 0) or reasoning
+    return counts | {"service_tier": (response.provider_details or {}).get("service_tier")}
 
 
 def _actor(ctx: RunContext[Any]) -> str | None:

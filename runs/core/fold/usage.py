@@ -6,7 +6,7 @@ from runs.core.events.event import Event
 from runs.core.events.records import Record
 from runs.core.json.values import JsonObject, as_text, plausible_number
 from runs.core.token_counts import has_anthropic_names, is_unreadable, usage_of
-from runs.core.token_parts import cached_apart
+from runs.core.token_parts import cached_apart, reasoning_apart
 
 # Costs add up as whole numbers of this fraction: a sum of floats would depend on the order of arrival.
 COST_SCALE = 10**10
@@ -55,15 +55,16 @@ def node_of(span: JsonObject, key: str = "id") -> str:
 
 
 def counts_of(record: Record) -> Counts | None:
-    """A record's usage. If it has more cached tokens than input, its provider counts them apart, and they are added."""
+    """A record's usage, with the cached and the reasoning tokens added where its provider counts them apart."""
     data = record.data
     if type(usage := data.get("usage")) is dict and _is_a_providers(usage, record):
         counts = stated_counts({"usage": usage_of(usage)})
     else:
         counts = stated_counts(data)
-    if counts and (counts[0] or counts[1]) and (cached := cached_apart(data, counts[0])):
-        return counts[0] + cached, counts[1], counts[2]
-    return counts
+    if not counts or not (counts[0] or counts[1]):
+        return counts
+    inputs = counts[0] + cached_apart(data, counts[0])
+    return inputs, counts[1] + reasoning_apart(data, inputs + counts[1]), counts[2]
 
 
 def _is_a_providers(usage: JsonObject, record: Record) -> bool:

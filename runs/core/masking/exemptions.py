@@ -47,6 +47,8 @@ def is_exempt(event: Event, key: str, value: Json) -> bool:
         return not span and str(event.data.get("tool")).startswith(f"{value}.")
     if key in ("model", "response_model"):
         return TOOL_NAME.fullmatch(value) is not None and not (isinstance(span, dict) and span.get("name") == value)
+    if key == "provider":
+        return kind.startswith("model.") and TOOL_NAME.fullmatch(value) is not None
     if key == "to":  # An event's id.
         return kind == REWOUND
     if key == "on_behalf_of":

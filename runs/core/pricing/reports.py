@@ -16,7 +16,7 @@ ALL_CALLS, REST_OF_TOTAL = "all calls", "rest of the total"
 
 _PROVIDERS = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "embedding.model_name", "llm.model_name")
-_VARIANTS = ("service_tier", "speed")
+_TIERS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _FORMATS_OF_TOTALS = ("ag-ui", "codex-exec", "inspect")  # They give usage for a whole turn or run.
 
 
@@ -57,7 +57,7 @@ def report_of(record: Record, effect: Effect) -> Report | None:
         node_of(span) if span else "",
         "" if is_placeholder else model,
         _name(data.get("provider"), *map(attributes.get, _PROVIDERS)),
-        _variant(usage),
+        _variant(usage, attributes),
         asked.time if asked else end - duration,
         end,
         effect.counts or (0, 0, 0),
@@ -71,8 +71,15 @@ def report_of(record: Record, effect: Effect) -> Report | None:
     )
 
 
-def _variant(usage: JsonObject) -> tuple[tuple[str, str], ...]:
-    stated = tuple((key, value) for key in _VARIANTS if (value := _name(usage.get(key))))
+def embedding_model(data: JsonObject) -> str:
+    """The model of a span that embeds text. Such a call has no reply."""
+    attributes = as_dict(data.get("attributes"))
+    return _name(data.get("model"), *map(attributes.get, _MODELS)) if _is_embedding(attributes) else ""
+
+
+def _variant(usage: JsonObject, attributes: JsonObject) -> tuple[tuple[str, str], ...]:
+    tier, speed = _name(usage.get("service_tier"), *map(attributes.get, _TIERS)), _name(usage.get("speed"))
+    stated = tuple(pair for pair in (("service_tier", tier), ("speed", speed)) if pair[1])
     return (*stated, ("processing", "batch")) if ("service_tier", "batch") in stated else stated  # The package's name.
 
 

@@ -7,7 +7,7 @@ from runs.core import facets
 from runs.core.events.run_ids import to_run_id
 from runs.core.json.loose import as_dict
 from runs.core.json.values import as_text
-from runs.core.pricing.reports import ALL_CALLS, REST_OF_TOTAL
+from runs.core.pricing.reports import ALL_CALLS, REST_OF_TOTAL, embedding_model
 from runs.core.text import label
 from runs.models import Facet
 from runs.store.inserts import Table
@@ -39,6 +39,8 @@ class Facets(Projection):
         elif record.type == "run.started":
             self._new.update(facets.of_tags(record.data.get("tags")), facets.of_metadata(record.data.get("metadata")))
         if span := applied.effect.span:
+            if record.type != "model.responded" and applied.effect.counts:
+                self._models.add(embedding_model(record.data))
             if record.type == "trace.source":
                 self._new.update(facets.of_resource(as_dict(record.data.get("attributes"))))
             elif not span.get("parent") and "attributes" in record.data:
