@@ -154,6 +154,13 @@ def cancel(request: ApiRequest, run: str, approval: str) -> HttpResponse:
     return _give(request, services.cancel(request.auth, run, approval, reason=body.reason or ""))
 
 
+@router.post("/runs/{run}/wake")
+def wake(request: ApiRequest, run: str) -> HttpResponse:
+    """Send the callback of the run's latest closed request again."""
+    woken = services.wake(request.auth, run)
+    return reply(summary(woken, spending_of(woken, seconds=0)))
+
+
 @router.get("/grants")
 def list_grants(
     request: ApiRequest, status: str = "", limit: QueryEx[int, P(ge=1)] = 100, cursor: str = ""

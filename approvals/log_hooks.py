@@ -41,7 +41,7 @@ class ApprovalHooks(AppendHooks):
         self.project, self.approvals = writer.context.project, writer.projector.get(Approvals)
         self._to_announce: list[tuple[str, str]] = []
         self._callbacks: dict[str, callbacks.Allowed] = {}
-        self._was_resumed = False
+        self._must_wake = False
 
     @cached_property
     def policy(self) -> Policy:
@@ -55,6 +55,11 @@ class ApprovalHooks(AppendHooks):
 
     def note_callback(self, id: str, url: Json) -> None:
         self._callbacks[id] = callbacks.check(self.project, self.writer.context.by, url)
+
+    def wake(self) -> None:
+        """Repeat the latest callback. A pause or a halt does so itself when it is lifted."""
+        run = self.writer.run
+        self._must_wake = run.control == "continue" and run.status != "completed"
 
     def policy_check(self, approval: Approval) -> rules.PolicyCheck:
         """What the rules and the limits say of an approval now. The totals stay locked until the transaction ends."""
@@ -156,7 +161,7 @@ class ApprovalHooks(AppendHooks):
             if (before := self.approvals.changed.get(approval.id)) and _needs_others(before, approval):
                 self._to_announce.append((approval.id, "edited"))
         elif name == "console.resumed":
-            self._was_resumed = True
+            self._must_wake = True  # An agent that was woken during the pause has exited again.
         elif name == "console.halted" or (name in ENDINGS and span_of(record) is None):
             # A trace ends when its agent pauses too, and its spans may come late: that ends no request.
             pending = self.approvals.pending()
@@ -202,7 +207,7 @@ class ApprovalHooks(AppendHooks):
             id for id, old in approvals.changed.items() if (old.status == "pending" if old else id in self._callbacks)
         ]
         due = [each for each in map(approvals.get, was_open) if each.status != "pending"]
-        if self._was_resumed and not due:  # An agent that was woken during the pause has exited again.
+        if self._must_wake and not due:
             closed = (each for each in map(approvals.get, callbacks.newest_first(run)) if each.status != "pending")
             due = list(islice(closed, 1))
         for approval in due:

@@ -176,6 +176,14 @@ def steer(who: Principal, run: str, *, action: str, reason: str = "", to: int | 
     return writer.run
 
 
+def wake(who: Principal, run: str) -> Run:
+    who.require_write()
+    with log.writing(who.project, who.by, run) as transaction:
+        hooks = _hooks(transaction, run)
+        hooks.wake()
+    return hooks.writer.run
+
+
 def sweep() -> None:
     """Expire and escalate what is due. The rule runs under the run's lock, so many servers do each once."""
     due = ApprovalRow.objects.filter(due_at__lte=clock.now()).select_related("project", "run").defer("document")

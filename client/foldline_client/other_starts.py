@@ -18,6 +18,7 @@ GRACE_SECONDS = 10.0
 # For this long, a start that has not ended is taken to be alive, where going on would repeat its work unasked.
 LEASE_SECONDS = 300.0
 SENDING_SECONDS = 30.0
+_CLOSINGS = {f"approval.{name}" for name in ("approved", "rejected", "answered", "expired", "cancelled", "stale")}
 
 
 def give_way(journal: Journal, timeout: float | None, is_sign: Callable[[Json], bool]) -> None:
@@ -72,10 +73,35 @@ def leave(journal: Journal, signal: Suspended, timeout: float | None) -> None:
         if end and is_hidden and not journal.suspension.is_holder:
             journal.record(end["type"], end.get("data"))
             journal.link.outbox.flush(patience)
+        if not has_ended:
+            _wake_if_more_to_do(journal, signal, patience)
     except Unavailable as error:
         raise Unavailable(
             f"Run {journal.run} could not suspend, since some of its events are not sent. {error} Start it again."
         ) from signal
+
+
+def _wake_if_more_to_do(journal: Journal, signal: Suspended, patience: Patience) -> None:
+    """Two starts may each finish one parallel step and give way over the other. Then a third must go on.
+
+    Only a start that has done what no other will repeat asks for one, so this comes to an end.
+    """
+    link = journal.link
+    if journal.suspension.callback_url is None:
+        return
+    records = link.records(patience, after=journal.history.last_seq)
+    has_worked = any(link.is_of_this_start(each) and _happens_once(each) for each in records)
+    closed = {each["data"].get("approval") for each in records if each["type"] in _CLOSINGS}
+    if has_worked and (signal.elsewhere or not closed.isdisjoint(signal.requests)):
+        patience.retry(lambda: link.connection.post(journal.run, "/wake", {}))
+
+
+def _happens_once(record: Json) -> bool:
+    """The end of a step's first attempt, or a gated call's success."""
+    data = record.get("data", {})
+    if record["type"] == "step.finished":
+        return bool(data.get("attempt") == 1)
+    return record["type"] == "tool.result" and "position" in data and data.get("ok") is True
 
 
 def end_in_doubt(journal: Journal, error: InDoubt, timeout: float | None, has_asked: bool) -> tuple[str, Json]:

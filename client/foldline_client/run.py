@@ -157,7 +157,9 @@ class Run:
         if error is None or self.partial:
             journal.go_live()
         journal.record(*self._end_event(error))
-        journal.link.outbox.close(CLOSING_SECONDS)
+        # A host that runs a suspending program may not keep its spool.
+        sending = other_starts.SENDING_SECONDS if self.timeout is None else self.timeout
+        journal.link.outbox.close(max(sending, CLOSING_SECONDS) if journal.suspension.enabled else CLOSING_SECONDS)
         if not journal.is_worker:
             journal.link.outbox.spool.take_state_changed()
         return self.partial is not None

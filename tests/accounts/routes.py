@@ -53,6 +53,7 @@ API = {
     "GET /api/v1/runs/<run>/transcript.md": READERS,
     "GET /api/v1/runs/<run>/run.html": READERS,
     "POST /api/v1/runs/<run>/fork": WRITERS,
+    "POST /api/v1/runs/<run>/wake": WRITERS,
     "POST /api/v1/runs/<run>/control": DECIDERS,
     "POST /api/v1/runs/<run>/approvals": own(WRITERS),
     "GET /api/v1/runs/<run>/approvals/<approval>": READERS,

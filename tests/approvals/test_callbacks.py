@@ -122,6 +122,24 @@ def test_an_agent_that_was_woken_during_a_pause_is_woken_again(project, runtime,
     assert (claim(runtime).status_code, Delivery.objects.count()) == (200, 2)
 
 
+def test_an_agent_can_ask_to_be_woken_again_while_its_run_can_go_on(project, runtime, approver):
+    def sent_after_waking():
+        runtime.send("runs/r/wake")
+        return Delivery.objects.count()
+
+    callbacks.allow(project, "runtime", PREFIX, by="cli")
+    asked = runtime.ask("r", "a", **REFUND, callback_url=PREFIX)
+    assert sent_after_waking() == 0
+    approver.decide(asked)
+    assert sent_after_waking() == 2
+    approver.send("runs/r/control", {"action": "pause"})
+    assert sent_after_waking() == 2
+    approver.send("runs/r/control", {"action": "resume"})
+    runtime.append("r", {"type": "run.completed"})
+    assert sent_after_waking() == 3
+    assert runtime.post("runs/other/wake").status_code == 404
+
+
 def test_another_key_cannot_redirect_it_and_it_hears_of_nothing_else(project, runtime, approver):
     other = Api(accounts.add_key(project=project, name="other", by="cli"))
     callbacks.allow(project, "other", PREFIX, by="cli")

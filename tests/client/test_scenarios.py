@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pytest
 
-from client.tests.console import approve, edit, reject
+from client.tests.console import approve, edit, eventually, reject
 from tests.support.node import PACKAGE, node
 from tests.support.relay import Relay
 
@@ -188,3 +188,31 @@ def test_the_example_asks_exits_is_woken_by_the_callback_and_refunds_once(agent,
     assert Path("ledger.txt").read_text() == f"refund {watched.id} 120\n"
     assert (watched.view()["status"], watched.api("/approvals/step-1-1")["outcome"]) == ("completed", "succeeded")
     assert len(watched.view()["messages"]) == 1
+
+
+def test_two_starts_that_each_run_one_parallel_gate_have_a_third_woken(agent, watched, callbacks):
+    def start():
+        environment = {**os.environ, "FOLDLINE_SPOOL": tempfile.mkdtemp(dir=Path.cwd())}
+        return subprocess.Popen([*agent("parallel"), watched.id], env=environment, stdout=subprocess.PIPE, text=True)
+
+    def ending(process):
+        return process.communicate(timeout=120)[0].strip()
+
+    (ledger := Path("ledger.txt")).touch()
+    assert ending(start()) == "left"
+    cards, starts = {card["args"]["order"]: card for card in watched.pending()}, {}
+    try:
+        for order in "AB":
+            watched.decide(cards[order], approve)
+            callbacks.get(timeout=90)
+            starts[order] = start()
+            eventually(lambda order=order: order in ledger.read_text())
+    finally:
+        for order in starts:
+            Path(order).touch()
+            assert ending(starts[order]) == "left"
+
+    callbacks.get(timeout=90)
+
+    assert (ending(start()), ledger.read_text().split()) == ("completed", ["A", "B"])
+    assert (watched.view()["status"], watched.findings()) == ("completed", [])

@@ -428,6 +428,21 @@ def test_it_does_not_suspend_with_events_unsent(start, refund, monkeypatch):
         program()
 
 
+def test_its_last_events_outlast_an_outage_that_a_waiting_run_would_leave_to_the_spool(watched, start, monkeypatch):
+    post, failures = Connection.post, iter(range(3))
+
+    def flaky(*args, **options):
+        if next(failures, None) is not None:
+            raise Unavailable("It is down.")
+        return post(*args, **options)
+
+    monkeypatch.setattr("foldline_client.run.CLOSING_SECONDS", 0)
+    with start() as run:
+        run.flush()
+        monkeypatch.setattr(Connection, "post", flaky)
+    assert phase(watched) == "completed"
+
+
 def test_a_run_that_cannot_be_resumed_cannot_suspend(start):
     with pytest.raises(ConfigurationError, match="resume=False"):
         start(resume=False)

@@ -8,6 +8,7 @@ export interface Stored {
     id: string;
     type: string;
     by: string;
+    recorded_at: string;
     actor?: string;
     correlation_id?: string;
     data?: JsonObject;

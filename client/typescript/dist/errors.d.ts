@@ -1,6 +1,13 @@
 /** Every error that the client throws. */
+import type { Stored } from "./connection.js";
 export declare class FoldlineError extends Error {
     name: string;
+}
+/** Ends a start that a late callback woke after the run was completed. `execute` then gives the recorded result. */
+export declare class Completed extends FoldlineError {
+    readonly record: Stored;
+    name: string;
+    constructor(record: Stored);
 }
 /** A URL, key, id or option is missing or malformed. */
 export declare class ConfigurationError extends FoldlineError {

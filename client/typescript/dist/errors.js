@@ -2,6 +2,15 @@
 export class FoldlineError extends Error {
     name = "FoldlineError";
 }
+/** Ends a start that a late callback woke after the run was completed. `execute` then gives the recorded result. */
+export class Completed extends FoldlineError {
+    record;
+    name = "Completed";
+    constructor(record) {
+        super("The run was completed by an earlier start.");
+        this.record = record;
+    }
+}
 /** A URL, key, id or option is missing or malformed. */
 export class ConfigurationError extends FoldlineError {
     name = "ConfigurationError";

@@ -28,6 +28,8 @@ export declare class History {
     /** The position of the step that was begun last. */
     lastPosition: string | undefined;
     lastSeq: number;
+    /** In milliseconds since 1970. */
+    lastClaimAt: number;
     /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
     completion: Stored | undefined;
     constructor(records?: Stored[]);

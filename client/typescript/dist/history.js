@@ -10,6 +10,8 @@ export class History {
     /** The position of the step that was begun last. */
     lastPosition;
     lastSeq = 0;
+    /** In milliseconds since 1970. */
+    lastClaimAt = 0;
     /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
     completion;
     #said = new Map();
@@ -33,6 +35,8 @@ export class History {
             this.changes.push({ seq, write: typeof data.write === "number" ? data.write : undefined });
         if (data.span)
             return; // A trace repeats what the program recorded.
+        if (type === "approval.claimed")
+            this.lastClaimAt = Date.parse(record.recorded_at);
         if (type === "run.completed")
             this.completion = record;
         if (/^(approval\.(requested|claimed)|run\.failed)$/.test(type))

@@ -35,8 +35,11 @@ export declare class Journal {
     readonly streams: (() => Promise<void>)[];
     /** Whether that kept an agent from finishing. */
     stoppedEarly: boolean;
-    /** What has to be done before the run's last event. */
-    readonly cleanups: (() => Promise<void>)[];
+    /** What has to be done before the run's last event. Each is given the error that ends it, if any. */
+    readonly cleanups: ((error: unknown) => Promise<void>)[];
+    /** The ids of the requests that this start has claimed, and of those that it has suspended on. */
+    readonly claimed: Set<string>;
+    readonly awaited: Set<string>;
     history: History;
     constructor(connection: Connection, settings: Settings);
     get isLoaded(): boolean;

@@ -23,8 +23,11 @@ export class Journal {
     streams = [];
     /** Whether that kept an agent from finishing. */
     stoppedEarly = false;
-    /** What has to be done before the run's last event. */
+    /** What has to be done before the run's last event. Each is given the error that ends it, if any. */
     cleanups = [];
+    /** The ids of the requests that this start has claimed, and of those that it has suspended on. */
+    claimed = new Set();
+    awaited = new Set();
     history = new History();
     #loading;
     /** What the program did before its past was read, which tells whether that is new. */

@@ -26,7 +26,7 @@ export function failure(error) {
     return { ...failed, raised: { name: error.name, message: error.message, refusal } };
 }
 export function recordedResult({ data = {}, masked = [] }, decode) {
-    const lost = (why) => new Unrestorable(`${data.name} ran, but its result ${why}`);
+    const lost = (why) => new Unrestorable(`${data.name ?? "The program"} ran, but its result ${why}`);
     const advice = "Return a reference to the value instead.";
     if (data.too_large)
         throw lost(`was too large to record. ${advice}`);

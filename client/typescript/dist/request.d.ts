@@ -7,6 +7,7 @@ export declare class Request {
     readonly id: string;
     constructor(journal: Journal, id: string, fields: object);
     get isClaimed(): boolean;
+    wasAskedBefore(seq: number): boolean;
     /** Submit it, or find how it stands if an earlier start did. */
     ask(): Promise<void>;
     /** Find how it stands, without asking. */

@@ -26,6 +26,9 @@ export class Request {
     get isClaimed() {
         return Boolean(this.#reply.claimed_at);
     }
+    wasAskedBefore(seq) {
+        return (this.#reply.seq ?? Infinity) < seq;
+    }
     /** Submit it, or find how it stands if an earlier start did. */
     ask() {
         return this.#guarded(async () => {
@@ -53,9 +56,10 @@ export class Request {
                 return;
             if (this.journal.settings.wait === false) {
                 await this.#askForCallback();
-                if (this.#reply.status === "pending")
-                    throw this.journal.suspend(`${this.#subject} waits for a person.`);
-                return;
+                if (this.#reply.status !== "pending")
+                    return;
+                this.journal.awaited.add(this.id);
+                throw this.journal.suspend(`${this.#subject} waits for a person.`);
             }
             warn(`${this.#subject} is waiting for a decision at ${this.journal.connection.url}/`);
             do {
@@ -102,7 +106,8 @@ export class Request {
                 if (patience.signal?.aborted)
                     throw this.#notRun("the program has ended", "timeout");
                 try {
-                    return void (await patience.retry(send));
+                    await patience.retry(send);
+                    return void this.journal.claimed.add(this.id);
                 }
                 catch (error) {
                     if (!(error instanceof ServerError) || error.status !== 409)

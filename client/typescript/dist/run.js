@@ -1,10 +1,11 @@
 /** `Run`, the client's public API: recording, gates and questions. */
 import { Connection } from "./connection.js";
-import { ConfigurationError, describe, Halted, InDoubt, Suspended, Unrestorable, warn } from "./errors.js";
+import { Completed, ConfigurationError, describe, Halted, InDoubt, Suspended, Unrestorable, warn } from "./errors.js";
 import { randomHex } from "./hashes.js";
-import { History } from "./history.js";
 import { Journal } from "./journal.js";
 import { holdsMask, toJson } from "./json.js";
+import { keepCompletion, leaveToRival, wakeIfMoreToDo } from "./other-starts.js";
+import { recordedResult } from "./outcomes.js";
 import { Patience } from "./patience.js";
 import { Steps } from "./steps.js";
 const CLOSING_SECONDS = 30;
@@ -33,7 +34,9 @@ export class Run {
         await this.journal.open(this.#started);
         const [ended] = await Promise.allSettled([(async () => program(this))()]);
         // A gate beside the one that threw may be running its function, and must record what came of it.
-        if (ended.status === "rejected" && !this.journal.suspended)
+        // With `wait: false`, one in doubt may only be another start's, and the approved ones beside it still run.
+        const goesOn = (error) => error instanceof InDoubt && this.journal.settings.wait === false;
+        if (ended.status === "rejected" && !this.journal.suspended && !goesOn(ended.reason))
             this.journal.ending.abort();
         while (this.#steps.open.size)
             await Promise.allSettled(this.#steps.open);
@@ -43,6 +46,8 @@ export class Run {
         if (reason instanceof Suspended && ended.status === "rejected" && ended.reason !== reason)
             reason.cause = ended.reason;
         await this.#close(outcome);
+        if (reason instanceof Completed)
+            return recordedResult(reason.record);
         if (outcome.status === "rejected")
             throw outcome.reason;
         return outcome.value;
@@ -114,21 +119,25 @@ export class Run {
         const patience = new Patience(Math.min(journal.settings.timeout ?? Infinity, CLOSING_SECONDS));
         try {
             for (const cleanup of journal.cleanups)
-                await cleanup();
+                await cleanup(outcome.status === "rejected" && outcome.reason);
             if (outcome.status === "fulfilled") {
                 journal.whenLoaded(() => journal.state.catchUp());
                 journal.record("run.completed", { result: outcome.value, ...(journal.stoppedEarly && STOPPED_EARLY) });
+            }
+            else if (outcome.reason instanceof Completed) {
+                journal.record("run.completed", outcome.reason.record.data);
             }
             else if (outcome.reason instanceof Suspended || outcome.reason instanceof Halted) {
                 // Unlike the other two endings, this keeps a pending request open for the next start.
                 journal.record("run.interrupted", { reason: describe(outcome.reason) });
             }
-            else if (!(outcome.reason instanceof InDoubt && (await this.#leaveToRival(patience)))) {
+            else if (!(outcome.reason instanceof InDoubt && (await leaveToRival(journal, patience)))) {
                 journal.record("run.failed", { error: describe(outcome.reason) });
             }
             await journal.flush(patience);
             if (outcome.status === "rejected" && (outcome.reason instanceof Suspended || outcome.reason instanceof InDoubt)) {
-                await this.#keepCompletion(patience);
+                await keepCompletion(journal, patience);
+                await wakeIfMoreToDo(journal, outcome.reason, patience);
             }
         }
         catch (error) {
@@ -136,36 +145,6 @@ export class Run {
         }
         journal.ending.abort();
         journal.closed.abort();
-    }
-    /** If another start completed the run meanwhile, this one's last event must not leave it waiting for nothing. */
-    async #keepCompletion(patience) {
-        const { journal } = this;
-        const records = await journal.connection.records(patience, journal.history.lastSeq).catch(() => []);
-        const { completion } = new History(records);
-        const last = records.findLast(({ type, data }) => type.startsWith("run.") && !data?.span);
-        if (!completion || !last || last === completion || !journal.isOurs(last))
-            return;
-        journal.record("run.completed", completion.data);
-        await journal.flush(patience);
-    }
-    /** A callback may come twice. If another start is at work or has ended the run, this one must not fail it. */
-    async #leaveToRival(patience) {
-        const { journal } = this;
-        const records = await journal.connection.records(patience, journal.history.lastSeq);
-        const theirs = records.filter((record) => !journal.isOurs(record) && !record.data?.span);
-        const ending = theirs.findLast(({ type }) => /^run\.(completed|failed|interrupted)$/.test(type));
-        const started = records.find((record) => journal.isOurs(record));
-        if (ending && started && ending.seq < started.seq)
-            journal.record(ending.type, ending.data);
-        const ranHere = new Set(records.filter((record) => journal.isOurs(record)).map(({ data }) => data?.approval));
-        const claims = theirs.filter(({ type }) => type === "approval.claimed");
-        if (ending || claims.some(({ data }) => !ranHere.has(data?.approval)))
-            return true;
-        const { completion } = journal.history;
-        if (!completion || records.some(({ type }) => type.startsWith("approval.")))
-            return false;
-        journal.record("run.completed", completion.data);
-        return true;
     }
 }
 export function replyData(model, content, reply) {

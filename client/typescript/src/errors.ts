@@ -1,7 +1,18 @@
 /** Every error that the client throws. */
 
+import type { Stored } from "./connection.js";
+
 export class FoldlineError extends Error {
   override name = "FoldlineError";
+}
+
+/** Ends a start that a late callback woke after the run was completed. `execute` then gives the recorded result. */
+export class Completed extends FoldlineError {
+  override name = "Completed";
+
+  constructor(readonly record: Stored) {
+    super("The run was completed by an earlier start.");
+  }
 }
 
 /** A URL, key, id or option is missing or malformed. */

@@ -31,6 +31,8 @@ export class History {
   /** The position of the step that was begun last. */
   lastPosition: string | undefined;
   lastSeq = 0;
+  /** In milliseconds since 1970. */
+  lastClaimAt = 0;
   /** The `run.completed` that ended the run, if nothing has been asked or claimed since. */
   completion: Stored | undefined;
   readonly #said = new Map<string, Stored[]>();
@@ -56,6 +58,7 @@ export class History {
     this.lastSeq = seq;
     if (record.change) this.changes.push({ seq, write: typeof data.write === "number" ? data.write : undefined });
     if (data.span) return; // A trace repeats what the program recorded.
+    if (type === "approval.claimed") this.lastClaimAt = Date.parse(record.recorded_at);
     if (type === "run.completed") this.completion = record;
     if (/^(approval\.(requested|claimed)|run\.failed)$/.test(type)) this.completion = undefined;
     if (typeof data.position === "string") this.#addToStep(record, data.position, data);

@@ -37,8 +37,11 @@ export class Journal {
   readonly streams: (() => Promise<void>)[] = [];
   /** Whether that kept an agent from finishing. */
   stoppedEarly = false;
-  /** What has to be done before the run's last event. */
-  readonly cleanups: (() => Promise<void>)[] = [];
+  /** What has to be done before the run's last event. Each is given the error that ends it, if any. */
+  readonly cleanups: ((error: unknown) => Promise<void>)[] = [];
+  /** The ids of the requests that this start has claimed, and of those that it has suspended on. */
+  readonly claimed = new Set<string>();
+  readonly awaited = new Set<string>();
   history = new History();
   #loading: Promise<void> | undefined;
   /** What the program did before its past was read, which tells whether that is new. */

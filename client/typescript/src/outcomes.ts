@@ -28,7 +28,7 @@ export function failure(error: unknown): JsonObject {
 }
 
 export function recordedResult({ data = {}, masked = [] }: Stored, decode?: (result: Json) => unknown): unknown {
-  const lost = (why: string) => new Unrestorable(`${data.name} ran, but its result ${why}`);
+  const lost = (why: string) => new Unrestorable(`${data.name ?? "The program"} ran, but its result ${why}`);
   const advice = "Return a reference to the value instead.";
   if (data.too_large) throw lost(`was too large to record. ${advice}`);
   if (masked.some((path) => path.startsWith("/data/result"))) throw lost(`holds a secret, which is masked. ${advice}`);

@@ -15,6 +15,7 @@ const STILL_OPEN = ["timeout", "unavailable", "paused", "mismatch"];
 /** The request as the server has it. */
 interface Reply {
   status: string;
+  seq?: number;
   args?: Json;
   answer?: Json;
   edited?: boolean;
@@ -44,6 +45,10 @@ export class Request {
     return Boolean(this.#reply.claimed_at);
   }
 
+  wasAskedBefore(seq: number): boolean {
+    return (this.#reply.seq ?? Infinity) < seq;
+  }
+
   /** Submit it, or find how it stands if an earlier start did. */
   ask(): Promise<void> {
     return this.#guarded(async () => {
@@ -71,8 +76,9 @@ export class Request {
       if (this.#reply.status !== "pending") return;
       if (this.journal.settings.wait === false) {
         await this.#askForCallback();
-        if (this.#reply.status === "pending") throw this.journal.suspend(`${this.#subject} waits for a person.`);
-        return;
+        if (this.#reply.status !== "pending") return;
+        this.journal.awaited.add(this.id);
+        throw this.journal.suspend(`${this.#subject} waits for a person.`);
       }
       warn(`${this.#subject} is waiting for a decision at ${this.journal.connection.url}/`);
       do {
@@ -117,7 +123,8 @@ export class Request {
       for (let isFirst = true; ; isFirst = false) {
         if (patience.signal?.aborted) throw this.#notRun("the program has ended", "timeout");
         try {
-          return void (await patience.retry(send));
+          await patience.retry(send);
+          return void this.journal.claimed.add(this.id);
         } catch (error) {
           if (!(error instanceof ServerError) || error.status !== 409) throw error;
           if (error.code === "already_claimed") throw this.#inDoubt();

@@ -104,9 +104,17 @@ for (const generate of [generateText, streamText]) {
     ]);
     assert.deepEqual(await watched.conversation(), { said: ["user: It broke.", "assistant: Done."], tokens: [40, 8] });
     assert.equal(model.prompts[3].match(/"c0"/g).length, 2); // The call and its result.
-    await start();
-    assert.match(model.prompts[4], /already run/);
-    assert.deepEqual(ran, [LESS]);
+    assert.equal(await start(), "Done.");
+    assert.deepEqual([ran, model.prompts.length, (await watched.api()).status], [[LESS], 4, "completed"]);
+  });
+
+  test(`${generate.name}: parallel calls are all asked before it suspends`, async () => {
+    const model = scripted([call("c1", "refund", ORDER), call("c2", "refund", LESS)], DONE);
+    const { watched, ran, start } = agent(generate, model, { wait: false });
+    await assert.rejects(start(), Suspended);
+    assert.equal((await watched.cards()).length, 2);
+    await watched.decide(approve, approve);
+    assert.deepEqual([await start(), ran], ["Done.", [ORDER, LESS]]);
   });
 
   test(`${generate.name}: an early resume and a halt print nothing, and the approval stays unclaimed`, async (t) => {

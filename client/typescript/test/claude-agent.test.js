@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Run, Suspended } from "foldline-client";
+import { Halted, Run, Suspended } from "foldline-client";
 import { gatedQuery } from "foldline-client/claude-agent";
 
 import { approve, edit, reject, Watched } from "./console.js";
@@ -45,6 +45,22 @@ test("the hook stops the session, and its approval goes to the call that repeats
   await watched.decide(edit({ command: "ls" }));
   await start(watched, scripted(ran, "ls"), settings, { wait: false });
   assert.deepEqual([ran, (await watched.summary()).outcomes], [["ls"], ["succeeded"]]);
+});
+
+test("a pause or a halt keeps an approval for the next start, and a late start runs nothing", async () => {
+  const [watched, ran] = [new Watched(), []];
+  const settings = { save: (saved) => (settings.saved = saved) };
+  const again = () => start(watched, scripted(ran, "rm a"), settings, { wait: false });
+  await assert.rejects(again(), Suspended);
+  await watched.decide(approve);
+  await watched.control("pause");
+  await assert.rejects(again(), Suspended);
+  await watched.control("halt");
+  await assert.rejects(again(), Halted);
+  await watched.control("resume");
+  await again();
+  await again();
+  assert.deepEqual([ran, (await watched.summary()).outcomes], [["rm a"], ["succeeded"]]);
 });
 
 test("a stream that is left early ends a call in hand as unknown, and claims nothing more", async () => {

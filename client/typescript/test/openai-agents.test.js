@@ -84,9 +84,7 @@ test("it suspends, stays so until answered, and runs an edit once however often 
   await assert.rejects(start(), Suspended);
   await watched.decide(edit(LESS));
   assert.equal(await start(), "Done.");
-  await start();
-  assert.match(model.prompts[3], /already run/);
-  assert.deepEqual(ran, [LESS]);
+  assert.deepEqual([await start(), ran, model.prompts.length], ["Done.", [LESS], 3]);
   const expected = { status: "completed", calls: [["refund", LESS, "ok"]], outcomes: ["succeeded"], findings: [] };
   assert.deepEqual(await watched.summary(), expected);
 });

@@ -15,6 +15,7 @@ export async function* gatedQuery(run, query, input, settings = {}) {
     if (settings.saved) {
         const { id, calls } = parse(settings.saved);
         await desk.ask(calls);
+        await desk.obeyOrSuspend();
         const notices = [];
         for (const call of calls)
             notices.push(await desk.askModelToRepeat(call));
@@ -22,8 +23,8 @@ export async function* gatedQuery(run, query, input, settings = {}) {
     }
     else {
         desk.userSaid(prompt);
+        await desk.obey();
     }
-    await desk.obey();
     let isUnfinished = true;
     const end = async () => {
         run.journal.stoppedEarly ||= isUnfinished;

@@ -135,8 +135,12 @@ class Generation {
   async #decide(toolCall: ToolCall, messages: ModelMessage[]): Promise<ToolApprovalStatus> {
     const tool = this.given.tools?.[toolCall.toolName];
     if (!tool?.execute || toolCall.providerExecuted) return tool?.needsApproval ? "user-approval" : undefined;
-    if (this.stop) return "user-approval";
     const batch = [...this.#batch.splice(0), toolCall].filter((each) => this.#isGated(each));
+    if (this.stop instanceof Suspended) {
+      // A stream tells of its calls one by one, and each gets its card now. If that fails, the next start asks.
+      await this.desk.ask(batch.map((each) => this.#callOf(each, messages))).catch(() => undefined);
+    }
+    if (this.stop) return "user-approval";
     try {
       this.#stopIfOver();
       if (this.desk.waits || !(batch.length || this.#isResuming)) await this.desk.obey();

@@ -40,13 +40,14 @@ export async function* gatedQuery(
   if (settings.saved) {
     const { id, calls } = parse(settings.saved) as unknown as { id: string; calls: Call[] };
     await desk.ask(calls);
+    await desk.obeyOrSuspend();
     const notices = [];
     for (const call of calls) notices.push(await desk.askModelToRepeat(call));
     [prompt, options] = [notices.join("\n"), { ...options, sessionId: undefined, resume: id }];
   } else {
     desk.userSaid(prompt);
+    await desk.obey();
   }
-  await desk.obey();
   let isUnfinished = true;
   const end = async () => {
     run.journal.stoppedEarly ||= isUnfinished;

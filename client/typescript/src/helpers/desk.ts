@@ -1,6 +1,6 @@
 /** What the helpers share: gets a framework's tool calls decided, and records its model and tool calls. */
 
-import { ConfigurationError, describe, NotApproved } from "../errors.js";
+import { Completed, ConfigurationError, describe, Halted, NotApproved } from "../errors.js";
 import type { RecordedCall } from "../history.js";
 import { BRIEFLY, type Journal } from "../journal.js";
 import { isObject, isRounded, matches, parse, same, some, stringify, toJson, type Json } from "../json.js";
@@ -41,8 +41,9 @@ export class Desk {
     if (!this.waits && !save) {
       throw new ConfigurationError("With `wait: false`, give the helper `save`, or the agent could not go on later.");
     }
-    this.#journal.cleanups.push(async () => {
-      for (const { request } of this.#held.splice(0)) await request.withdraw("The model did not make this call.");
+    this.#journal.cleanups.push(async (error) => {
+      const unused = error instanceof Halted ? [] : this.#held.splice(0); // A start after the resume takes them up.
+      for (const { request } of unused) await request.withdraw("The model did not make this call.");
       this.release([...this.#granted.keys()], unseen);
     });
   }
@@ -64,10 +65,21 @@ export class Desk {
     return this.#journal.obey();
   }
 
+  /** The same where the framework's state is saved, so that a pause suspends. */
+  async obeyOrSuspend(): Promise<void> {
+    if (this.waits) await this.obey();
+    else if (await this.#journal.look(this.#journal.patience())) throw this.#journal.suspend("it is paused.");
+  }
+
   /** Submit every call, so that their cards show together, and then wait for each. Nothing is claimed yet. */
   async ask(calls: Call[]): Promise<void> {
     const requests = [];
     for (const call of calls) requests.push(await this.#requestFor(call));
+    const { completion } = this.#journal.history;
+    // A late callback. To go on would call the model again, and repeat what it did next.
+    if (completion && !this.waits && requests.some((request) => request?.wasAskedBefore(completion.seq))) {
+      throw this.endRun(new Completed(completion));
+    }
     const waits = await Promise.allSettled(requests.map((request) => request?.wait()));
     for (const wait of waits) if (wait.status === "rejected") throw wait.reason;
   }

@@ -1,0 +1,21 @@
+/** tests/client/parallel_agent.py is the same program. */
+
+import { appendFileSync, existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { InDoubt, Run, Suspended } from "foldline-client";
+
+const run = new Run(process.argv[2], { wait: false, callbackUrl: process.env.CALLBACK_URL });
+
+async function pay({ order }) {
+  appendFileSync("ledger.txt", `${order}\n`);
+  while (!existsSync(order)) await sleep(50);
+}
+
+try {
+  await run.execute(() => Promise.all(["A", "B"].map((order) => run.gate("refund", pay, { key: order })({ order }))));
+  console.log("completed");
+} catch (error) {
+  if (!(error instanceof Suspended || error instanceof InDoubt)) throw error;
+  console.log("left");
+}
