@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -21,7 +22,7 @@ from .budget import Budget
 from .calls import Call, tool_name
 from .connection import Connection, checked_id
 from .drivers import Awaiting, Blocking, Driver, finish, off_loop
-from .errors import BudgetSpent, ConfigurationError, InDoubt, StepDrift, Stopped, Suspended
+from .errors import BudgetSpent, ConfigurationError, FoldlineError, InDoubt, StepDrift, Stopped, Suspended
 from .journal import Journal
 from .options import GateOptions, QuestionOptions, RequestOptions, StepOptions, check_names, split_gate_options
 from .outbox import new_event
@@ -157,9 +158,12 @@ class Run:
         if error is None or self.partial:
             journal.go_live()
         journal.record(*self._end_event(error))
-        # A host that runs a suspending program may not keep its spool.
-        sending = other_starts.SENDING_SECONDS if self.timeout is None else self.timeout
-        journal.link.outbox.close(max(sending, CLOSING_SECONDS) if journal.suspension.enabled else CLOSING_SECONDS)
+        if journal.suspension.enabled:  # Its host may not keep the spool.
+            with contextlib.suppress(FoldlineError):
+                journal.link.outbox.flush(
+                    Patience(other_starts.SENDING_SECONDS if self.timeout is None else self.timeout)
+                )
+        journal.link.outbox.close(CLOSING_SECONDS)
         if not journal.is_worker:
             journal.link.outbox.spool.take_state_changed()
         return self.partial is not None

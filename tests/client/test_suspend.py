@@ -436,7 +436,6 @@ def test_its_last_events_outlast_an_outage_that_a_waiting_run_would_leave_to_the
             raise Unavailable("It is down.")
         return post(*args, **options)
 
-    monkeypatch.setattr("foldline_client.run.CLOSING_SECONDS", 0)
     with start() as run:
         run.flush()
         monkeypatch.setattr(Connection, "post", flaky)
