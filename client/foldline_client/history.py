@@ -87,6 +87,7 @@ class History:
     steps: dict[str, RecordedStep] = field(default_factory=dict)
     spent_approvals: set[str] = field(default_factory=set)
     refused_at: dict[str, int] = field(default_factory=dict)  # The seq at which each request closed without a yes.
+    expired: set[str] = field(default_factory=set)
     newly_expired: set[str] = field(default_factory=set)  # Since a start last ended without suspending.
     pending: set[str] = field(default_factory=set)  # The requests that have no answer yet.
     # By request id: each answered question's `schema`, `answer`, `masked` and `decided_by`, as the server gives them.
@@ -306,6 +307,7 @@ class History:
         if record["type"] in SPENDS_APPROVAL - {"approval.claimed", "approval.answered"}:
             self.refused_at[data.get("approval", "")] = record["seq"]
         if record["type"] == "approval.expired":
+            self.expired.add(data.get("approval", ""))
             self.newly_expired.add(data.get("approval", ""))
         elif record["type"] in ENDS and not self.suspended:
             self.newly_expired.clear()

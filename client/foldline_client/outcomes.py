@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .errors import InDoubt, NotApproved, Rejected, StepFailed, StepTimeout, Unrestorable, ValidationFailed
+from .errors import InDoubt, NoAnswer, NotApproved, Rejected, StepFailed, StepTimeout, Unrestorable, ValidationFailed
 from .history import RecordedStep
 from .values import Json, describe, is_plain, present, to_json
 
@@ -31,11 +31,14 @@ def failure(error: BaseException) -> Json:
     return {"ok": False, "error": describe(error), "raised": raised, **present(in_doubt=in_doubt or None)}
 
 
-def is_settled(step: RecordedStep) -> bool:
+def is_settled(step: RecordedStep, keeps_expiries: bool = False) -> bool:
     """Whether a resume takes this step's outcome from the log, rather than making another attempt."""
     if step.finished is None:
         return False
-    return bool(step.finished.get("ok")) or not step.may_retry or isinstance(recorded_error(step), Rejected)
+    if step.finished.get("ok") or not step.may_retry:
+        return True
+    error = recorded_error(step)
+    return isinstance(error, Rejected) or (keeps_expiries and isinstance(error, NoAnswer) and error.status == "expired")
 
 
 def recorded_result(step: RecordedStep, decode: Callable[[Any], Any] | None) -> Any:

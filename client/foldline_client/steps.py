@@ -83,6 +83,10 @@ class Step:
                 if isinstance(self._driver, Awaiting):
                     await waiting.let_others_finish(self._wait)
                 raise suspension.joined([signal, waiting.signal()]) from None
+            except Exception:
+                if self._gate and waiting.enabled and isinstance(self._driver, Awaiting):
+                    await waiting.let_others_finish(self._wait)
+                raise
 
     async def _perform(self) -> Any:
         try:
@@ -92,7 +96,7 @@ class Step:
             if self._gate:  # Until it logs a call of its own, a tool's span around the gate stands for no execution.
                 tracing.set_skipped(self._name, self._call_id)
                 tracing.note_gate(self._span)
-        if recorded is not None and outcomes.is_settled(recorded):
+        if recorded is not None and outcomes.is_settled(recorded, self._journal.suspension.keeps_expiries):
             return await self._read_back(recorded)
         if self._journal.replaying:
             if recorded is not None and recorded.finished is not None:

@@ -53,6 +53,11 @@ class Suspension:
         return self.enabled and _obstacle.get() is None
 
     @property
+    def keeps_expiries(self) -> bool:
+        """Two requests that expire bring two callbacks. If the second start asked anew, that would go on for ever."""
+        return self.callback_url is not None
+
+    @property
     def is_due(self) -> bool:
         return bool(self.requests) or self.paused or self.elsewhere
 

@@ -328,6 +328,8 @@ def test_after_an_expiry_one_start_raises_and_the_next_asks_anew(watched, start,
     eventually(lambda: watched.events("approval.expired"))
     with pytest.raises(NoAnswer):
         program()
+    with pytest.raises(NoAnswer), Run(watched.id, wait=False, callback_url="https://agent.example/wake") as run:
+        invoke(run, graph, {"done": []}, **options)
     assert first != suspends(program).requests == (watched.pending()[0]["id"],)
 
 

@@ -5,9 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from foldline_client import Run, Suspended
+from foldline_client import NoAnswer, Run, Suspended
 
 run = Run(sys.argv[1], wait=False, callback_url=os.environ["CALLBACK_URL"])
+seconds = float(sys.argv[2])
 
 
 async def refund(order):
@@ -19,7 +20,7 @@ async def refund(order):
 
 async def main():
     async with run:
-        await asyncio.gather(*(run.gate(refund, key=order)(order) for order in "AB"))
+        await asyncio.gather(*(run.gate(refund, key=order, expires_in=seconds)(order) for order in "AB"))
     return "completed"
 
 
@@ -27,3 +28,5 @@ try:
     print(asyncio.run(main()))
 except Suspended:
     print("left")
+except NoAnswer:
+    print("expired")

@@ -190,14 +190,32 @@ def test_the_example_asks_exits_is_woken_by_the_callback_and_refunds_once(agent,
     assert len(watched.view()["messages"]) == 1
 
 
-def test_two_starts_that_each_run_one_parallel_gate_have_a_third_woken(agent, watched, callbacks):
-    def start():
+@pytest.fixture
+def start(agent, watched, callbacks):
+    """Starts the agent with two parallel gates."""
+
+    def start(expires_in=600):
         environment = {**os.environ, "FOLDLINE_SPOOL": tempfile.mkdtemp(dir=Path.cwd())}
-        return subprocess.Popen([*agent("parallel"), watched.id], env=environment, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            [*agent("parallel"), watched.id, str(expires_in)], env=environment, stdout=subprocess.PIPE, text=True
+        )
 
-    def ending(process):
-        return process.communicate(timeout=120)[0].strip()
+    return start
 
+
+def ending(process):
+    return process.communicate(timeout=120)[0].strip()
+
+
+def test_the_callbacks_of_two_expired_gates_ask_nothing_anew(start, watched):
+    ending(start(expires_in=3))
+    eventually(lambda: not watched.pending())
+
+    assert [ending(start(expires_in=3)) for _ in range(3)] == ["expired"] * 3
+    assert (len(watched.events("approval.requested")), watched.view()["status"]) == (2, "failed")
+
+
+def test_two_starts_that_each_run_one_parallel_gate_have_a_third_woken(start, watched, callbacks):
     (ledger := Path("ledger.txt")).touch()
     assert ending(start()) == "left"
     cards, starts = {card["args"]["order"]: card for card in watched.pending()}, {}

@@ -259,6 +259,22 @@ def test_parallel_gates_are_all_asked_and_an_approved_one_is_not_cut_short(watch
     assert sorted(paid) == ["A", "B"]
 
 
+def test_a_rejected_gate_does_not_cut_short_the_one_beside_it(watched, start):
+    async def refund(order):
+        await asyncio.sleep(0.3)
+
+    async def main():
+        async with start() as run:
+            await asyncio.gather(*(run.gate(refund, key=order)(order) for order in "AB"))
+
+    suspends(lambda: asyncio.run(main()))
+    for card, decision in zip(watched.pending(), (approve, reject), strict=True):
+        watched.decide(card, decision)
+    with pytest.raises(Rejected):
+        asyncio.run(main())
+    assert sorted(status for _, _, status in watched.calls()) == ["ok", "rejected"]
+
+
 @pytest.mark.parametrize("decision", [approve, reject])
 def test_two_starts_at_once(watched, start, refund, paid, decision):
     def program(run, meet=lambda: None):

@@ -172,9 +172,10 @@ class Desk:
 
     def take_expiry(self, id: str) -> bool:
         """Whether a request expired while the run was away. That is read once, or its callback would ask again."""
-        journal = self.run.journal
-        is_unread = journal.suspension.enabled and id in journal.history.newly_expired
-        journal.history.newly_expired.discard(id)
+        history, waiting = self.run.journal.history, self.run.journal.suspension
+        expired = history.expired if waiting.keeps_expiries else history.newly_expired
+        is_unread = waiting.enabled and id in expired
+        expired.discard(id)
         return is_unread
 
     def settle(self, request: Request, answer: Approval | NotApproved, *, tool_hears: bool = False) -> Decision:

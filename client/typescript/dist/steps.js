@@ -106,7 +106,7 @@ export class Steps {
         const asNo = (error) => Promise.reject(outageAsNo(error, step.name));
         await journal.flush(journal.patience()).catch(asNo);
         const recorded = this.#recorded(step, position);
-        if (recorded?.finished && (!recorded.mayRetry || recordedError(recorded.finished) instanceof Rejected)) {
+        if (recorded?.finished && (!recorded.mayRetry || this.#stands(recordedError(recorded.finished)))) {
             const { finished } = recorded;
             await journal.state.pass(position, finished.seq, (seq) => journal.connection.stateAt(seq, journal.patience()));
             if (!finished.data?.ok)
@@ -168,6 +168,11 @@ export class Steps {
         if (!this.running)
             return `${this.#series}${++this.#count}`;
         throw new ConfigurationError(`${name} was called while a gated function was running, so it needs a \`key\`.`);
+    }
+    /** Two requests that expire bring two callbacks. If the second start asked anew, that would go on for ever. */
+    #stands(error) {
+        const isExpiry = error instanceof NotApproved && error.status === "expired";
+        return error instanceof Rejected || (isExpiry && this.journal.settings.callbackUrl !== undefined);
     }
     #recorded({ name, args }, position) {
         const recorded = this.journal.history.steps.get(position);

@@ -3,7 +3,7 @@
 import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { InDoubt, Run, Suspended } from "foldline-client";
+import { InDoubt, NoAnswer, Run, Suspended } from "foldline-client";
 
 const run = new Run(process.argv[2], { wait: false, callbackUrl: process.env.CALLBACK_URL });
 
@@ -12,10 +12,12 @@ async function pay({ order }) {
   while (!existsSync(order)) await sleep(50);
 }
 
+const refund = run.gate("refund", pay, { key: ({ order }) => order, expiresIn: Number(process.argv[3]) });
+
 try {
-  await run.execute(() => Promise.all(["A", "B"].map((order) => run.gate("refund", pay, { key: order })({ order }))));
+  await run.execute(() => Promise.all(["A", "B"].map((order) => refund({ order }))));
   console.log("completed");
 } catch (error) {
-  if (!(error instanceof Suspended || error instanceof InDoubt)) throw error;
-  console.log("left");
+  if (![Suspended, InDoubt, NoAnswer].some((kind) => error instanceof kind)) throw error;
+  console.log(error instanceof NoAnswer ? "expired" : "left");
 }
