@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import re2
 
 from runs.core.json.values import Json, JsonObject, as_text, loads
+from runs.core.masking.replace import MASK_START
 from runs.core.problems import Problem
 
 Kind = Literal["text", "number", "integer", "boolean", "choice", "choices"]
@@ -148,7 +149,8 @@ def _field(name: str | None, schema: Json, *, is_required: bool) -> Field:
         raise _bad(f"has {f'a field {name[:60]!r}' if name else 'a type'} that no form can ask for")
     title, description = as_text(schema.get("title")), as_text(schema.get("description"))
     constraints = {key: schema[key] for key in _CONSTRAINTS if key in schema}
-    field = Field(name, kind, title, description, is_required, choices, schema.get("default"), constraints)
+    default = None if MASK_START in as_text(schema.get("default")) else schema.get("default")
+    field = Field(name, kind, title, description, is_required, choices, default, constraints)
     _check_constraints(field)
     return field
 

@@ -27,7 +27,7 @@ class Parts(NamedTuple):
 
 
 NO_PARTS = Parts()
-_SPAN_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.", "gen_ai.aggregated_usage.")
+SPAN_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.", "gen_ai.aggregated_usage.")
 # Providers join the same few words in many ways. These say nothing of which part is meant.
 _FILLER = re.compile(
     r"^(?:gen_ai|llm|ai)\.|tokens?|counts?|details?|input|output|prompt|completion|content|total|usage|aggregated"
@@ -53,7 +53,7 @@ def parts_of(data: JsonObject) -> Parts:
         return parts
     if "span" in data:
         attributes = as_dict(data.get("attributes"))
-        return parts_in({key: attributes[key] for key in attributes if key.startswith(_SPAN_PREFIXES)})
+        return parts_in({key: attributes[key] for key in attributes if key.startswith(SPAN_PREFIXES)})
     holders = [data, *(data[key] for key in data if _is_holder(key[:80]))]
     holders += [
         reply.get("usage") or reply.get("usage_metadata") for key in _REPLIES if (reply := as_dict(data.get(key)))
@@ -68,13 +68,6 @@ def reasoning_apart(data: JsonObject, counted: int) -> int:
         total = attributes.get("llm.token_count.total") or attributes.get("gen_ai.usage.total_tokens")
     lacking = total - counted if type(total) is int else 0
     return lacking if lacking > 0 and parts_of(data).reasoning_tokens == lacking else 0
-
-
-def is_part_at(pointer: str) -> bool:
-    """Whether a pointer into a record leads to such a count, in its usage or among a span's attributes."""
-    holder, _, name = pointer.removeprefix("/data/").partition("/")
-    is_held = holder == "usage" or (holder == "attributes" and name.startswith(_SPAN_PREFIXES))
-    return is_held and _part_named(name[:80]) is not None
 
 
 def cached_apart(data: JsonObject, input_tokens: int) -> int:

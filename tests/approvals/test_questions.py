@@ -11,7 +11,7 @@ from runs.core.problems import Problem
 from runs.models import ProjectSettings
 from tests.approvals.helpers import claim, current, rule, types
 from tests.support.api import refusal
-from tests.support.console import HTMX, INBOX, answer, approval_url, words
+from tests.support.console import HTMX, INBOX, answer, approval_url, field, words
 
 COLOURS = {"type": "string", "enum": ["red", "green"]}
 SEVERAL = {"type": "array", "items": {"anyOf": [{"const": "a", "title": "Alpha"}, {"const": "b", "title": "Beta"}]}}
@@ -159,6 +159,7 @@ def test_a_path_masks_a_fields_values_and_keeps_the_form(project, runtime, appro
 
     said = words(approver.pages.get(approval_url(asked)))
     assert all(each in said for each in ("DHL", "Their address", "An e-mail address"))
+    assert field(approver.pages.get(approval_url(asked)), "field-1") == ""
     closed = approver.decide(asked, "answer", answer={"carrier": "DHL", "email": "jo@example.com"}).json()
 
     assert (closed["answer"]["carrier"], "/answer/email" in closed["masked"]) == ("DHL", True)

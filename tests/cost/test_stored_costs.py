@@ -189,6 +189,26 @@ def test_an_admins_masks_change_no_cost(project, runtime):
     ]
 
 
+@pytest.mark.parametrize(
+    ("model", "more"),
+    [
+        ("grok-4", {"gen_ai.usage.total_tokens": 20_000, "gen_ai.usage.reasoning.output_tokens": 9000}),
+        (GPT, {"gen_ai.usage.cache_read.input_tokens": "9000"}),
+        ("gpt-5", {"openai.response.service_tier": "flex"}),
+        ("deepseek-r1", {"gen_ai.provider.name": "ollama"}),
+    ],
+)
+def test_masking_all_of_a_spans_attributes_changes_no_cost(project, runtime, model, more):
+    def cost(trace, attributes):
+        span = traced(1, model, 10_000, 1000, more=attributes, trace=trace, start=275 * 86400)
+        runtime.send("/v1/traces", request(span, resource={"foldline.run": f"r{trace}"}))
+        return runtime.read(f"runs/r{trace}")["estimated_cost"]
+
+    plain, expected = cost(1, {}), cost(2, more)
+    ProjectSettings.objects.create(project=project, mask_paths=["/attributes"])
+    assert cost(3, more) == expected != plain
+
+
 def test_a_run_that_only_embeds_has_that_model(runtime):
     embedding = traced(1, "text-embedding-3-small", 100, 0, kind="embeddings")
     runtime.send("/v1/traces", request(embedding, resource={"foldline.run": "r"}))

@@ -9,6 +9,7 @@ from runs.core.events.event import Event
 from runs.core.events.run_ids import RUN_ID
 from runs.core.events.types import REPORTED, REWOUND
 from runs.core.json.values import Json
+from runs.core.token_parts import SPAN_PREFIXES
 
 FIELD_NAME = re.compile("[a-z]+(?:_[a-z]+)*(?:_sha256)?")
 TOOL_NAME = re.compile(r"[\w.:/-]+")
@@ -27,6 +28,12 @@ _TEXTS = {
     "approval": RUN_ID,
     "outcome": re.compile("unknown"),
     "span_id": re.compile("[0-9a-f]{16}"),
+}
+_COUNT = re.compile("[0-9]{1,12}")
+_VARIANT = re.compile("[a-z_]{1,20}")
+_PRICED_BY = {
+    "usage": re.compile("service_tier|speed"),
+    "attributes": re.compile(r"(?:gen_ai|llm|openai)\.(?:.*\.service_tier|provider(?:\.name)?|system)"),
 }
 _IDS = frozenset(("idempotency_key", "parent_run", "linked_run"))
 _SPAN_IDS = frozenset(("trace", "id", "parent", "source"))
@@ -59,3 +66,13 @@ def is_exempt(event: Event, key: str, value: Json) -> bool:
 def is_exempt_within(key: str, member: str, value: Json) -> bool:
     """Whether a member of `usage`, `budget` or `span` is exempt: a count, a flag or one of a span's ids."""
     return isinstance(value, int | float) or (key == "span" and member in _SPAN_IDS and isinstance(value, str))
+
+
+def is_priced_by(pointer: str, value: Json) -> bool:
+    """Whether a value at this pointer into a record is a count of tokens, a service tier or a span's provider."""
+    holder, _, name = pointer.removeprefix("/data/").partition("/")
+    if holder not in _PRICED_BY or type(value) not in (int, str):
+        return False
+    if _COUNT.fullmatch(str(value)):
+        return name.startswith(SPAN_PREFIXES) if holder == "attributes" else "token" in name.lower() or "cach" in name
+    return bool(_PRICED_BY[holder].fullmatch(name) and _VARIANT.fullmatch(str(value).replace(".", "_")))

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from runs.core.json import pointers
 from runs.core.json.values import Json, JsonObject, as_text, dumps
-from runs.core.masking import credentials
+from runs.core.masking import credentials, exemptions
 from runs.core.masking.credentials import TextRange
 from runs.core.masking.rules import Rules
-from runs.core.token_parts import is_part_at
 
 MASK_START = "[masked:"
 MASK = re.compile(r"\[masked:([0-9a-f]{24})\]")
@@ -120,7 +119,7 @@ class SecretReplacer:
             }
         if isinstance(value, list):
             return [self.value(item, f"{at}/{n}", [*keys, str(n)], hidden) for n, item in enumerate(value)]
-        if type(value) is int and self._rules and is_part_at(at):  # A call's price depends on it.
+        if self._rules and exemptions.is_priced_by(at, value):
             return value
         if hidden and value is not None and not (isinstance(value, str) and MASK.fullmatch(value)):
             self._found.pointers.append(at)
