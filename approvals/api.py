@@ -134,7 +134,7 @@ def decide(request: ApiRequest, run: str, approval: str) -> HttpResponse:
         extras=extras,
         answer=body.answer if body.decision == "answer" else MISSING,
         grant=body.grant,
-        over_limits=body.over_limits or (),
+        over_limits=body.over_limits,
     )
     return _give(request, decided, is_deciding=True)
 

@@ -97,7 +97,7 @@ def decide(
     answer: Json = MISSING,
     grant: Json = None,
     channel: str | None = None,
-    over_limits: Collection[str] = (),
+    over_limits: Collection[str] | None = None,
 ) -> Approval:
     """Approve or reject. `args` makes it an edit. `halt` also halts the run, and reverts it to its last checkpoint.
 
@@ -135,7 +135,7 @@ def try_edit(who: Principal, run: str, id: str, *, digest: str, args: Json) -> r
     with transactions.waiting(is_patient=True), log.writing(who.project, who.by, run) as transaction:
         hooks = _hooks(transaction, run)
         approval = hooks.approvals.get(id)
-        answer = rules.Answer(voters.person_of(who), True, digest, args=args, over_limits=None)
+        answer = rules.Answer(voters.person_of(who), True, digest, args=args, is_trial=True)
         return rules.decide(approval, answer, transaction.now, hooks.policy_check(approval))
 
 

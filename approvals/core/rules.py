@@ -40,7 +40,8 @@ class Answer(NamedTuple):
     reply: Json = MISSING  # What answers a question. It goes with `approves`.
     offer: Offer | None = None
     channel: str | None = None
-    over_limits: Collection[str] | None = ()  # Those that the person was shown it to be over. None for any.
+    over_limits: Collection[str] | None = None  # Those that the person was shown. By default, as when it was asked.
+    is_trial: bool = False  # Only to see what would come of it.
 
 
 # What today's policy says of this request with these arguments.
@@ -159,9 +160,12 @@ def _reply(approval: Approval, answer: Answer) -> Verdict:
 
 def _unseen_limits(approval: Approval, answer: Answer, today: Terms) -> Verdict | None:
     """A total moves while a request waits, and is in no digest. So a decision says which limits it goes over."""
-    if answer.over_limits is None or {*(today.over or ())} <= {*(approval.terms.over or ()), *answer.over_limits}:
+    as_asked = approval.terms.over if answer.args is None or same(answer.args, approval.args) else None
+    shown = as_asked or () if answer.over_limits is None else answer.over_limits
+    if answer.is_trial or set(today.over or ()) <= set(shown):
         return None
-    detail = f"It would go over a limit. {today.over_note} To allow that, read it again and approve it by itself."
+    advice = "To allow that, approve it on its own card, or name the limit in the API's over_limits."
+    detail = f"It would go over a limit. {today.over_note} {advice}"
     return Verdict(error=conflict("over_limit", detail))
 
 

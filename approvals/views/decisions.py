@@ -135,7 +135,7 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
         reason=draft.reason.strip(),
         args=args,
         halt=action == "halt",
-        over=form.getlist("over"),
+        over=form.getlist("over") or None,
         answer=answer,
         grant=grant_offers.chosen_in(form) if action == "grant" else None,
     )
@@ -143,7 +143,7 @@ def _apply_action(who: Principal, approval: Approval, action: str, form: QueryDi
 
 
 def _decide(
-    who: Principal, approval: Approval, *, halt: bool = False, over: Sequence[str] = (), **decision: Any
+    who: Principal, approval: Approval, *, halt: bool = False, over: Sequence[str] | None = (), **decision: Any
 ) -> Approval:
     """Decide. A repeat of the person's own decision succeeds as the first did."""
     try:

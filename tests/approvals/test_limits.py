@@ -143,7 +143,7 @@ def test_it_is_checked_again_at_an_approval_an_edit_and_a_claim(runtime, approve
 
 def test_a_batch_stops_at_a_limit_that_no_card_was_over(runtime, approver, set_policy):
     set_policy(limit(max=1000))
-    asked = [refund(runtime, 400) for _ in range(4)]
+    asked = [refund(runtime, amount) for amount in (400, 400, 400, 1100)]
 
     form = {"action": "approve", "card": [f"r/{each['id']}/{each['digest']}" for each in asked]}
     said = words(approver.pages.post(f"{INBOX}answers/", form, headers=HTMX))
@@ -171,6 +171,7 @@ def test_going_over_takes_having_been_told_and_is_then_said_everywhere(runtime, 
     else:
         assert refusal(approver.decide(asked, args={"amount": 150})) == (409, "over_limit")
         shown = answer(approver, asked, "review", args='{"amount": 150}')
+        assert "As edited, it goes over a limit" in words(shown)
         answer(approver, asked, args='{"amount": 150}', reviewed=field(shown, "reviewed"), over=field(shown, "over"))
 
     note = "The limit 'daily' is 200, with 150 used, and this would add 150."
@@ -178,6 +179,11 @@ def test_going_over_takes_having_been_told_and_is_then_said_everywhere(runtime, 
     assert f"Approved over a limit. {note}" in words(approver.pages.get(approval_url(asked)))
     rows = approver.get("audit.csv", decision="approved").getvalue().decode().splitlines()[1:]
     assert [note in row for row in rows] == [False, True]
+
+
+def test_being_over_when_asked_does_not_cover_an_edit(runtime, approver, set_policy):
+    set_policy(limit())
+    assert refusal(approver.decide(refund(runtime, 201), args={"amount": 90_000})) == (409, "over_limit")
 
 
 def test_what_people_approve_later_does_not_push_out_what_was_allowed(runtime, approver, set_policy):
