@@ -1,6 +1,7 @@
 export { verifyCallback, type Callback, type CallbackHeaders } from "./callback.js";
 export {
   BadCallback,
+  Completed,
   ConfigurationError,
   FoldlineError,
   Halted,
