@@ -25,7 +25,8 @@ def test_a_reducer_is_written_and_a_card_follows_it_without_moving(server, runti
     editor.fill("# mine")
     page.goto("/p/default/runs/traced/")
     page.locator(f"#row-{seq}").click()
-    page.get_by_role("link", name="Make a reducer").click()
+    # The step that the page opened on has such a link too.
+    page.get_by_role("link", name="Make a reducer").and_(page.locator(f"[href$='at={seq}']")).click()
     expect(editor).to_have_value(GET_ORDER)
     button(page, "Restore it").click()
     expect(editor).to_have_value(f"# mine\n\n{GET_ORDER}")
