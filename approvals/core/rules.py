@@ -140,9 +140,8 @@ def decide(approval: Approval, answer: Answer, now: datetime, policy_check: Poli
         is_masked = any(pointers.within(each, part) for each in approval.masked for part in ("/args", "/change"))
         if not is_masked and _asks_more(today, approval, approval.needed):
             return _stale(approval, "The state has moved, and the change now falls under a stricter rule.")
-    return _unseen_limits(approval, answer, today) or _vote(
-        approval, answer, [*approval.votes, answer.person.by], today
-    )
+    voters = [*approval.votes, answer.person.by]
+    return _unseen_limits(answer, today, approval.terms.over or ()) or _vote(approval, answer, voters, today)
 
 
 def _reply(approval: Approval, answer: Answer) -> Verdict:
@@ -158,10 +157,9 @@ def _reply(approval: Approval, answer: Answer) -> Verdict:
     return _by_person(approval, "answered", answer, answer.person.by, answer=answer.reply)
 
 
-def _unseen_limits(approval: Approval, answer: Answer, today: Terms) -> Verdict | None:
+def _unseen_limits(answer: Answer, today: Terms, as_asked: Collection[str] = ()) -> Verdict | None:
     """A total moves while a request waits, and is in no digest. So a decision says which limits it goes over."""
-    as_asked = approval.terms.over if answer.args is None or same(answer.args, approval.args) else None
-    shown = as_asked or () if answer.over_limits is None else answer.over_limits
+    shown = as_asked if answer.over_limits is None else answer.over_limits
     if answer.is_trial or set(today.over or ()) <= set(shown):
         return None
     advice = "To allow that, approve it on its own card, or name the limit in the API's over_limits."
@@ -202,7 +200,7 @@ def _edit(approval: Approval, answer: Answer, now: datetime, policy_check: Polic
     changed = model.edited(approval, answer.args, terms, now)
     voters = [] if terms.action == "review" and people.why_cannot_decide(changed, answer.person) else [answer.person.by]
     edit = {"before": approval.args, "policy": terms.as_json()}
-    return _unseen_limits(approval, answer, terms) or _vote(changed, answer, voters, terms, edit=edit)
+    return _unseen_limits(answer, terms) or _vote(changed, answer, voters, terms, edit=edit)
 
 
 def _has_tightened(approval: Approval, today: Terms, voters: int) -> bool:

@@ -20,6 +20,7 @@ ENDS = ("run.completed", "run.failed", "run.interrupted")
 WORK = ("step.", "tool.", "model.", "approval.claimed")
 _BUDGETS = ("steps", "tokens", "seconds", "repeats", "cost")
 SPENDS_APPROVAL = {f"approval.{end}" for end in ("claimed", "rejected", "expired", "cancelled", "stale", "answered")}
+CLOSES_REQUEST = SPENDS_APPROVAL - {"approval.claimed"} | {"approval.approved"}
 
 
 @dataclass

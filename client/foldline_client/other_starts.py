@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 
 from .approvals import PAUSE_POLL
 from .errors import FoldlineError, InDoubt, Suspended, Unavailable
-from .history import ENDS, WORK
+from .history import CLOSES_REQUEST, ENDS, WORK
 from .journal import Journal
 from .values import Json, describe, present
 from .waiting import Patience
@@ -18,7 +18,10 @@ GRACE_SECONDS = 10.0
 # For this long, a start that has not ended is taken to be alive, where going on would repeat its work unasked.
 LEASE_SECONDS = 300.0
 SENDING_SECONDS = 30.0
-_CLOSINGS = {f"approval.{name}" for name in ("approved", "rejected", "answered", "expired", "cancelled", "stale")}
+
+
+def for_sending(timeout: float | None) -> Patience:
+    return Patience(SENDING_SECONDS if timeout is None else timeout)
 
 
 def give_way(journal: Journal, timeout: float | None, is_sign: Callable[[Json], bool]) -> None:
@@ -61,7 +64,7 @@ def is_progress(record: Json) -> bool:
 
 def leave(journal: Journal, signal: Suspended, timeout: float | None) -> None:
     """Send everything, and show the run as waiting, unless another start has taken it further."""
-    patience = Patience(SENDING_SECONDS if timeout is None else timeout)
+    patience = for_sending(timeout)
     try:
         journal.ready(patience)
         has_ended = _other_end(journal, patience, ("run.completed", "run.failed"))[0]
@@ -91,7 +94,7 @@ def _wake_if_more_to_do(journal: Journal, signal: Suspended, patience: Patience)
         return
     records = link.records(patience, after=journal.history.last_seq)
     has_worked = any(link.is_of_this_start(each) and _happens_once(each) for each in records)
-    closed = {each["data"].get("approval") for each in records if each["type"] in _CLOSINGS}
+    closed = {each["data"].get("approval") for each in records if each["type"] in CLOSES_REQUEST}
     if has_worked and (signal.elsewhere or not closed.isdisjoint(signal.requests)):
         patience.retry(lambda: link.connection.post(journal.run, "/wake", {}))
 
@@ -109,7 +112,7 @@ def end_in_doubt(journal: Journal, error: InDoubt, timeout: float | None, has_as
     link, history = journal.link, journal.history
     interrupted = "run.interrupted", {"reason": describe(error)}
     try:
-        records = link.records(Patience(SENDING_SECONDS if timeout is None else timeout), after=history.last_seq)
+        records = link.records(for_sending(timeout), after=history.last_seq)
     except FoldlineError:
         return interrupted
     for record in records:

@@ -160,9 +160,7 @@ class Run:
         journal.record(*self._end_event(error))
         if journal.suspension.enabled:  # Its host may not keep the spool.
             with contextlib.suppress(FoldlineError):
-                journal.link.outbox.flush(
-                    Patience(other_starts.SENDING_SECONDS if self.timeout is None else self.timeout)
-                )
+                journal.link.outbox.flush(other_starts.for_sending(self.timeout))
         journal.link.outbox.close(CLOSING_SECONDS)
         if not journal.is_worker:
             journal.link.outbox.spool.take_state_changed()

@@ -56,5 +56,7 @@ export declare class Journal {
     look(patience: Patience): Promise<boolean>;
     /** Wait out a pause, and throw on a halt. */
     obey(): Promise<void>;
+    /** The same, but with `wait: false` a pause suspends. */
+    obeyOrSuspend(): Promise<void>;
     isOurs(record: Stored): boolean;
 }

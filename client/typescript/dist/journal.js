@@ -108,6 +108,13 @@ export class Journal {
             await this.patience().sleep(PAUSE_POLL);
         }
     }
+    /** The same, but with `wait: false` a pause suspends. */
+    async obeyOrSuspend() {
+        if (this.settings.wait !== false)
+            await this.obey();
+        else if (await this.look(this.patience()))
+            throw this.suspend("it is paused.");
+    }
     isOurs(record) {
         return record.id.startsWith(this.outbox.prefix);
     }

@@ -64,11 +64,8 @@ export class Run {
         return this.#steps.question(question, options);
     }
     /** Wait out a pause, pick up a revert, and throw on a halt. Each gate does this itself. */
-    async obey() {
-        if (this.journal.settings.wait !== false)
-            await this.journal.obey();
-        else if (await this.journal.look(this.journal.patience()))
-            throw this.journal.suspend("it is paused.");
+    obey() {
+        return this.journal.obeyOrSuspend();
     }
     /** Wait until the server has everything recorded so far. */
     flush() {

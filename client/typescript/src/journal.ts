@@ -129,6 +129,12 @@ export class Journal {
     }
   }
 
+  /** The same, but with `wait: false` a pause suspends. */
+  async obeyOrSuspend(): Promise<void> {
+    if (this.settings.wait !== false) await this.obey();
+    else if (await this.look(this.patience())) throw this.suspend("it is paused.");
+  }
+
   isOurs(record: Stored): boolean {
     return record.id.startsWith(this.outbox.prefix);
   }

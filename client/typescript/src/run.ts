@@ -113,9 +113,8 @@ export class Run<State = Record<string, unknown>> {
   }
 
   /** Wait out a pause, pick up a revert, and throw on a halt. Each gate does this itself. */
-  async obey(): Promise<void> {
-    if (this.journal.settings.wait !== false) await this.journal.obey();
-    else if (await this.journal.look(this.journal.patience())) throw this.journal.suspend("it is paused.");
+  obey(): Promise<void> {
+    return this.journal.obeyOrSuspend();
   }
 
   /** Wait until the server has everything recorded so far. */

@@ -15,7 +15,7 @@ export async function* gatedQuery(run, query, input, settings = {}) {
     if (settings.saved) {
         const { id, calls } = parse(settings.saved);
         await desk.ask(calls);
-        await desk.obeyOrSuspend();
+        await run.journal.obeyOrSuspend();
         const notices = [];
         for (const call of calls)
             notices.push(await desk.askModelToRepeat(call));

@@ -30,8 +30,6 @@ export declare class Desk {
     get waits(): boolean;
     /** Wait out a pause, even with `wait: false`, since the framework's state is not saved here. Throw on a halt. */
     obey(): Promise<void>;
-    /** The same where the framework's state is saved, so that a pause suspends. */
-    obeyOrSuspend(): Promise<void>;
     /** Submit every call, so that their cards show together, and then wait for each. Nothing is claimed yet. */
     ask(calls: Call[]): Promise<void>;
     /** Claim a call that `ask` has seen decided, or record that it was refused. */

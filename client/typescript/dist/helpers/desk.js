@@ -41,13 +41,6 @@ export class Desk {
     obey() {
         return this.#journal.obey();
     }
-    /** The same where the framework's state is saved, so that a pause suspends. */
-    async obeyOrSuspend() {
-        if (this.waits)
-            await this.obey();
-        else if (await this.#journal.look(this.#journal.patience()))
-            throw this.#journal.suspend("it is paused.");
-    }
     /** Submit every call, so that their cards show together, and then wait for each. Nothing is claimed yet. */
     async ask(calls) {
         const requests = [];

@@ -40,7 +40,7 @@ export async function* gatedQuery(
   if (settings.saved) {
     const { id, calls } = parse(settings.saved) as unknown as { id: string; calls: Call[] };
     await desk.ask(calls);
-    await desk.obeyOrSuspend();
+    await run.journal.obeyOrSuspend();
     const notices = [];
     for (const call of calls) notices.push(await desk.askModelToRepeat(call));
     [prompt, options] = [notices.join("\n"), { ...options, sessionId: undefined, resume: id }];

@@ -65,12 +65,6 @@ export class Desk {
     return this.#journal.obey();
   }
 
-  /** The same where the framework's state is saved, so that a pause suspends. */
-  async obeyOrSuspend(): Promise<void> {
-    if (this.waits) await this.obey();
-    else if (await this.#journal.look(this.#journal.patience())) throw this.#journal.suspend("it is paused.");
-  }
-
   /** Submit every call, so that their cards show together, and then wait for each. Nothing is claimed yet. */
   async ask(calls: Call[]): Promise<void> {
     const requests = [];
